@@ -1,0 +1,1 @@
+"""Exact, fast LeNets for benchmarks and ablations with honest verdicts."""

@@ -1,0 +1,1 @@
+"""Data sets as arrays: loading, preprocessing, distortions and photos."""

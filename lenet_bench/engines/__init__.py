@@ -1,0 +1,1 @@
+"""Two implementations of the mathematics, behind one protocol."""

@@ -1,0 +1,1 @@
+"""Fused CPU kernels. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""The readable reference, on any device."""

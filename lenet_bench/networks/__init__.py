@@ -1,0 +1,1 @@
+"""From a recipe to a plain list of layers, with its counts and initial weights."""

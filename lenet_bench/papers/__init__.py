@@ -1,0 +1,1 @@
+"""The papers' claims, and the classical classifiers that they compare with."""

@@ -1,0 +1,1 @@
+"""Every setting of a run, the choices that each allows, and the presets."""

@@ -1,0 +1,1 @@
+"""Tables and figures as HTML, Markdown, LaTeX and terminal output."""

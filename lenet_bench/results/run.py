@@ -1,0 +1,49 @@
+"""A run: what is to be computed, and the id that names it."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from lenet_bench.networks.effective import effective_settings, inert_settings
+from lenet_bench.recipes.recipe import Recipe
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    recipe: Recipe
+    """A network's settings. Other kinds use its data settings alone."""
+    seed: int
+    fingerprint: str
+    """The data set's content hash, which stands for its name or path in the id."""
+    kind: str = "network"
+    """`network`; `trial`, a network that never sees the test set; or a classical `method`, which
+    is a `combination` if it has parents."""
+    method: Mapping[str, Any] | None = None
+    """A method's or combination's `name` and constants."""
+    parents: tuple[str, ...] = ()
+    pruning: tuple[float | None, ...] = ()
+    """A trial stops after an epoch whose validation error is above that epoch's entry."""
+
+    @cached_property
+    def id(self) -> str:
+        settings = effective_settings(self.recipe)
+        settings.pop("dataset", None)
+        ignored = {"dataset", *inert_settings(self.recipe)}
+        plugins = {s: c.digest for s, c in self.recipe.plugin_choices().items() if s not in ignored}
+        identity = {
+            "kind": self.kind,
+            "settings": settings,
+            "seed": self.seed,
+            "data": self.fingerprint,
+        }
+        extras = {
+            "method": dict(self.method or {}),
+            "parents": self.parents,
+            "plugins": plugins,
+            "pruning": self.pruning,
+        }
+        identity |= {name: value for name, value in extras.items() if value}
+        return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""Study files, designs, search, and the runner that spreads runs over workers."""

@@ -1,0 +1,50 @@
+"""A plan: a study file, validated and expanded into variants."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.results.run import Run
+
+Design = Literal["base", "variants", "ablate", "ladder", "attribute"]
+Metric = Literal["test_error", "validation_error", "test_loss", "samples_to_target"]
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    label: str
+    preset: str
+    recipe: Recipe
+    """After a search, the winning recipe."""
+    fingerprint: str
+    baseline: str | None
+    """The label that it is compared with; None for a baseline."""
+    cell: Mapping[str, Any] = field(default_factory=dict)
+    """Its value on each axis of the grid."""
+    arm: str = ""
+    """Its label within the design, without the cell."""
+    changes: tuple[str, ...] = ()
+    """The ladder's or attribution's changes that it has."""
+
+    def run(self, seed: int) -> Run:
+        return Run(self.recipe, seed, self.fingerprint)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    name: str
+    question: str
+    variants: tuple[Variant, ...]
+    seeds: tuple[int, ...]
+    design: Design = "base"
+    """What the grid crosses. A grid alone crosses `base`."""
+    grid: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    changes: tuple[str, ...] = ()
+    """The labels of a ladder's or attribution's changes, in order."""
+    metric: Metric = "test_error"
+    target: float | None = None
+    margin: float = 0.1
+    resolved: Mapping[str, Any] = field(default_factory=dict)
+    """The study as plain data, overrides applied: saved as YAML, it gives this plan again."""
+    warnings: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""The one epoch loop: random streams, schedule, evaluation and divergence."""

@@ -1,0 +1,33 @@
+"""The learning rate of every update."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenet_bench.recipes.recipe import Recipe
+
+# η in each of the 1998 paper's 20 passes, relative to the first.
+_LENET5 = np.repeat([5e-4, 2e-4, 1e-4, 5e-5, 1e-5], [2, 3, 3, 4, 8]) / 5e-4
+
+
+def epoch_rates(recipe: Recipe, epoch: int, updates: int) -> NDArray[np.float64]:
+    """The rates of one epoch's `updates`; `epoch` counts from 0."""
+    done = epoch * updates + np.arange(updates)
+    total = recipe.epochs * updates
+    floor = recipe.final_lr_ratio
+    match recipe.schedule:
+        case "lenet5":
+            factor = _LENET5[done * len(_LENET5) // total]
+        case "linear":
+            factor = floor + (1 - floor) * (1 - done / total)
+        case "cosine":
+            factor = floor + (1 - floor) * (1 + np.cos(np.pi * done / total)) / 2
+        case "step":
+            every = recipe.step_epochs
+            factor = recipe.step_factor ** (
+                done // updates // every if every else 3 * done // total
+            )
+        case "inverse":
+            factor = (1 + 1e-4 * done) ** -0.75
+        case _:
+            factor = np.ones(updates)
+    return recipe.lr * factor
