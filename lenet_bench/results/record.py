@@ -1,0 +1,128 @@
+"""A record: one run's results, as a folder of JSON and NumPy files with checksums."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenet_bench.errors import InputError
+from lenet_bench.networks.layers import Weights
+from lenet_bench.training.outcome import Status
+
+FORMAT = 1
+MANIFEST = "record.json"
+
+
+class DamagedRecord(Exception):
+    """A record's files are missing, cut short or changed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """What is known of one run. Its arrays and weights stay on disk until they are asked for."""
+
+    id: str
+    kind: str
+    status: Status
+    seed: int
+    settings: dict[str, Any]
+    """Every setting, as plain JSON values, so it reads without the run's plugins."""
+    method: dict[str, Any] | None
+    parents: tuple[str, ...]
+    metrics: dict[str, float]
+    """As in `Outcome`; empty if the run failed."""
+    curves: list[dict[str, float]]
+    provenance: dict[str, Any]
+    """`dataset`, `fingerprint`, `image_shape` (before preparation), `examples` (the size of each
+    part), `plugins`, `engine`, `device`, `stack`, `hardware`, `platform`, `versions`, and the
+    times `started` and `ended`. A run whose worker died has only what the runner knew."""
+    classes: tuple[str, ...]
+    input_shape: tuple[int, ...]
+    """(channels, height, width) of the prepared images."""
+    error: str | None
+    """The traceback of a failed run."""
+    numerics: int
+    checksum: str = ""
+    """Covers every file, so it changes when the run is trained again."""
+    folder: Path | None = None
+
+    def arrays(self) -> dict[str, NDArray]:
+        """`{validation,test}_{labels,predictions,scores}`, for the parts that there are."""
+        return self._load("arrays.npz")
+
+    def weights(self) -> Weights:
+        return self._load("weights.npz")
+
+    def _load(self, name: str) -> dict[str, NDArray]:
+        if self.folder is None:
+            return {}
+        with np.load(self.folder / name, allow_pickle=False) as archive:
+            return dict(archive)
+
+
+_STORED = tuple(f.name for f in fields(Record) if f.name not in ("checksum", "folder"))
+
+
+def write_record(
+    folder: Path, record: Record, arrays: Mapping[str, Any], weights: Mapping[str, Any]
+) -> Record:
+    """Write a record into an empty folder, and return it with its checksum."""
+    files = {}
+    for name, content in (("arrays.npz", arrays), ("weights.npz", weights)):
+        np.savez(folder / name, allow_pickle=False, **content)
+        files[name] = _file_checksum(folder / name)
+    body = {"format": FORMAT, **{name: getattr(record, name) for name in _STORED}, "files": files}
+    body["metrics"] = _to_json(record.metrics)
+    body["curves"] = [_to_json(point) for point in record.curves]
+    checksum = _checksum(body)
+    (folder / MANIFEST).write_text(json.dumps({**body, "checksum": checksum}, indent=1) + "\n")
+    return replace(record, checksum=checksum, folder=folder)
+
+
+def read_record(folder: Path) -> Record:
+    """Read and verify a record. Raises `DamagedRecord`, or `InputError` for a newer format."""
+    try:
+        body = json.loads((folder / MANIFEST).read_bytes())
+        newer = body["format"] > FORMAT
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise DamagedRecord(f"{MANIFEST} cannot be read") from error
+    if newer:
+        raise InputError(
+            f"{folder} is a record of format {body['format']}, and this release reads format "
+            f"{FORMAT}; upgrade lenet-bench, or use another workspace with --out"
+        )
+    checksum = body.pop("checksum", None)
+    if checksum != _checksum(body) or body["id"] != folder.name:
+        raise DamagedRecord(f"{MANIFEST} has changed")
+    for name, expected in body["files"].items():
+        if not (folder / name).is_file() or _file_checksum(folder / name) != expected:
+            raise DamagedRecord(f"{name} is missing or has changed")
+    body["metrics"] = _from_json(body["metrics"])
+    body["curves"] = [_from_json(point) for point in body["curves"]]
+    for name in ("parents", "classes", "input_shape"):
+        body[name] = tuple(body[name])
+    return Record(**{name: body[name] for name in _STORED}, checksum=checksum, folder=folder)
+
+
+def _to_json(numbers: Mapping[str, float]) -> dict[str, float | str]:
+    """JSON has no NaN or infinity, so those are written as the strings that `float` reads."""
+    return {name: np.asarray(x).item() if isfinite(x) else str(x) for name, x in numbers.items()}
+
+
+def _from_json(numbers: Mapping[str, float | str]) -> dict[str, float]:
+    return {name: float(x) if isinstance(x, str) else x for name, x in numbers.items()}
+
+
+def _checksum(body: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
+
+
+def _file_checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

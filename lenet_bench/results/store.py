@@ -1,0 +1,82 @@
+"""A workspace's records: `runs/<run id>/`, each there whole or not at all."""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock
+from numpy.typing import NDArray
+
+from lenet_bench.errors import InputError
+from lenet_bench.results.record import DamagedRecord, Record, read_record, write_record
+
+
+def workspace_lock(workspace: Path, name: str) -> BaseFileLock:
+    """Makes the commands in one workspace take turns at `name`. A killed holder lets go."""
+    return FileLock(workspace / ".locks" / name)
+
+
+class Store:
+    """Reading creates nothing on disk."""
+
+    def __init__(self, workspace: Path | str) -> None:
+        self.workspace = Path(workspace).absolute()
+        self.folder = self.workspace / "runs"
+
+    def get(self, run_id: str) -> Record | None:
+        """The record, or None if it is missing or damaged. A newer format raises `InputError`."""
+        try:
+            return read_record(self.folder / run_id)
+        except DamagedRecord:
+            return None
+
+    def has_folder(self, run_id: str) -> bool:
+        """Whether anything is stored under this id, even a damaged record."""
+        return (self.folder / run_id).exists()
+
+    def find(self, prefix: str) -> Record:
+        """The one record whose id starts with `prefix`. Raises `InputError`."""
+        start = prefix.strip().lower()
+        ids = sorted(p.name for p in self.folder.glob("[0-9a-f]*") if p.name.startswith(start))
+        if not ids:
+            raise InputError(
+                f'no run "{prefix}" in {self.folder}; run ids are in each report\'s runs.csv, '
+                "and --out names the workspace"
+            )
+        if len(ids) > 1:
+            some = ", ".join(ids[:5]) + (", ..." if len(ids) > 5 else "")
+            raise InputError(f'{len(ids)} runs start with "{prefix}" ({some}); give more of the id')
+        try:
+            return read_record(self.folder / ids[0])
+        except DamagedRecord as error:
+            raise InputError(
+                f"the record {self.folder / ids[0]} is damaged: {error}; "
+                "running its study trains it again"
+            ) from None
+
+    def put(
+        self, record: Record, arrays: Mapping[str, NDArray], weights: Mapping[str, NDArray]
+    ) -> Record:
+        """Store a record in place of any other of its id, but never a failure over a result.
+
+        The files are not synced: after a power cut their checksums show what did not survive.
+        """
+        target = self.folder / record.id
+        staging = self.folder / ".staging"
+        with workspace_lock(self.workspace, "runs"):
+            old = self.get(record.id)
+            if record.status == "failed" and old and old.status != "failed":
+                return record
+            shutil.rmtree(staging, ignore_errors=True)
+            try:
+                (staging / "new").mkdir(parents=True)
+                written = write_record(staging / "new", record, arrays, weights)
+                if target.exists():
+                    target.rename(staging / "old")
+                (staging / "new").rename(target)
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, str(target)) from None
+            finally:
+                shutil.rmtree(staging, ignore_errors=True)
+        return replace(written, folder=target)
