@@ -1,0 +1,21 @@
+"""How large a data set may be. Readers check what a file declares before they read on."""
+
+from lenet_bench.errors import InputError
+
+MAX_IMAGES = 1_000_000
+MAX_BYTES = 2**30
+"""Of a data set's pixels as they are stored in its arrays, and again once they are prepared."""
+MAX_SIDE = 1024
+MAX_CLASSES = 1000
+MAX_PICTURE_PIXELS = 120_000_000
+"""Of one image file, which covers a phone's 108-megapixel mode."""
+
+
+def check_size(source: object, images: int, size: int) -> None:
+    """Refuse `images` images that take `size` bytes in all, if that is too many or too much."""
+    if images > MAX_IMAGES:
+        raise InputError(f"{source} holds {images:,} images; the limit is {MAX_IMAGES:,}")
+    if size > MAX_BYTES:
+        raise InputError(
+            f"{source} holds {size:,} bytes of pixels; the limit is {MAX_BYTES:,} (1 GiB)"
+        )

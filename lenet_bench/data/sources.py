@@ -1,0 +1,56 @@
+"""From the `dataset` setting to a loaded data set."""
+
+import os
+import sys
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+
+from lenet_bench.data.cache import cache_folder
+from lenet_bench.data.dataset import Dataset
+from lenet_bench.data.published import EMBEDDED, SOURCES, find_files, read_embedded, read_published
+from lenet_bench.errors import SettingError, unknown
+from lenet_bench.recipes.registry import CHOICES
+
+
+@dataclass(frozen=True, eq=False)
+class DataOptions:
+    """Where data is found. The user's own is read once for each of these objects."""
+
+    data_dir: Path | None = None
+    """A torchvision root; else LENET_BENCH_DATA, else the user's cache folder."""
+    mirror: str | None = None
+    """An address to download from instead of the publishers'; else LENET_BENCH_MIRROR."""
+    base: Path = Path()
+    """Where relative paths to the user's own data start."""
+    download: bool = True
+
+    @property
+    def root(self) -> Path:
+        root = self.data_dir or os.environ.get("LENET_BENCH_DATA") or cache_folder() / "data"
+        return Path(root).expanduser().absolute()
+
+
+def load_dataset(name: str, options: DataOptions) -> Dataset:
+    """A built-in data set, a plugin's, or the one at a path. Raises `SettingError`."""
+    if name == EMBEDDED:
+        return _embedded()
+    if name in SOURCES:
+        mirror = options.mirror or os.environ.get("LENET_BENCH_MIRROR")
+        paths = find_files(name, options.root, mirror, options.download)
+        return _published(name, paths, tuple(path.stat().st_mtime_ns for path in paths))
+    raise SettingError(unknown("dataset", name, CHOICES["dataset"]), "dataset")
+
+
+_embedded = cache(read_embedded)
+
+
+@lru_cache(maxsize=len(SOURCES))
+def _published(name: str, paths: tuple[Path, ...], _versions: tuple[int, ...]) -> Dataset:
+    return _announced(read_published(name, paths))
+
+
+def _announced(dataset: Dataset) -> Dataset:
+    for note in dataset.notes:
+        print(note, file=sys.stderr)
+    return dataset
