@@ -1,0 +1,150 @@
+"""A study's tables, from its plan and whatever records there are."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import nan
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lenet_bench.analysis import contrasts
+from lenet_bench.analysis.differences import COLUMNS, judge
+from lenet_bench.analysis.intervals import estimate
+from lenet_bench.analysis.measurements import Sample, measure
+from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.results.record import Record
+from lenet_bench.studies.plan import Plan
+
+_SCORES = (
+    "test_error",
+    "train_error",
+    "validation_error",
+    "test_loss",
+    "train_loss",
+    "validation_loss",
+)
+_COUNTS = ("parameters", "multiply_adds", "updates", "samples")
+_CURVES = (
+    *("epoch", "samples", "train_seconds", "lr", "running_error", "running_loss"),
+    *("validation_error", "validation_loss", "test_error", "test_loss"),
+    *("smallest_step", "largest_step"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """Errors are in percent, and a difference is the variant minus its baseline."""
+
+    runs: pd.DataFrame
+    """One row for each variant and seed that has a record."""
+    curves: pd.DataFrame
+    """One row for each run and epoch."""
+    summary: pd.DataFrame
+    """One row for each variant."""
+    comparisons: pd.DataFrame
+    """One row for each variant that has a baseline."""
+    effects: pd.DataFrame
+    """Shapley shares, main effects and interactions."""
+    totals: pd.DataFrame
+    """All of a ladder's or attribution's changes against none, in each cell of the grid."""
+    trials: pd.DataFrame
+    """One row for each search trial."""
+    importances: pd.DataFrame
+    """How much each searched setting mattered to each variant."""
+
+
+def tabulate(plan: Plan, records: Mapping[str, Record], trials: Sequence[Any] = ()) -> Tables:
+    samples = measure(plan, records)
+    comparisons = judge(plan, contrasts.comparisons(plan), samples)
+    effects = judge(plan, contrasts.effects(plan), samples)
+    totals = judge(plan, contrasts.totals(plan), samples)
+
+    # A total that is also a comparison must not come with a second verdict.
+    pairs = {
+        pair: i for i, pair in enumerate(zip(comparisons.label, comparisons.baseline, strict=True))
+    }
+    for row, pair in enumerate(zip(totals.label, totals.baseline, strict=True)):
+        if pair in pairs:
+            for column in ("p_holm", "verdict", "detectable"):
+                totals.loc[row, column] = comparisons.loc[pairs[pair], column]
+
+    return Tables(
+        runs=_runs(plan, samples),
+        curves=_curves(samples),
+        summary=pd.DataFrame([_summary(plan, sample) for sample in samples.values()]),
+        comparisons=comparisons[["label", *COLUMNS]].rename(columns={"label": "variant"}),
+        effects=effects.rename(columns={"label": "effect"}),
+        totals=totals.drop(columns="kind").rename(columns={"label": "variant"}),
+        trials=_trials(trials),
+        importances=pd.DataFrame(columns=["variant", "setting", "importance"]),
+    )
+
+
+def _runs(plan: Plan, samples: Mapping[str, Sample]) -> pd.DataFrame:
+    to_target = ("samples_to_target", "missed_target") if plan.metric == "samples_to_target" else ()
+    rows = []
+    for label, sample in samples.items():
+        settings = sample.variant.recipe.settings()
+        settings["hidden"] = contrasts.value_text(settings["hidden"])
+        for record in sample.records:
+            row = {
+                **record.metrics,
+                **settings,
+                "run_id": record.id,
+                "variant": label,
+                "seed": record.seed,
+                "status": record.status,
+                "engine": record.provenance.get("engine"),
+                "multiply_adds": record.metrics.get("connections"),
+                "at_chance": False,
+            }
+            if run := sample.measured.get(record.seed):
+                row |= {"at_chance": run.at_chance, "missed_target": run.missed_target}
+                row["samples_to_target"] = run.value
+            rows.append(row)
+    names = ("run_id", "variant", "seed", "status", "engine", "at_chance", *to_target)
+    columns = [*names, *_SCORES, *_COUNTS, "train_seconds", *Recipe.model_fields]
+    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(_SCORES, float))
+
+
+def _curves(samples: Mapping[str, Sample]) -> pd.DataFrame:
+    rows = [
+        (record.id, label, record.seed, *(point.get(name, nan) for name in _CURVES))
+        for label, sample in samples.items()
+        for record in sample.records
+        for point in record.curves
+    ]
+    return pd.DataFrame(rows, columns=["run_id", "variant", "seed", *_CURVES])
+
+
+def _summary(plan: Plan, sample: Sample) -> dict[str, Any]:
+    runs = sample.measured.values()
+    values = [run.value for run in runs]
+    result = estimate(values)
+    low, high = result.interval()
+    return {
+        "variant": sample.variant.label,
+        "n": result.n,
+        "mean": result.mean,
+        "median": float(np.median(values)) if values else nan,
+        "sd": result.sd,
+        "ci_low": low,
+        "ci_high": high,
+        "diverged": sum(run.record.status == "diverged" for run in runs),
+        "at_chance": sum(run.at_chance for run in runs),
+        "missed_target": sum(run.missed_target for run in runs),
+        "failed": len(sample.records) - len(runs),
+        "missing": len(plan.seeds) - len(sample.records),
+        "metric": plan.metric,
+    }
+
+
+def _trials(trials: Sequence[Any]) -> pd.DataFrame:
+    searched = list(dict.fromkeys(name for trial in trials for name in trial.settings))
+    rows = [
+        (t.variant, t.number, t.state, t.validation_error, *map(t.settings.get, searched), t.run_id)
+        for t in trials
+    ]
+    columns = ["variant", "trial", "state", "validation_error", *searched, "run_id"]
+    return pd.DataFrame(rows, columns=columns).astype({"validation_error": float})
