@@ -39,18 +39,23 @@ class Record:
     """As in `Outcome`; empty if the run failed."""
     curves: list[dict[str, float]]
     provenance: dict[str, Any]
-    """`dataset`, `fingerprint`, `image_shape` (before preparation), `examples` (the size of each
-    part), `plugins`, `engine`, `device`, `stack`, `hardware`, `platform`, `versions`, and the
-    times `started` and `ended`. A run whose worker died has only what the runner knew."""
+    """`dataset`, `fingerprint`, `data_profile`, `data_notes`, `examples` (the size of each part),
+    `plugins`, `engine` and `device`; then, unless the run's worker died, `stack`, `hardware`,
+    `platform`, `versions`, and the times `started` and `ended`."""
     classes: tuple[str, ...]
     input_shape: tuple[int, ...]
     """(channels, height, width) of the prepared images."""
     error: str | None
-    """The traceback of a failed run."""
+    """Why a run failed, then its traceback."""
     numerics: int
     checksum: str = ""
     """Covers every file, so it changes when the run is trained again."""
     folder: Path | None = None
+
+    @property
+    def reason(self) -> str:
+        """The first line of `error`."""
+        return (self.error or "").partition("\n")[0]
 
     def arrays(self) -> dict[str, NDArray]:
         """`{validation,test}_{labels,predictions,scores}`, for the parts that there are."""
