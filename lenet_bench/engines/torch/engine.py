@@ -1,0 +1,251 @@
+"""The PyTorch engine: a stack of runs on any device, differentiated by autograd."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from math import ceil
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from lenet_bench.data.splits import Examples
+from lenet_bench.engines.protocol import Evaluation, Member, Tally
+from lenet_bench.engines.torch.curvature import summed_curvature
+from lenet_bench.engines.torch.losses import example_losses
+from lenet_bench.engines.torch.optimizers import SDLM, make_optimizer
+from lenet_bench.engines.torch.replay import Capture, Replay, capture_cuda_graph
+from lenet_bench.engines.torch.stacks import LayerStack, ModuleStack, Stack
+from lenet_bench.networks.layers import Dropout, Network, UserModule, Weights
+from lenet_bench.randomness import NOISE_RANGE, Stream, noise, noise_key
+from lenet_bench.recipes.recipe import Recipe
+
+CHUNK = 128
+"""Examples at a time in evaluation and in SDLM's curvature pass."""
+
+
+def stackable(recipe: Recipe) -> bool:
+    """Users' own modules and optimizers train one run at a time, and with no graph."""
+    return not {"architecture", "optimizer"} & recipe.plugin_choices().keys()
+
+
+def block_steps(batch_size: int) -> int:
+    """Steps whose inputs are prepared together, and which make one graph."""
+    return max(1, min(16, 256 // batch_size))
+
+
+class TorchEngine:
+    """See `engines.protocol.Engine`. Arrays come back in `dtype`.
+
+    `capture` records a block of steps for replay; on CUDA the default is a CUDA graph.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        members: Sequence[Member],
+        train: Examples,
+        device: str = "cpu",
+        dtype: torch.dtype = torch.float32,
+        capture: Capture | None = None,
+    ) -> None:
+        self.network, self.device, self.dtype = network, torch.device(device), dtype
+        self.recipe = members[0].recipe
+        self._seeds = [member.seed for member in members]
+        self._head = network.layers[-1]
+        self._dropout = next((x for x in network.layers if isinstance(x, Dropout)), None)
+        if len(members) > 1 and not stackable(self.recipe):
+            raise ValueError("a plugin's module or optimizer trains one run at a time")
+
+        self.stack: Stack
+        with self._repeatable():
+            if isinstance(self._head, UserModule):
+                self.stack = ModuleStack(self._head, self._seeds[0], self.device, dtype)
+            else:
+                self.stack = LayerStack(network, members, self.device, dtype)
+            self._optimizer = make_optimizer(self.stack, [member.recipe for member in members])
+        self._updates = np.zeros(len(members), np.int64)
+        self._resident: dict[Examples, tuple[Tensor, Tensor]] = {}
+        self._images, self._labels = self._on_device(train)
+        self._loss = torch.zeros(len(members), dtype=dtype, device=self.device)
+        self._mistakes = torch.zeros(len(members), dtype=torch.int64, device=self.device)
+        if self.device.type != "mps":  # which has no float64
+            self._loss = self._loss.double()
+
+        capture = capture or (capture_cuda_graph if self.device.type == "cuda" else None)
+        self.replay = None
+        if capture and stackable(self.recipe):
+            self.replay = Replay([*self._state(), self._loss, self._mistakes], capture)
+
+    @property
+    def parameters(self) -> int:
+        return self.stack.parameters
+
+    def estimate_curvature(self, examples: NDArray[np.int64]) -> None:
+        stack = self.stack
+        assert isinstance(stack, LayerStack) and isinstance(self._optimizer, SDLM)
+        total = torch.zeros_like(stack.flat)
+        with self._repeatable():
+            for chunk in self._tensor(examples).split(CHUNK, 1):
+                x, labels = self._scaled(self._images[chunk]), self._labels[chunk]
+                h = summed_curvature(self.network, self.recipe, stack.by_layer, x, labels)
+                total += stack.joined(h)
+        self._optimizer.set_curvature(stack.connected(total / examples.shape[1]))
+
+    def train_epoch(
+        self, epoch: int, order: NDArray[np.int64], rates: NDArray[np.float64], alive: NDArray
+    ) -> Tally:
+        steps = block_steps(self.recipe.batch_size)
+        size = steps * self.recipe.batch_size
+        keys = self._keys(epoch)
+        blocks = self._tensor(order).split(size, 1)
+        self._loss.zero_()
+        self._mistakes.zero_()
+        with self._repeatable(epoch), self._only(alive):
+            for examples, factors in zip(blocks, self._factors(rates).split(steps), strict=True):
+                if self.replay and examples.shape[1] == size:
+                    self.replay.run(self.train_block, examples, factors, keys)
+                else:
+                    self.train_block(examples, factors, keys)
+            self._updates += rates.shape[1] * alive.astype(bool)
+        return Tally(_array(self._loss).astype(float) / order.shape[1], _array(self._mistakes))
+
+    def train_block(self, examples: Tensor, factors: Tensor, keys: Tensor) -> None:
+        """A few steps, all on the device: this is what a graph replays.
+
+        `examples` is (runs, count), `factors` is (steps, the optimizer's factors, runs, 1) and
+        `keys` is (distortion and dropout, runs).
+        """
+        x, labels, kept = self._presented(examples, keys)
+        size = self.recipe.batch_size
+        shares = x.new_full((1, 1), 1 / size)
+        seen, losses = [], []
+        for step, step_factors in enumerate(factors):
+            batch = slice(step * size, (step + 1) * size)
+            scores = self.stack.scores(x[:, batch], True, None if kept is None else kept[:, batch])
+            loss = example_losses(self.recipe, self._head, scores, labels[:, batch])
+            if loss.shape[1] < size:
+                shares = x.new_full((1, 1), 1 / loss.shape[1])
+            seen.append(scores.detach())
+            losses.append(loss.detach())
+            self._optimizer.step(self.stack.gradient(loss, shares.expand_as(loss)), *step_factors)
+        scores = torch.cat(seen, 1)
+        self._mistakes += ((scores.argmax(2) != labels) | ~scores.isfinite().all(2)).sum(1)
+        self._loss += torch.cat(losses, 1).sum(1, dtype=self._loss.dtype)
+
+    def evaluate(self, examples: Examples) -> Evaluation:
+        images, labels = self._on_device(examples)
+        runs = len(self._seeds)
+        with self._repeatable(), torch.no_grad():
+            chunks = (self._scaled(c).expand(runs, *c.shape) for c in images.split(CHUNK))
+            scores = torch.cat([self.stack.scores(chunk) for chunk in chunks], 1)
+            losses = example_losses(self.recipe, self._head, scores, labels.expand(runs, -1))
+        return Evaluation(_array(scores), _array(losses))
+
+    def gradients(self, run: int, examples: NDArray[np.int64]) -> Weights:
+        runs = len(self._seeds)
+        with self._repeatable(), self._only(np.zeros(runs, bool)):
+            x, labels, kept = self._presented(self._tensor(examples).repeat(runs, 1), self._keys(0))
+            loss = example_losses(self.recipe, self._head, self.stack.scores(x, True, kept), labels)
+            gradient = self.stack.gradient(loss, torch.full_like(loss, 1 / len(examples)))
+        return _of_run(self.stack.named(gradient), run)
+
+    def apply_gradients(self, run: int, gradients: Weights, rate: float) -> None:
+        runs = len(self._seeds)
+        named = {name: self._tensor(g, self.dtype)[None] for name, g in gradients.items()}
+        gradient = self.stack.connected(self.stack.joined(named).repeat(runs, 1))
+        with self._repeatable(), self._only(np.arange(runs) == run):
+            self._optimizer.step(gradient, *self._factors(np.full((runs, 1), rate))[0])
+        self._updates[run] += 1
+
+    def curvature(self, run: int) -> Weights:
+        assert isinstance(self._optimizer, SDLM)
+        return _of_run(self.stack.named(self._optimizer.h), run)
+
+    def weights(self, run: int) -> Weights:
+        return _of_run(self.stack.trained | self.stack.fixed, run)
+
+    def _presented(self, examples: Tensor, keys: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Training inputs, their labels, and what dropout multiplies by."""
+        pixels = self._images[examples].to(self.dtype)
+        if self.recipe.augment != "none":
+            from lenet_bench.engines.torch.distortions import distort
+
+            pixels = distort(pixels, examples, self.recipe.augment, self.recipe.distortion, keys[0])
+        kept = None
+        if layer := self._dropout:
+            units = torch.arange(layer.units, device=self.device)
+            draws = noise(keys[1, :, None, None], examples.unsqueeze(2), units)
+            kept = (draws >= ceil(layer.rate * NOISE_RANGE)).to(self.dtype) / (1 - layer.rate)
+            kept = kept.unflatten(2, layer.output)
+        return self._scaled(pixels), self._labels[examples], kept
+
+    def _scaled(self, pixels: Tensor) -> Tensor:
+        background, ink = self.recipe.background, self.recipe.ink
+        return background + (ink - background) / 255 * pixels.to(self.dtype)
+
+    def _keys(self, epoch: int) -> Tensor:
+        streams = (Stream.DISTORTION, Stream.DROPOUT)
+        keys = [[noise_key(seed, stream, epoch) for seed in self._seeds] for stream in streams]
+        return self._tensor(np.array(keys, np.int64))
+
+    def _factors(self, rates: NDArray[np.float64]) -> Tensor:
+        factors = np.stack(self._optimizer.factors(rates, self._updates))
+        return self._tensor(factors.transpose(2, 0, 1)[..., None], self.dtype)
+
+    def _tensor(self, values: NDArray, dtype: torch.dtype | None = None) -> Tensor:
+        return torch.tensor(np.ascontiguousarray(values), dtype=dtype, device=self.device)
+
+    def _on_device(self, examples: Examples) -> tuple[Tensor, Tensor]:
+        if examples not in self._resident:
+            self._resident[examples] = self._tensor(examples.images), self._tensor(examples.labels)
+        return self._resident[examples]
+
+    def _state(self) -> list[Tensor]:
+        return [self.stack.flat, *self.stack.fixed.values(), *self._optimizer.state]
+
+    @contextmanager
+    def _only(self, runs: NDArray) -> Iterator[None]:
+        """The other runs go along, which keeps a step's shapes, and are then put back."""
+        others = self._tensor(np.flatnonzero(np.logical_not(runs)))
+        saved = [(state, state[others]) for state in self._state()]
+        yield
+        for state, rows in saved:
+            state[others] = rows
+
+    @contextmanager
+    def _repeatable(self, epoch: int = 0) -> Iterator[None]:
+        """One thread, no TF32, and plugins' random draws from the seed; all undone afterwards."""
+        with ExitStack() as undo:
+            undo.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+            undo.enter_context(torch.enable_grad())
+            cuda = self.device.type == "cuda"
+            seed = noise_key(self._seeds[0], Stream.DROPOUT, epoch)
+            undo.enter_context(torch.random.fork_rng(devices=[self.device] if cuda else []))
+            torch.default_generator.manual_seed(seed)
+            if cuda:
+                undo.enter_context(torch.cuda.device(self.device))
+                undo.enter_context(full_precision())
+                torch.cuda.manual_seed(seed)
+            yield
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Real float32 on CUDA, where convolutions default to TF32's ten-bit fractions."""
+    products = torch.backends.cuda.matmul.allow_tf32
+    torch.backends.cuda.matmul.allow_tf32 = False
+    try:
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+            yield
+    finally:
+        torch.backends.cuda.matmul.allow_tf32 = products
+
+
+def _array(values: Tensor) -> NDArray:
+    return values.detach().cpu().numpy().copy()
+
+
+def _of_run(named: dict[str, Tensor], run: int) -> Weights:
+    return {name: _array(values[run]) for name, values in named.items()}

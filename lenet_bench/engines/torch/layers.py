@@ -1,0 +1,147 @@
+"""The layers as functions over a leading run axis.
+
+States are (runs, examples, maps, height, width), and every weight has the run axis first. No
+function mixes runs, and none reads a value back from the device.
+"""
+
+from collections.abc import Callable, Mapping
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from lenet_bench.engines.protocol import SCALED_TANH
+from lenet_bench.errors import InputError
+from lenet_bench.networks.layers import (
+    RBF,
+    BatchNorm,
+    Convolution,
+    Dense,
+    Dropout,
+    Layer,
+    Pooling,
+)
+from lenet_bench.recipes.registry import CHOICES
+
+Parts = Mapping[str, Tensor]
+"""One layer's weights, by the part of their name after the dot."""
+
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "scaled-tanh": lambda a: SCALED_TANH[0] * torch.tanh(SCALED_TANH[1] * a),
+    "tanh": torch.tanh,
+    "sigmoid": torch.sigmoid,
+    "relu": torch.relu,
+    "none": lambda a: a,
+}
+
+
+def weighted_sums(
+    layer: Layer, parts: Parts, x: Tensor, training: bool = False, kept: Tensor | None = None
+) -> Tensor:
+    """The layer's output before its activation.
+
+    `kept` is what dropout multiplies its inputs by in training; without it, PyTorch draws that.
+    """
+    match layer:
+        case Convolution():
+            return _convolve(layer, parts, _padded(layer, x))
+        case Dense():
+            inputs = _padded(layer, x).flatten(2)
+            # Weights on the left, so that their gradient comes out in their own layout.
+            sums = torch.baddbmm(parts["bias"].unsqueeze(2), parts["weight"], inputs.mT)
+            return sums.mT.unflatten(2, layer.output)
+        case Pooling(kind="subsample"):
+            sums = pool(layer, copied(layer, x))
+            return torch.addcmul(per_map(parts["bias"]), per_map(parts["weight"]), sums)
+        case Pooling():
+            return pool(layer, copied(layer, x))
+        case BatchNorm():
+            standard = standardised(layer, parts, x, training)
+            return torch.addcmul(per_map(parts["bias"]), per_map(parts["weight"]), standard)
+        case Dropout():
+            return F.dropout(x, layer.rate, training) if kept is None else x * kept
+        case RBF():
+            return offsets(parts, x).square().sum(3).unflatten(2, layer.output)
+    raise TypeError(f"no function for {type(layer).__name__}")
+
+
+def activate(name: str, a: Tensor) -> Tensor:
+    if name in _ACTIVATIONS:
+        return _ACTIVATIONS[name](a)
+    return _from_plugin("activation", name, a, a.shape[2:])
+
+
+def scores_of(head: Layer, outputs: Tensor) -> Tensor:
+    """(runs, examples, classes), of which the largest wins."""
+    return -outputs.flatten(2) if isinstance(head, RBF) else outputs.flatten(2)
+
+
+def pool(layer: Pooling, x: Tensor) -> Tensor:
+    """Halve each map. Subsampling's coefficient and bias come after this sum."""
+    if layer.kind not in ("max", "average", "subsample"):
+        return _from_plugin("pooling", layer.kind, x, layer.output)
+    maps = x.flatten(0, 1)
+    if layer.kind == "max":
+        halved = F.max_pool2d(maps, 2)
+    else:
+        halved = F.avg_pool2d(maps, 2, divisor_override=1 if layer.kind == "subsample" else 4)
+    return halved.unflatten(0, x.shape[:2])
+
+
+def copied(layer: Pooling, x: Tensor) -> Tensor:
+    return x if layer.copies == 1 else x.repeat_interleave(layer.copies, dim=2)
+
+
+def standardised(layer: BatchNorm, parts: Parts, x: Tensor, training: bool = False) -> Tensor:
+    """In training by the batch's own statistics, which then move the running ones."""
+    variance, mean = parts["variance"], parts["mean"]
+    if training:
+        variance, mean = torch.var_mean(x, (1, 3, 4), correction=0)
+        count = x.shape[1] * x.shape[3] * x.shape[4]
+        parts["mean"].lerp_(mean.detach(), layer.MOMENTUM)
+        parts["variance"].lerp_(variance.detach() * (count / max(count - 1, 1)), layer.MOMENTUM)
+    return (x - per_map(mean)) * per_map(torch.rsqrt(variance + layer.EPSILON))
+
+
+def offsets(parts: Parts, x: Tensor) -> Tensor:
+    """Equation 7's x_j − w_ij, as (runs, examples, classes, inputs)."""
+    return x.flatten(2).unsqueeze(2) - parts["prototypes"].unsqueeze(1)
+
+
+def per_map(values: Tensor) -> Tensor:
+    """(runs, maps), shaped to broadcast over states."""
+    return values.view(values.shape[0], 1, -1, 1, 1)
+
+
+def _padded(layer: Convolution | Dense, x: Tensor) -> Tensor:
+    return F.pad(x, [layer.padding] * 4, value=layer.padding_value) if layer.padding else x
+
+
+def _convolve(layer: Convolution, parts: Parts, x: Tensor) -> Tensor:
+    runs, examples = x.shape[:2]
+    weight, bias = parts["weight"], parts["bias"]
+    if runs == 1:
+        shared = None if layer.per_unit_bias else bias.squeeze(0)
+        sums = F.conv2d(x.squeeze(0), weight.squeeze(0), shared, layer.stride).unsqueeze(0)
+        return sums + bias if layer.per_unit_bias else sums
+    # CUDA unfolds with one kernel for each image, so all maps go as the channels of one image.
+    patches = F.unfold(x.flatten(0, 2).unsqueeze(0), layer.kernel, stride=layer.stride)
+    patches = patches.view(runs, examples, -1, patches.shape[2])
+    sums = (weight.flatten(2).unsqueeze(1) @ patches).unflatten(3, layer.output[1:])
+    return sums + (bias.unsqueeze(1) if layer.per_unit_bias else per_map(bias))
+
+
+def _from_plugin(setting: str, name: str, x: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """A plugin sees an ordinary batch of maps, and a copy, since it may work in place."""
+    function = CHOICES[setting][name].implementation
+    assert function
+    maps = x.flatten(0, 1).clone()
+    result = function(maps)
+    wanted = (maps.shape[0], *shape)
+    if not isinstance(result, Tensor) or result.shape != wanted:
+        given = tuple(result.shape) if isinstance(result, Tensor) else type(result).__name__
+        raise InputError(
+            f'{setting} "{name}" must turn a tensor of shape {tuple(maps.shape)} into one of '
+            f"shape {wanted}, but returned {given}"
+        )
+    return result.unflatten(0, x.shape[:2])

@@ -1,0 +1,25 @@
+"""The losses, as `engines.protocol` defines them."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from lenet_bench.networks.layers import RBF, Layer
+from lenet_bench.recipes.recipe import Recipe
+
+
+def example_losses(recipe: Recipe, head: Layer, scores: Tensor, labels: Tensor) -> Tensor:
+    """(runs, examples), from scores (runs, examples, classes) and labels (runs, examples)."""
+    scale = recipe.loss_scale
+    label = labels.unsqueeze(2)
+    if recipe.loss == "cross-entropy":
+        return -scale * scores.log_softmax(2).gather(2, label).squeeze(2)
+    if recipe.loss == "map":
+        # Equation 9 is the cross-entropy with one more class, rubbish, at distance j.
+        with_rubbish = F.pad(scores, [0, 1], value=-recipe.map_j)
+        return -scale / 2 * with_rubbish.log_softmax(2).gather(2, label).squeeze(2)
+    if isinstance(head, RBF):
+        return -scale / 2 * scores.gather(2, label).squeeze(2)  # equation 8
+    targets = torch.full_like(scores, -1 if recipe.targets == "plus-minus" else 0)
+    errors = F.mse_loss(scores, targets.scatter_(2, label, 1), reduction="none")
+    return scale / 2 * errors.sum(2)
