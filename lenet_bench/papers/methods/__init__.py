@@ -1,0 +1,1 @@
+"""The classifiers that section III-C of the 1998 paper sets beside its networks."""

@@ -1,0 +1,154 @@
+"""What was built on the papers: tutorials, and modern references."""
+
+from dataclasses import replace
+from typing import Any
+
+from lenet_bench.papers.claims import UNPUBLISHED, Claim, Row, Table, amount, share
+from lenet_bench.papers.tables.lecun1998 import LENET_1, LENET_5, MNIST
+from lenet_bench.recipes.presets import PRESETS
+
+TUTORIALS = Table(
+    "tutorials",
+    "What popular tutorials build under the LeNet name, beside the real networks",
+    "The tutorials that `lenet-bench describe` names, and LeCun et al. 1998",
+    "mnist",
+    MNIST,
+    (
+        Row(
+            "tutorial-1989",
+            "The 1989 tutorial",
+            (
+                share("test_error", 4.24, "the tutorial's log", MNIST[1]),
+                amount("train_mse", 0.010078, "the tutorial's log"),
+            ),
+            seconds=45,
+            preset="tutorial-1989",
+        ),
+        replace(LENET_5, claims=(Claim("test_error", 0.95, "1998, Figure 9", 0.1),)),
+        Row(
+            "tutorial-tensorflow",
+            "LeNet-5 with no activations (TensorFlow tutorial)",
+            UNPUBLISHED,
+            seconds=35,
+            preset="tutorial-tensorflow",
+            settings={"train_size": 55_000},
+            notes=(
+                "Our 55,000 training images are a stratified subset; the source's are the last.",
+            ),
+        ),
+        Row(
+            "tutorial-relu",
+            "LeNet-5 with linear full layers (ReLU tutorial)",
+            UNPUBLISHED,
+            seconds=35,
+            preset="tutorial-relu",
+        ),
+        Row(
+            "tutorial-linear",
+            "LeNet-5 with no activations (linear tutorial)",
+            UNPUBLISHED,
+            seconds=35,
+            preset="tutorial-linear",
+        ),
+        replace(LENET_1, claims=(Claim("test_error", 1.7, "1998, Figure 9", 0.1),)),
+        replace(
+            LENET_1,
+            id="lenet1-max-pooling",
+            label="LeNet-1 with max pooling",
+            claims=UNPUBLISHED,
+            settings={"pooling": "max"},
+            seeds=3,
+            notes=(
+                *LENET_1.notes,
+                "The linear tutorial describes this net and trains none: we use lenet1's recipe.",
+            ),
+        ),
+    ),
+    pictured="tutorial-1989",
+)
+
+_KARPATHY_TRAIN, _KARPATHY_TEST = 7291, 2007
+
+
+def _rung(
+    name: str, label: str, errors: tuple[float, float], seconds: float, preset: str, **settings: Any
+) -> Row:
+    test, train = errors
+    where = "Karpathy 2022"
+    return Row(
+        f"karpathy-{name}",
+        f"Karpathy: {label}",
+        (
+            share("test_error", test, where, _KARPATHY_TEST),
+            share("train_error", train, where, _KARPATHY_TRAIN),
+        ),
+        seconds,
+        preset=preset,
+        settings={"train_size": _KARPATHY_TRAIN, **settings},
+        notes=(
+            "We draw our own 7,291 MNIST digits, and test on all 10,000, not on 2,007 of them.",
+        ),
+    )
+
+
+_CROSS_ENTROPY = {"head": "linear", "loss": "cross-entropy", "loss_scale": 1, "output_bias": 0}
+_UNTIL_SHIFTS = {"activation": "tanh", "dropout": 0}
+_SIMARD = "Simard, Steinkraus and Platt 2003"
+
+MODERN = Table(
+    "modern",
+    "Karpathy's five rungs, Caffe's LeNet, and Simard's net with distortions",
+    "; ".join(PRESETS[name].source for name in ("karpathy-1989", "caffe", "simard")),
+    "mnist",
+    MNIST,
+    (
+        _rung("1989", "the 1989 net", (4.09, 0.62), 4, "karpathy-1989"),
+        _rung(
+            "cross-entropy",
+            "+ cross-entropy",
+            (4.38, 0),
+            4,
+            "karpathy-1989",
+            **_CROSS_ENTROPY,
+            lr=0.01,
+        ),
+        _rung(
+            "adamw",
+            "+ AdamW",
+            (3.59, 0),
+            10,
+            "karpathy-modern",
+            **_UNTIL_SHIFTS,
+            augment="none",
+            epochs=46,
+        ),
+        _rung(
+            "shifts", "+ shifts", (2.19, 1.70), 14, "karpathy-modern", **_UNTIL_SHIFTS, epochs=60
+        ),
+        _rung("modern", "+ ReLU and dropout", (1.59, 1.47), 18, "karpathy-modern"),
+        Row(
+            "caffe",
+            "Caffe's LeNet",
+            (share("test_error", 1.03, "the log in Caffe's tutorial", MNIST[1]),),
+            seconds=170,
+            preset="caffe",
+        ),
+        Row(
+            "simard-affine",
+            "Simard, affine distortions",
+            (share("test_error", 0.6, _SIMARD, MNIST[1]),),
+            seconds=280,
+            preset="simard",
+            settings={"augment": "affine"},
+            notes=("The affine distortions: we use those of the 1998 paper, as we guess them.",),
+        ),
+        Row(
+            "simard-elastic",
+            "Simard, elastic distortions",
+            (share("test_error", 0.4, _SIMARD, MNIST[1]),),
+            seconds=400,
+            preset="simard",
+        ),
+    ),
+    pictured="simard-elastic",
+)

@@ -1,0 +1,337 @@
+"""Figures 5, 6 and 9 to 12 of the 1998 paper. `studies/tuning/` chose what it leaves open."""
+
+from dataclasses import replace
+from typing import Any
+
+from lenet_bench.papers.claims import UNPUBLISHED, Claim, Row, Table, amount, share
+from lenet_bench.recipes.presets import PRESETS
+
+MNIST = (60_000, 10_000)
+STEP_SIZES = (7e-5, 0.016)
+"""The smallest and largest step in LeNet-5's first pass, from Appendix C."""
+_UNCERTAINTY = 0.1
+"""The paper's own, for the errors of Figure 9."""
+
+
+def _figures(
+    error: float, rejected: float | None = None, costs: tuple[float, float] | None = None
+) -> tuple[Claim, ...]:
+    """One row of Figures 9, 10, and 11 and 12."""
+    claims = [Claim("test_error", error, "Figure 9", _UNCERTAINTY)]
+    if rejected:
+        claims.append(share("rejected_for_0.5", rejected, "Figure 10", MNIST[1]))
+    return (*claims, *(_costs(*costs) if costs else ()))
+
+
+def _costs(multiply_adds: float, memory: float, incomparable: str = "") -> tuple[Claim, ...]:
+    claims = (
+        amount("multiply_adds", multiply_adds, "Figure 11", incomparable=incomparable),
+        amount("memory", memory, "Figure 12", incomparable=incomparable),
+    )
+    # The figures are rounded to whole thousands.
+    return tuple(replace(claim, tolerance=max(claim.tolerance or 0, 0.5)) for claim in claims)
+
+
+def _method(name: str, *notes: str, **constants: Any) -> dict[str, Any]:
+    """The fields of a row for a method that draws nothing at random."""
+    return {"method": {"name": name, **constants}, "seeds": None, "notes": notes}
+
+
+def _deslanted(row: Row, claims: tuple[Claim, ...], seconds: float) -> Row:
+    note = "The deslanting formula: we shear by cov(x, y) / var(y) and crop to 20×20."
+    return replace(
+        row,
+        id=f"{row.id}-deslanted",
+        label=f"{row.label}, deslanted",
+        claims=claims,
+        seconds=seconds,
+        settings={**row.settings, "deslant": True, "crop": True},
+        notes=(*row.notes, note),
+    )
+
+
+def _distorted(row: Row, claims: tuple[Claim, ...]) -> Row:
+    notes = (
+        "The distortions' sizes: we use those chosen for LeNet-5 on validation data.",
+        "Every pattern is distorted afresh; the paper draws from 60,000 originals and 540,000 "
+        "stored distortions.",
+    )
+    return replace(
+        row,
+        id=f"{row.id}-distorted",
+        label=f"{row.label}, distortions",
+        claims=claims,
+        seconds=row.seconds * 1.2,
+        settings={**row.settings, "augment": "affine", "distortion": 0.5},
+        notes=(*row.notes, *notes),
+    )
+
+
+_FULLY_CONNECTED = {
+    "optimizer": "sdlm",
+    "init": "paper",
+    "lr": 2e-4,
+    "schedule": "lenet5",
+    "order": "shuffled-once",
+    "epochs": 10,
+    "background": -0.1,
+    "ink": 1.175,
+}
+
+
+def _mlp(hidden: tuple[int, ...], claims: tuple[Claim, ...], seconds: float) -> Row:
+    sizes = "-".join(map(str, hidden))
+    return Row(
+        f"mlp-{sizes}",
+        f"MLP {sizes}-10",
+        claims,
+        seconds,
+        settings={**_FULLY_CONNECTED, "hidden": hidden},
+        notes=(
+            "The passes, given as 10 to 20: we use 10, with LeNet-5's schedule fitted to them.",
+            "Outputs and rate: we use squashed outputs, ±1 targets and an η chosen on validation "
+            "data.",
+        ),
+    )
+
+
+_TUNED = "chosen on validation data"
+_FIT = f"The fit: we use ridge regression on ±1 targets, with its constants {_TUNED}."
+_SIXTEEN = "How the 16×16 digits were made: we area-resample the central 20×20."
+
+_LINEAR = Row("linear", "Linear", _figures(12.0), 2, **_method("linear", _FIT, ridge=100))
+_SQUASHED = Row(
+    "linear-squashed",
+    "Linear, squashed units",
+    _figures(12.0),
+    5,
+    settings={**_FULLY_CONNECTED, "hidden": ()},
+    notes=(
+        "The paper gives one figure for a direct solve and for sigmoid units trained by gradient "
+        "descent, and calls them alike. This is the second, with the MLPs' recipe.",
+    ),
+)
+_KNN = Row(
+    "knn",
+    "K-NN, Euclidean",
+    _figures(5.0),
+    20,
+    **_method("knn", "Ties, and k on regular data: we use k = 3, then the nearest neighbour.", k=3),
+)
+
+_SVM_GUESS = (
+    "Scaling and the scheme: we use inputs of unit length and one class against the rest, with "
+    f"C and the kernel's offset {_TUNED}."
+)
+_KERNEL = {"offset": 0}
+
+
+def _svm(name: str, degree: int, claims: tuple[Claim, ...]) -> Row:
+    method = _method("svm", _SVM_GUESS, degree=degree, c=10, **_KERNEL)
+    return Row(name, f"SVM, degree {degree}", claims, 60, **method)
+
+
+_SVM_4 = _svm("svm", 4, _figures(1.1, 1.8, (14_000, 14_000)))
+_SVM_5 = _svm("svm-5", 5, UNPUBLISHED)
+_SVM_9 = _svm("svm-9", 9, UNPUBLISHED)
+
+_MLP_300 = _mlp((300,), _figures(4.7), 75)
+_MLP_1000 = _mlp((1000,), _figures(4.5, costs=(795, 795)), 250)
+_MLP_300_100 = _mlp((300, 100), _figures(3.05, costs=(267, 267)), 85)
+_MLP_500_150 = _mlp((500, 150), _figures(2.95, costs=(469, 469)), 150)
+
+LENET_1 = Row(
+    "lenet1",
+    "LeNet-1, 16×16",
+    _figures(1.7, 3.7, (100, 3)),
+    50,
+    preset="lenet1",
+    seeds=5,
+    notes=(_SIXTEEN,),
+)
+_FITTED = "Our wiring was fitted to this figure."
+_LENET_4 = Row(
+    "lenet4", "LeNet-4", _figures(1.1, 1.8) + _costs(260, 17, _FITTED), 70, preset="lenet4"
+)
+_LENET_4_DISTORTED = _distorted(_LENET_4, UNPUBLISHED)
+LENET_5 = Row("lenet5", "LeNet-5", _figures(0.95, costs=(401, 60)), 75, preset="lenet5", seeds=5)
+
+_ROWS = (
+    _LINEAR,
+    _SQUASHED,
+    _deslanted(_LINEAR, _figures(8.4, costs=(4, 4)), 2),
+    Row(
+        "pairwise",
+        "Pairwise linear",
+        _figures(7.6, costs=(36, 35)),
+        6,
+        **_method("pairwise", _FIT, "Each unit is squashed before the sums.", ridge=10, gain=3),
+    ),
+    _KNN,
+    _deslanted(_KNN, _figures(2.4, 8.1, (24_000, 24_000)), 12),
+    Row(
+        "pca-quadratic",
+        "40 PCA + quadratic",
+        _figures(3.3, costs=(39, 40)),
+        3,
+        **_method("pca-quadratic", _FIT, components=40, ridge=10),
+    ),
+    Row(
+        "rbf-network",
+        "1000 RBF + linear",
+        _figures(3.6, costs=(794, 794)),
+        10,
+        method={"name": "rbf-network", "per_class": 100, "width": 5, "ridge": 1e-3},
+        notes=(_FIT, "Adaptive K-means: we use the mini-batch kind, and one width for all units."),
+    ),
+    Row(
+        "tangent-distance",
+        "Tangent distance, 16×16",
+        _figures(1.1, 1.9, (20_000, 25_000)),
+        35,
+        settings={"crop": True, "image_size": 16, "resample": "area"},
+        **_method(
+            "tangent",
+            _SIXTEEN,
+            f"k and the smoothing: {_TUNED}.",
+            "One Euclidean pass picks 300 candidates; the paper's prefilter has several "
+            "resolutions.",
+            "The memory counts seven tangents stored with each image, as well as the image.",
+            k=3,
+            smoothing=0.75,
+            candidates=300,
+        ),
+    ),
+    _SVM_4,
+    _deslanted(_SVM_4, UNPUBLISHED, 40),
+    _SVM_5,
+    Row(
+        "svm-reduced",
+        "Reduced-set SVM, degree 5",
+        _figures(1.0) + _costs(650, 650, "Our number of vectors was set from this figure."),
+        60,
+        parent=_SVM_5,
+        **_method(
+            "reduced-svm",
+            "All ten classes share 820 vectors, fitted together; the source fits a set for each.",
+            degree=5,
+            vectors=820,
+            steps=150,
+            rate=0.01,
+            **_KERNEL,
+        ),
+    ),
+    _SVM_9,
+    Row(
+        "svm-virtual",
+        "Virtual SVM, degree 9",
+        _figures(0.8, costs=(28_000, 28_000)),
+        150,
+        parent=_SVM_9,
+        **_method(
+            "virtual-svm",
+            "The virtual vectors: we shift the support vectors of all classes by one pixel, in "
+            "four directions.",
+            degree=9,
+            c=10,
+            **_KERNEL,
+        ),
+    ),
+    _MLP_300,
+    _distorted(_MLP_300, _figures(3.6)),
+    _deslanted(_MLP_300, _figures(1.6, 3.2, (123, 123)), 40),
+    _MLP_1000,
+    _distorted(_MLP_1000, _figures(3.8)),
+    _MLP_300_100,
+    _distorted(_MLP_300_100, _figures(2.5)),
+    _MLP_500_150,
+    _distorted(_MLP_500_150, _figures(2.45)),
+    LENET_1,
+    _LENET_4,
+    Row(
+        "lenet4-local",
+        "LeNet-4 / local",
+        _figures(1.1, 1.4, (20_000, 24_000)),
+        15,
+        method={"name": "local-head", "k": 200, "ridge": 10},
+        parent=_LENET_4,
+        notes=("The local fit: we use ridge regression on the 200 nearest hidden states.",),
+    ),
+    Row(
+        "lenet4-knn",
+        "LeNet-4 / K-NN",
+        _figures(1.1, 1.6, (10_000, 24_000)),
+        8,
+        method={"name": "knn-head", "k": 3},
+        parent=_LENET_4,
+        notes=("The neighbourhood: we use k = 3, on the 120 hidden states.",),
+    ),
+    LENET_5,
+    _distorted(LENET_5, _figures(0.8)),
+    Row("lenet5-as-printed", "LeNet-5 as printed", _figures(0.95), 75, preset="lenet5-as-printed"),
+    _LENET_4_DISTORTED,
+    Row(
+        "lenet4-boosted",
+        "Boosted LeNet-4, distortions",
+        _figures(0.7, 0.5, (460, 51)),
+        360,
+        method={"name": "boosting", "stream_passes": 60, "overruled": 0.99},
+        parent=_LENET_4_DISTORTED,
+        notes=(
+            "The sets of nets 2 and 3: each has up to 60,000 patterns, filtered from at most 60 "
+            "distorted copies of the training set.",
+            "When they are skipped: above the lead of net 1 that covers 99% of the distorted "
+            "training patterns on which they overrule it.",
+        ),
+    ),
+)
+
+LECUN_1998 = Table(
+    "lecun1998",
+    "Figures 9 to 12: LeNet-5 and all its rivals on MNIST, with rejection and costs",
+    PRESETS["lenet5"].source,
+    "mnist",
+    MNIST,
+    _ROWS,
+    pictured="lenet5",
+)
+
+_FIGURE_5 = (2.65, 2.25, 1.5, 1.45, 1.45, 1.1, 1.05, 1.05, 1.0, 0.95)
+_FIGURE_6 = {15_000: (1.68, 0.05), 30_000: (1.14, 0.31), 60_000: (0.94, 0.35)}
+
+LECUN_1998_CURVES = Table(
+    "lecun1998-curves",
+    "Figures 5 and 6: LeNet-5's error by pass and by training size",
+    PRESETS["lenet5"].source,
+    "mnist",
+    MNIST,
+    (
+        *(
+            replace(
+                LENET_5,
+                id=f"pass-{epoch}",
+                label=f"After pass {epoch}",
+                claims=(Claim("test_error", error, "Figure 5", _UNCERTAINTY, epoch),),
+                seconds=0,  # the runs are those of the full training set, below
+            )
+            for epoch, error in enumerate(_FIGURE_5, 1)
+        ),
+        *(
+            replace(
+                LENET_5,
+                id=f"size-{size}",
+                label=f"{size:,} training images",
+                claims=(
+                    Claim("test_error", test, "Figure 6", _UNCERTAINTY),
+                    share("running_error", train, "Figure 6", size),
+                ),
+                seconds=LENET_5.seconds * size / MNIST[0],
+                settings={"train_size": size} if size < MNIST[0] else {},
+                seeds=3 if size < MNIST[0] else LENET_5.seeds,
+                notes=("The subsets: we use nested, stratified ones, and 20 passes over each.",),
+            )
+            for size, (test, train) in _FIGURE_6.items()
+        ),
+    ),
+    notes=("The paper's figures are read from its plots.",),
+)
