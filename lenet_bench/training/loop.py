@@ -128,6 +128,7 @@ def _arrays(passes: dict[str, tuple[Examples, Evaluation]], run: int) -> dict[st
         arrays[f"{name}_labels"] = part.labels.astype(np.int16)
         arrays[f"{name}_predictions"] = predictions(result.scores[run]).astype(np.int16)
         arrays[f"{name}_scores"] = result.scores[run]
+        arrays[f"{name}_losses"] = result.losses[run]
     return arrays
 
 

@@ -26,7 +26,7 @@ class Outcome:
     `lr`, `running_{error,loss}` counted on the fly, `{validation,test}_{error,loss}`, and under
     SDLM `smallest_step` and `largest_step`."""
     arrays: dict[str, NDArray] = field(default_factory=dict)
-    """`{validation,test}_{labels,predictions,scores}`. The largest score wins."""
+    """`{validation,test}_{labels,predictions,scores,losses}`. The largest score wins."""
     weights: Weights = field(default_factory=dict)
 
 

@@ -1,0 +1,217 @@
+"""Raw pointers and an explicit eight-float vector for Numba.
+
+LLVM maps the vector onto whatever units the processor has. Nothing is compiled with fast-math:
+every sum is taken in the order written, which is what makes a run repeat bit for bit.
+"""
+
+import operator
+import platform
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from lenet_bench.engines.native.memory import LANES
+
+Pointer = Any
+Vector = Any
+
+FLOAT = ir.FloatType()
+INT = ir.IntType(32)
+_VECTOR = ir.VectorType(FLOAT, LANES)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that only other compiled functions call."""
+    return njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+
+
+class _VectorType(types.Type):
+    pass
+
+
+vector = _VectorType("vector")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+def emit_load(builder: Any, pointer: Any, lanes: int = LANES) -> Any:
+    kind = ir.VectorType(FLOAT, lanes)
+    return builder.load(builder.bitcast(pointer, kind.as_pointer()), align=4, typ=kind)
+
+
+def emit_store(builder: Any, pointer: Any, value: Any) -> None:
+    builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=4)
+
+
+def emit_shuffle(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(INT, len(lanes)), lanes))
+
+
+def emit_splat(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
+    one = builder.insert_element(ir.VectorType(FLOAT, lanes)(ir.Undefined), scalar, INT(0))
+    return emit_shuffle(builder, one, one, [0] * lanes)
+
+
+def emit_call(builder: Any, name: str, *values: Any) -> Any:
+    """Call one of LLVM's lane-wise functions."""
+    kind = values[0].type
+    signature = ir.FunctionType(kind, [kind] * len(values))
+    name = f"llvm.{name}.v{kind.count}f32"
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
+
+
+def _lanewise(emit: Callable[..., Any], *operands: Any) -> tuple[Any, Any]:
+    """The signature and code of a vector operation whose operands may also be scalars."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors = [
+            value
+            if kind == vector
+            else emit_splat(builder, context.cast(builder, value, kind, types.float32))
+            for value, kind in zip(values, signature.args, strict=True)
+        ]
+        return emit(builder, *vectors)
+
+    return vector(*operands), generate
+
+
+@intrinsic
+def splat(_: Any, x: Any) -> Any:
+    return _lanewise(lambda builder, x: x, x)
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a × b + c."""
+    return _lanewise(lambda builder, *abc: emit_call(builder, "fmuladd", *abc), a, b, c)
+
+
+@intrinsic
+def sqrt(_: Any, x: Any) -> Any:
+    return _lanewise(lambda builder, x: emit_call(builder, "sqrt", x), x)
+
+
+@intrinsic
+def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where a > b. A NaN in either takes `otherwise`."""
+
+    def emit(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
+
+    return _lanewise(emit, a, b, then, otherwise)
+
+
+def _define_operator(python_operator: Any, instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        return _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b), a, b)
+
+    @overload(python_operator)
+    def _on_vectors(a, b):  # type: ignore[no-untyped-def]  # Numba matches the lambda's signature
+        return (lambda a, b: apply(a, b)) if vector in (a, b) else None
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
+
+
+@intrinsic
+def total(_: Any, x: Any) -> Any:
+    """The sum of the lanes, by halves."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (x,) = values
+        while (half := x.type.count // 2) > 0:
+            low, high = (emit_shuffle(builder, x, x, [*range(i, i + half)]) for i in (0, half))
+            x = builder.fadd(low, high)
+        return builder.extract_element(x, INT(0))
+
+    return types.float32(vector), generate
+
+
+@intrinsic
+def start_of(_: Any, array: Any) -> Any:
+    """A pointer to an array's first element. Unlike an array, it costs nothing to pass on."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.make_array(array)(context, builder, values[0]).data
+
+    return types.CPointer(array.dtype)(array), generate
+
+
+@intrinsic
+def at(_: Any, pointer: Any, offset: Any) -> Any:
+    """The pointer `offset` elements further on."""
+    return pointer(pointer, types.int64), lambda _, builder, __, v: builder.gep(v[0], [v[1]])
+
+
+@intrinsic
+def load(_: Any, pointer: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit_load(builder, builder.gep(values[0], [values[1]]))
+
+    return vector(pointer, types.int64), generate
+
+
+@intrinsic
+def store(_: Any, pointer: Any, offset: Any, x: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        emit_store(builder, builder.gep(values[0], [values[1]]), values[2])
+
+    return types.void(pointer, types.int64, vector), generate
+
+
+@intrinsic
+def transpose_block(_: Any, to: Any, to_pitch: Any, source: Any, source_pitch: Any) -> Any:
+    """Transpose 8×8 floats, by swapping off-diagonal blocks of side 1, 2 and 4."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def row(pointer: Any, pitch: Any, i: int) -> Any:
+            return builder.gep(pointer, [builder.mul(pitch, pitch.type(i))])
+
+        rows = [emit_load(builder, row(values[2], values[3], i)) for i in range(LANES)]
+        for bit in (1, 2, 4):
+            low = [LANES + j - bit if j & bit else j for j in range(LANES)]
+            high = [j + bit for j in low]
+            rows = [
+                emit_shuffle(builder, rows[i & ~bit], rows[i | bit], high if i & bit else low)
+                for i in range(LANES)
+            ]
+        for i, value in enumerate(rows):
+            emit_store(builder, row(values[0], values[1], i), value)
+
+    return types.void(to, types.int64, source, types.int64), generate
+
+
+FLUSH_DENORMALS = 0x9FC0
+"""x86's usual control word, plus flush-to-zero and denormals-are-zero."""
+
+
+@intrinsic
+def swap_float_mode(_: Any, mode: Any) -> Any:
+    """Set x86's floating-point control word and return the old one; elsewhere, do nothing.
+
+    An optimizer's moments decay into denormals behind a dead ReLU, and x86 is slow on those.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if platform.machine().lower() not in ("x86_64", "amd64"):
+            return values[0]
+        old, new = cgutils.alloca_once(builder, INT), cgutils.alloca_once_value(builder, values[0])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
+        for name, word in (("llvm.x86.sse.stmxcsr", old), ("llvm.x86.sse.ldmxcsr", new)):
+            function = cgutils.get_or_insert_function(builder.module, kind, name)
+            builder.call(function, [builder.bitcast(word, cgutils.voidptr_t)])
+        return builder.load(old)
+
+    return types.int32(types.int32), generate
