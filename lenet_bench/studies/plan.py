@@ -4,11 +4,38 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from lenet_bench.data.sources import DataOptions
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.results.run import Run
 
 Design = Literal["base", "variants", "ablate", "ladder", "attribute"]
 Metric = Literal["test_error", "validation_error", "test_loss", "samples_to_target"]
+Sampler = Literal["tpe", "random"]
+Pruner = Literal["median", "hyperband", "none"]
+
+VALIDATION_METRICS = ("validation_error", "samples_to_target")
+DEFAULT_VALIDATION = 0.1
+"""The share of the training images held out where something is chosen or measured by it."""
+
+
+@dataclass(frozen=True)
+class Range:
+    """The numbers from `low` to `high`, both included; whole numbers if these are."""
+
+    low: float
+    high: float
+    log: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    space: Mapping[str, Range | tuple[Any, ...]]
+    """For each searched setting, a range or the values to choose from."""
+    trials: int
+    """The budget of each variant."""
+    sampler: Sampler
+    pruner: Pruner
+    batch: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +53,8 @@ class Variant:
     """Its label within the design, without the cell."""
     changes: tuple[str, ...] = ()
     """The ladder's or attribution's changes that it has."""
+    tuned: Mapping[str, Any] = field(default_factory=dict)
+    """The settings that a search chose for it."""
 
     def run(self, seed: int) -> Run:
         return Run(self.recipe, seed, self.fingerprint)
@@ -48,3 +77,6 @@ class Plan:
     resolved: Mapping[str, Any] = field(default_factory=dict)
     """The study as plain data, overrides applied: saved as YAML, it gives this plan again."""
     warnings: tuple[str, ...] = ()
+    search: Search | None = None
+    data: DataOptions = field(default_factory=DataOptions)
+    """Where its data is, with `base` set to what its relative paths start from."""

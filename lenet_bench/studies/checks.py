@@ -1,0 +1,158 @@
+"""What is wrong with a study's variants, and what is legal but probably not meant."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import combinations, product
+from math import prod
+
+from lenet_bench.data.dataset import Dataset
+from lenet_bench.data.prepare import check_split, prepared_shape
+from lenet_bench.data.published import NotDownloaded
+from lenet_bench.data.sources import DataOptions, load_dataset
+from lenet_bench.engines.choice import PER_RUN
+from lenet_bench.errors import SettingError
+from lenet_bench.networks.build import build_network
+from lenet_bench.networks.effective import inert_settings
+from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.results.run import Run
+from lenet_bench.studies.designs import Draft
+from lenet_bench.studies.document import Document
+from lenet_bench.studies.plan import Range, Search, Variant
+from lenet_bench.studies.study_file import Settings, Study
+from lenet_bench.studies.values import REAL, WHOLE, label_of
+
+_MAX_CORNERS = 256
+
+
+def corners(search: Search | None) -> list[Settings]:
+    """Points at which to check a search space: the extremes of each setting, in all combinations.
+
+    Where those are too many, it is every combination of two settings. Rates and the like stay at
+    one value, since they rule nothing out.
+    """
+    extremes = {}
+    for name, values in search.space.items() if search else ():
+        if isinstance(values, Range):
+            values = (values.low, values.high)
+        elif name in REAL | WHOLE and None not in values:
+            values = (min(values), max(values))
+        extremes[name] = values[:1] if name in PER_RUN & (REAL | WHOLE) else values[:_MAX_CORNERS]
+    first = {name: values[0] for name, values in extremes.items()}
+    few = prod(map(len, extremes.values())) <= _MAX_CORNERS
+    return [
+        first | dict(zip(names, values, strict=True))
+        for names in combinations(extremes, len(extremes) if few else 2)
+        for values in product(*(extremes[name] for name in names))
+    ]
+
+
+class Checker:
+    """Builds each variant's network for its data, and blames the right line if that fails."""
+
+    def __init__(self, study: Study, document: Document, data: DataOptions) -> None:
+        self._study = study
+        self._document = document
+        self._data = data
+        self._corners = corners(study.search)
+        self._datasets: dict[str, Dataset | None] = {}
+        self.absent: dict[str, str] = {}
+        """A warning for each data set that was not to be downloaded."""
+
+    def check(self, draft: Draft, others: Sequence[Draft]) -> str:
+        """The fingerprint of the draft's data. Raises `InputError`."""
+        dataset = self._dataset(draft)
+        if fault := self._fault(draft):
+            raise self._blame(draft, others, *fault)
+        return dataset.fingerprint if dataset else f"absent {draft.recipe.dataset}"
+
+    def _dataset(self, draft: Draft) -> Dataset | None:
+        name = draft.recipe.dataset
+        if name not in self._datasets:
+            with self._document.at(*draft.place_of("dataset")):
+                try:
+                    self._datasets[name] = load_dataset(name, self._data)
+                except NotDownloaded:
+                    self._datasets[name] = None
+                    self.absent[name] = f"{name} is not in {self._data.root}; a run downloads it"
+        return self._datasets[name]
+
+    def _fault(self, draft: Draft) -> tuple[SettingError, Settings] | None:
+        dataset = self._dataset(draft)
+        for point in self._corners:
+            recipe = draft.recipe.with_settings(point) if point else draft.recipe
+            try:
+                if dataset:
+                    check_split(dataset, recipe)
+                    build_network(recipe, prepared_shape(dataset, recipe), len(dataset.classes))
+                else:
+                    build_network(recipe)
+            except SettingError as error:
+                return error, point
+        return None
+
+    def _blame(
+        self, draft: Draft, others: Sequence[Draft], error: SettingError, point: Settings
+    ) -> Exception:
+        study = self._study
+        if searched := {name: point[name] for name in error.settings if name in point}:
+            return self._document.error(
+                ("search", "space", next(iter(searched))),
+                f'the search can give "{draft.label}" {label_of(searched)}, but {error}',
+            )
+        message = f'in "{draft.label}", {error}' if len(others) > 1 else str(error)
+        if study.attribute and draft.changes:
+            supersets = (
+                other.changes
+                for other in others
+                if other.cell == draft.cell
+                and set(other.changes) > set(draft.changes)
+                and not self._fault(other)
+            )
+            if group := next(supersets, draft.changes if len(draft.changes) > 1 else None):
+                names = " and ".join(f'"{change}"' for change in group)
+                message += (
+                    f". attribute needs every subset to be valid: group {names} as one change"
+                )
+        elif study.grid and any(not self._fault(other) for other in others[:_MAX_CORNERS]):
+            message += ". exclude: can leave this combination out"
+        varied = [s for s in error.settings if draft.place_of(s)[0] not in ("set", "base")]
+        return self._document.error(draft.place_of(*varied, *error.settings), message)
+
+
+def advice(study: Study, variants: Sequence[Variant], overrides: Settings) -> Iterator[str]:
+    """Warnings about settings that have no effect and comparisons that mean little."""
+    points = corners(study.search)
+    searched = study.search.space if study.search else {}
+    unused = dict.fromkeys([*study.set, *overrides, *searched], "")
+    firsts: dict[tuple[str, ...], tuple[Variant, Recipe]] = {}
+    twins: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    for variant in variants:
+        recipes = [variant.recipe.with_settings(p) if p else variant.recipe for p in points]
+        for inert in map(inert_settings, recipes) if unused else ():
+            unused = {name: inert[name] for name in unused if name in inert}
+        ids = tuple(Run(recipe, 0, variant.fingerprint).id for recipe in recipes)
+        first, recipe = firsts.setdefault(ids, (variant, recipes[0]))
+        if first is not variant:
+            twins[_why_identical(recipe, recipes[0])].append((variant.label, first.label))
+
+    for why, pairs in twins.items():
+        more = f" (and likewise {len(pairs) - 1:,} more)" if len(pairs) > 1 else ""
+        yield f'"{pairs[0][0]}" is identical to "{pairs[0][1]}"{more}: {why}'
+    for name, why in unused.items():
+        yield f"{name} has no effect in this study: {why}"
+    for name in searched:
+        labelled = study.variants | study.ladder | study.attribute
+        if any(name in settings for settings in labelled.values()):
+            yield f"the search overrides the {name} that {study.design} gives"
+    losses = {
+        (v.recipe.loss, v.recipe.loss_scale, v.recipe.head, v.recipe.targets) for v in variants
+    }
+    if study.metric == "test_loss" and len(losses) > 1:
+        yield "the variants differ in loss, head or targets, so their losses do not compare"
+
+
+def _why_identical(one: Recipe, other: Recipe) -> str:
+    inert = inert_settings(one) | inert_settings(other)
+    differing = [name for name in inert if getattr(one, name) != getattr(other, name)]
+    reasons = (f"{name} has no effect, as {inert[name]}" for name in differing)
+    return "; ".join(reasons) or "they have the same settings"

@@ -1,0 +1,150 @@
+"""From a study to its plan, with everything that can be refused found before any training."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from lenet_bench.data.sources import DataOptions
+from lenet_bench.errors import InputError, unknown
+from lenet_bench.recipes.plugins import load_entry_points, load_plugin
+from lenet_bench.studies.checks import Checker, advice
+from lenet_bench.studies.designs import Draft, count_variants, expand
+from lenet_bench.studies.document import Document
+from lenet_bench.studies.naming import checked_name, with_suffix
+from lenet_bench.studies.plan import DEFAULT_VALIDATION, VALIDATION_METRICS, Plan, Variant
+from lenet_bench.studies.shipped import shipped_studies
+from lenet_bench.studies.study_file import (
+    MAX_RUNS,
+    Settings,
+    Study,
+    read_keys,
+    read_mapping,
+    read_settings,
+)
+
+DEFAULT_MARGIN = 0.1
+"""In points of error. A loss or a count of samples has no natural margin, so gets none."""
+
+
+def plan_study(
+    source: Path | str | Mapping[str, Any],
+    *,
+    overrides: Mapping[str, Any] = MappingProxyType({}),
+    seeds: int | None = None,
+    name: str | None = None,
+    data: DataOptions,
+) -> Plan:
+    """Plan a study file, a shipped study or a mapping of a study's keys. Raises `InputError`.
+
+    `overrides`, `seeds` and `name` are the options `--set`, `--seeds` and `--name`.
+    """
+    if isinstance(source, Mapping):
+        document, folder, stem = Document.of(source), data.base, "study"
+    else:
+        path = _find(source)
+        document, folder, stem = Document.read(path), path.absolute().parent, path.stem
+    study = read_keys(document)
+    with document.at("name"):
+        own_name = checked_name(study.name or stem) if name is None else ""
+
+    load_entry_points()
+    for i, plugin in enumerate(study.plugins):
+        with document.at("plugins", i):
+            load_plugin(folder / os.path.expanduser(plugin))  # noqa: PTH111, it raises on "~x"
+    study = read_settings(study, document)
+    changed = read_mapping(Document.of(overrides).data, document, ("--set",))
+    name = with_suffix(own_name, changed) if name is None else checked_name(name)
+    if seeds is not None:
+        if seeds < 1:
+            raise InputError(f"--seeds must be at least 1, not {seeds}")
+        study = study.model_copy(update={"seeds": seeds})
+    _check_size(study, document)
+
+    drafts, warnings = expand(study, changed, document)
+    drafts = [_with_validation(draft, study, document) for draft in drafts]
+    # A path on the command line starts from the current folder, and one in a file from the file.
+    data = replace(data, base=data.base if "dataset" in changed else folder)
+    checker = Checker(study, document, data)
+    variants = tuple(
+        Variant(
+            d.label,
+            d.preset,
+            d.recipe,
+            checker.check(d, drafts),
+            d.baseline,
+            d.cell,
+            d.arm,
+            d.changes,
+        )
+        for d in drafts
+    )
+    margin = DEFAULT_MARGIN if study.metric.endswith("_error") else 0.0
+    return Plan(
+        name=name,
+        question=study.question,
+        variants=variants,
+        seeds=tuple(range(study.seeds)) if isinstance(study.seeds, int) else study.seeds,
+        design=study.design,
+        grid=study.grid,
+        changes=tuple(study.ladder or study.attribute),
+        metric=study.metric,
+        target=study.target,
+        margin=margin if study.margin is None else study.margin,
+        resolved=_resolved(study, name, changed),
+        warnings=(*warnings, *checker.absent.values(), *advice(study, variants, changed)),
+        search=study.search,
+        data=data,
+    )
+
+
+def _find(source: Path | str) -> Path:
+    path = Path(source)
+    shipped = shipped_studies()
+    if os.path.isfile(path):  # noqa: PTH113, pathlib raises on a name that is too long
+        return path
+    if str(source).lower() in shipped:
+        return shipped[str(source).lower()]
+    if path.suffix or len(path.parts) > 1:
+        hint = f'; the shipped study runs as "{path.stem}"' if path.stem in shipped else ""
+        raise InputError(f"there is no study file {source}{hint}")
+    if os.path.isfile(f"{path}.yaml"):  # noqa: PTH113
+        return Path(f"{path}.yaml")
+    raise InputError(unknown("study", source, shipped))
+
+
+def _check_size(study: Study, document: Document) -> None:
+    variants = count_variants(study)
+    seeds = study.seeds if isinstance(study.seeds, int) else len(study.seeds)
+    each = seeds + (study.search.trials if study.search else 0)
+    if variants * each <= MAX_RUNS:
+        return
+    size = (
+        f"{variants:,} variants of {each:,} runs each make {variants * each:,} runs"
+        if variants * each < 10**15
+        else "this study has over 10^15 runs"
+    )
+    cause = "grid" if study.grid else study.design if variants > 1 else "seeds"
+    raise document.error(
+        (cause,), f"{size}; the limit is {MAX_RUNS:,}. Use fewer values, seeds or trials"
+    )
+
+
+def _with_validation(draft: Draft, study: Study, document: Document) -> Draft:
+    """Hold out validation data where the metric or a search needs it."""
+    measured = study.metric in VALIDATION_METRICS
+    if draft.recipe.validation or not (measured or study.search):
+        return draft
+    if measured and "validation" in draft.given:
+        raise document.error(
+            draft.place_of("validation"), f"metric: {study.metric} needs a validation above 0"
+        )
+    return replace(draft, recipe=draft.recipe.with_settings({"validation": DEFAULT_VALIDATION}))
+
+
+def _resolved(study: Study, name: str, overrides: Settings) -> dict[str, Any]:
+    settings = study.set | overrides
+    update = {"name": name, "base": settings.pop("base", study.base)}
+    return study.model_copy(update=update | ({"set": settings} if settings else {})).plain()

@@ -1,0 +1,156 @@
+"""Tuning each variant with Optuna, on validation data and equal budgets.
+
+Nothing is stored but the trials' records. Trials go in batches fixed by their numbers, and each
+draws on its own seed and the earlier batches alone. So running a search again replays it from the
+cache, on any number of workers, and carries on from wherever it stopped.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lenet_bench.errors import InputError
+from lenet_bench.results.record import Record
+from lenet_bench.results.run import Run
+from lenet_bench.studies.plan import VALIDATION_METRICS, Plan, Search, Variant
+from lenet_bench.studies.pruning import thresholds
+from lenet_bench.studies.trials import Trial, edges, winner
+
+if TYPE_CHECKING:
+    import optuna
+
+__all__ = ["Trial", "export_journal", "importances", "optuna_studies", "tune"]
+
+Train = Callable[[Sequence[Run], str], Mapping[str, Record]]
+
+_SEARCH_SEED = 1_000_000
+
+
+def tune(plan: Plan, run: Train) -> tuple[Plan, list[Trial]]:
+    """The plan with each variant's winning recipe and the search's warnings, and the trials.
+
+    `run` gets each batch of all the variants at once, which keeps the workers busy. A variant's
+    search ends at the first batch for which `run` does not return every record.
+    """
+    search = plan.search
+    if search is None:
+        return plan, []
+    seeds = set(plan.seeds)
+    seed = next(seed for seed in count(_SEARCH_SEED) if seed not in seeds)
+    tuners = [_Tuner(search, variant, seed) for variant in plan.variants]
+    for first in range(0, search.trials, search.batch):
+        numbers = range(first, min(first + search.batch, search.trials))
+        going = [tuner for tuner in tuners if len(tuner.trials) == first]
+        if not going:
+            break
+        runs = {r.id: r for tuner in going for r in tuner.propose(numbers)}
+        title = f"trials {first + 1}-{numbers.stop} of {search.trials}"
+        records = run(list(runs.values()), title)
+        for tuner in going:
+            tuner.learn(records)
+
+    variants, trials, warnings = [], [], []
+    for tuner in tuners:
+        variant, best = tuner.variant, winner(tuner.trials)
+        tuned = best.settings if best else {}
+        held_out = {} if plan.metric in VALIDATION_METRICS else {"validation": 0}
+        recipe = variant.recipe.with_settings(tuned | held_out)
+        variants.append(replace(variant, recipe=recipe, tuned=tuned))
+        trials += [replace(trial, best=trial is best) for trial in tuner.trials]
+        warnings += edges(search, best) if best else ()
+    warnings += _shortfalls(search, tuners)
+    return replace(plan, variants=tuple(variants), warnings=(*plan.warnings, *warnings)), trials
+
+
+class _Tuner:
+    """One variant's search."""
+
+    def __init__(self, search: Search, variant: Variant, seed: int) -> None:
+        try:
+            from lenet_bench.studies.sampling import Sampler
+        except ImportError as error:
+            raise InputError(f"search: needs Optuna, which cannot be imported: {error}") from None
+        self.variant = variant
+        self.trials: list[Trial] = []
+        self._search = search
+        self._seed = seed
+        self._sampler = Sampler(search)
+        self._runs: dict[str, Run] = {}
+        self._proposed: list[tuple[int, dict[str, Any], Run]] = []
+
+    def propose(self, numbers: range) -> list[Run]:
+        """A batch's runs. A repeated point gets the run that it had before."""
+        distinct = {trial.run_id: trial for trial in self.trials}.values()
+        complete = [trial.curve for trial in distinct if trial.state == "complete"]
+        pruned = [trial.curve for trial in distinct if trial.state == "pruned"]
+        self._proposed = []
+        for number in numbers:
+            point = self._sampler.ask(number, lambda p: self._unpruned(p).id in self._runs)
+            run = self._unpruned(point)
+            limits = thresholds(self._search.pruner, number, run.recipe.epochs, complete, pruned)
+            run = self._runs.setdefault(run.id, replace(run, pruning=limits))
+            self._proposed.append((number, point, run))
+        return [run for *_, run in self._proposed]
+
+    def learn(self, records: Mapping[str, Record]) -> None:
+        for number, point, run in self._proposed:
+            if run.id in records:
+                self.trials.append(
+                    Trial.of(self.variant.label, number, point, run, records[run.id])
+                )
+                self._sampler.tell(self.trials[-1])
+
+    def _unpruned(self, point: Mapping[str, Any]) -> Run:
+        recipe = self.variant.recipe.with_settings(point)
+        return Run(recipe, self._seed, self.variant.fingerprint, kind="trial")
+
+
+def _shortfalls(search: Search, tuners: Sequence[_Tuner]) -> list[str]:
+    warnings = []
+    done, due = sum(len(tuner.trials) for tuner in tuners), search.trials * len(tuners)
+    if done < due:
+        warnings.append(f"the search is unfinished: {done:,} of {due:,} trials have run")
+    for tuner in tuners:
+        if len(tuner.trials) == search.trials and not winner(tuner.trials):
+            warnings.append(
+                f'every trial of "{tuner.variant.label}" diverged or failed, so it is not tuned'
+            )
+    return warnings
+
+
+def optuna_studies(plan: Plan, trials: Sequence[Trial]) -> dict[str, "optuna.Study"]:
+    """Each variant's search as an Optuna study in memory, by label."""
+    return _studies(plan, trials, None)
+
+
+def export_journal(plan: Plan, trials: Sequence[Trial], path: Path) -> None:
+    """Write the search as an Optuna journal, which `optuna-dashboard PATH` opens."""
+    _studies(plan, trials, path)
+
+
+def importances(plan: Plan, trials: Sequence[Trial]) -> dict[str, dict[str, float]]:
+    """For each variant whose trials can say, each searched setting's share by PED-ANOVA."""
+    studies = optuna_studies(plan, trials)
+    if not studies:
+        return {}
+    from lenet_bench.studies.sampling import ped_anova
+
+    return {label: shares for label, study in studies.items() if (shares := ped_anova(study))}
+
+
+def _studies(plan: Plan, trials: Sequence[Trial], path: Path | None) -> dict[str, "optuna.Study"]:
+    if plan.search is None or not trials:
+        return {}
+    from lenet_bench.studies.sampling import as_study, new_journal
+
+    by_variant = defaultdict(list)
+    for trial in trials:
+        by_variant[trial.variant].append(trial)
+    storage = path and new_journal(path)
+    return {
+        label: as_study(plan.search, f"{plan.name}: {label}", own, storage)
+        for label, own in by_variant.items()
+    }
