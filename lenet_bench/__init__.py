@@ -1,1 +1,38 @@
-"""Exact, fast LeNets for benchmarks and ablations with honest verdicts."""
+"""Exact, fast LeNets for benchmarks and ablations with honest verdicts.
+
+These names are the whole Python interface. Each is imported when first used, so importing the
+package loads neither PyTorch nor pandas.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lenet_bench.errors import InputError
+
+if TYPE_CHECKING:
+    from lenet_bench.models import build_model, load_model
+    from lenet_bench.recipes.plugins import register
+    from lenet_bench.workflow import StudyResult, run_study
+
+__all__ = ["InputError", "StudyResult", "build_model", "load_model", "register", "run_study"]
+
+_HOMES = {
+    "StudyResult": "workflow",
+    "build_model": "models",
+    "load_model": "models",
+    "register": "recipes.plugins",
+    "run_study": "workflow",
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+
+    def __getattr__(name: str) -> Any:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("lenet-bench")
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,5 +1,6 @@
 """Lines for the user that are not results. They go to standard error."""
 
+import re
 import sys
 
 
@@ -13,3 +14,8 @@ def warn(text: str) -> None:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def without_passwords(text: str) -> str:
+    """Text whose addresses have lost their `user:password@`."""
+    return re.sub(r"(?<=://)[^/\s]+@", "", text)

@@ -9,6 +9,7 @@ import pickle
 import signal
 import threading
 from collections.abc import Callable, Mapping
+from functools import partial
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
@@ -26,7 +27,7 @@ _starting = threading.Lock()  # while one child starts, its pipes are inheritabl
 
 
 class ProcessLost(Exception):
-    """The process died, or fell silent and was stopped."""
+    """The process died before it answered."""
 
 
 class Child:
@@ -38,33 +39,22 @@ class Child:
         self._closed = False
 
     def call(
-        self,
-        function: Callable[..., Any],
-        *arguments: Any,
-        listen: Tell = lambda news: None,
-        patience: float | None = None,
+        self, function: Callable[..., Any], *arguments: Any, listen: Tell | None = None
     ) -> Any:
-        """`function(*arguments, tell)` in the child. What it passes to `tell` reaches `listen`.
+        """`function(*arguments)` in the child. Its errors come back as `RuntimeError`.
 
-        A child that says nothing for `patience` seconds is stopped.
+        With `listen`, the function gets one more argument: a callback that reaches the listener.
         """
-        request = cloudpickle.dumps((function, arguments))
+        request = cloudpickle.dumps((function, arguments, listen is not None))
         process, pipe = self._start()
         try:
             pipe.send_bytes(request)
-            while pipe.poll(patience):
-                kind, content = pipe.recv()
-                if kind != "news":
-                    break
+            kind, content = pipe.recv()
+            while listen and kind == "news":
                 listen(content)
-            else:
-                raise ProcessLost(f"no answer in {patience:g} s")
-        except (EOFError, OSError, ProcessLost) as error:
-            process.terminate()
-            process.join()
-            self._live = None
-            if isinstance(error, ProcessLost):
-                raise
+                kind, content = pipe.recv()
+        except (EOFError, OSError):
+            self._stop()
             raise ProcessLost(f"the process ended with status {process.exitcode}") from None
         if kind == "error":
             raise RuntimeError(content)
@@ -72,12 +62,15 @@ class Child:
 
     def close(self) -> None:
         """Stop the child, from any thread. A call in progress raises `ProcessLost`."""
+        self._closed = True
+        self._stop()
+
+    def _stop(self) -> None:
         with _starting:
-            self._closed = True
-            live, self._live = self._live, None
-        if live:
-            live[0].terminate()
-            live[0].join()
+            if self._live:
+                self._live[0].terminate()
+                self._live[0].join()
+                self._live = None
 
     def _start(self) -> tuple[LokyProcess, Connection]:
         with _starting:
@@ -113,7 +106,8 @@ def _serve(pipe: Connection) -> None:
     while True:
         request = requests.get()
         try:
-            function, arguments = pickle.loads(request)
-            send("result", function(*arguments, lambda news: send("news", news)))
+            function, arguments, listening = pickle.loads(request)
+            tell = [partial(send, "news")] if listening else []
+            send("result", function(*arguments, *tell))
         except Exception as error:
             send("error", f"{type(error).__name__}: {error}")

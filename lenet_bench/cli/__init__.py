@@ -1,1 +1,72 @@
-"""The commands: parse, call, print."""
+"""The commands: parse, call, print. Each imports what it needs only once it is called."""
+
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from lenet_bench.cli.report import report
+from lenet_bench.cli.run import run
+from lenet_bench.cli.ui import ui
+from lenet_bench.errors import InputError
+from lenet_bench.notices import note
+
+_KEPT = "Finished runs are kept, and the same command carries on from them."
+
+
+class _Commands(TyperGroup):
+    """Turns what is not a bug into one message and an exit status."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            note(f"error: {error}")
+            raise typer.Exit(2) from None
+        except KeyboardInterrupt:
+            note(f"\nInterrupted. {_KEPT}")
+            raise typer.Exit(130) from None
+        except BrokenPipeError:
+            raise  # as in `| head`, on which Typer ends quietly
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            note(f"error: {place}{error.strerror or error}. {_KEPT}")
+            raise typer.Exit(1) from None
+
+
+app = typer.Typer(
+    cls=_Commands,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"lenet-bench {version('lenet-bench')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _overview(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Does this design choice in a LeNet matter, by how much, and how sure can you be?
+
+    Start with: lenet-bench run pooling
+    """
+
+
+app.command()(run)
+app.command()(report)
+app.command()(ui)
+
+
+def main() -> None:
+    app(prog_name="lenet-bench")

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from lenet_bench.errors import InputError
 from lenet_bench.networks.layers import Weights
-from lenet_bench.training.outcome import Status
+from lenet_bench.training.outcome import NUMERICS_REVISION, Status
 
 FORMAT = 1
 MANIFEST = "record.json"
@@ -51,6 +51,11 @@ class Record:
     checksum: str = ""
     """Covers every file, so it changes when the run is trained again."""
     folder: Path | None = None
+
+    @property
+    def outdated(self) -> bool:
+        """Whether it predates a fix that changes results."""
+        return self.numerics < NUMERICS_REVISION
 
     @property
     def reason(self) -> str:

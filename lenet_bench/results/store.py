@@ -24,6 +24,17 @@ class Store:
         self.workspace = Path(workspace).absolute()
         self.folder = self.workspace / "runs"
 
+    def create(self) -> None:
+        """Make sure, before any training, that records can be written."""
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with workspace_lock(self.workspace, "runs"):
+                pass
+        except OSError as error:
+            raise InputError(
+                f"cannot write in {self.workspace}: {error.strerror}; choose a workspace with --out"
+            ) from None
+
     def get(self, run_id: str) -> Record | None:
         """The record, or None if it is missing or damaged. A newer format raises `InputError`."""
         try:

@@ -7,7 +7,6 @@ from lenet_bench.engines.choice import without_kernel
 from lenet_bench.errors import InputError, unknown
 from lenet_bench.results.record import Record
 from lenet_bench.results.run import Run
-from lenet_bench.training.outcome import NUMERICS_REVISION
 
 ENGINES = ("auto", "native", "torch")
 MAX_WORKERS = 1024
@@ -48,7 +47,7 @@ class RunnerOptions:
 
     def accepts(self, record: Record) -> bool:
         """Whether a record stands in for its run."""
-        if record.status == "failed" or record.numerics < NUMERICS_REVISION:
+        if record.status == "failed" or record.outdated:
             return False
         asked = {"engine": self.engine, "device": self.device.partition(":")[0]}
         return bool(record.method) or all(

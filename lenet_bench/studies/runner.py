@@ -79,8 +79,13 @@ class Runner:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._executor:
-            self._executor.close()
+        self.close()
+
+    def close(self) -> None:
+        """Stop the workers. Another call of `run` would start new ones."""
+        executor, self._executor, self._prepared = self._executor, None, {}
+        if executor:
+            executor.close()
 
     def cached(self, runs: Iterable[Run]) -> dict[str, Record]:
         """The records that `run` would reuse, by run id. Nothing is trained or written."""
@@ -169,6 +174,7 @@ class Runner:
         options = self.options
         for run in runs:
             options.engine_for(run, "cpu")
+        self.store.create()
         if self._executor is None and options.scheduler:
             from lenet_bench.studies.cluster import ClusterExecutor
 

@@ -1,0 +1,5 @@
+"""`python -m lenet_bench` is the command `lenet-bench`."""
+
+from lenet_bench.cli import main
+
+main()

@@ -1,0 +1,34 @@
+"""`lenet-bench report`"""
+
+from pathlib import Path
+
+from lenet_bench.cli import options
+from lenet_bench.cli.output import print_result
+
+
+def report(
+    study: options.Study,
+    settings: options.Set = None,
+    seeds: options.Seeds = None,
+    name: options.Name = None,
+    out: options.Out = Path(),
+    data_dir: options.DataDir = None,
+    mirror: options.Mirror = None,
+    tracking_uri: options.TrackingUri = None,
+    no_tracking: options.NoTracking = False,
+    log_models: options.LogModels = False,
+) -> None:
+    """Write a study's report again from its records, finished or not. Trains nothing."""
+    from lenet_bench import workflow
+    from lenet_bench.data.sources import DataOptions
+    from lenet_bench.results.tracking import TrackingOptions
+    from lenet_bench.studies.planning import plan_study
+    from lenet_bench.studies.study_file import parse_overrides
+
+    tracking = TrackingOptions(not no_tracking, tracking_uri, log_models)
+    overrides = parse_overrides(settings or [])
+    data = DataOptions(data_dir, mirror)
+    plan = plan_study(study, overrides=overrides, seeds=seeds, name=name, data=data)
+    command = workflow.recorded_command(["run", study], overrides, seeds=seeds, name=name)
+    plan, result = workflow.report_plan(plan, out, tracking, command)
+    print_result(plan, result, out, tracking_uri)

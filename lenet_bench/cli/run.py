@@ -1,0 +1,80 @@
+"""`lenet-bench run`"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+from rich.cells import cell_len, set_cell_size
+
+from lenet_bench.cli import options
+from lenet_bench.cli.output import exit_if_crashed, print_result
+from lenet_bench.notices import counted
+
+if TYPE_CHECKING:
+    from lenet_bench.workflow import Preview
+
+
+def run(
+    study: options.Study,
+    settings: options.Set = None,
+    seeds: options.Seeds = None,
+    name: options.Name = None,
+    dry_run: options.DryRun = False,
+    out: options.Out = Path(),
+    data_dir: options.DataDir = None,
+    mirror: options.Mirror = None,
+    force: options.Force = False,
+    workers: options.Workers = None,
+    engine: options.Engine = "auto",
+    device: options.Device = "auto",
+    scheduler: options.Scheduler = None,
+    tracking_uri: options.TrackingUri = None,
+    no_tracking: options.NoTracking = False,
+    log_models: options.LogModels = False,
+) -> None:
+    """Train the runs that a study lacks, then compare its variants and write its report."""
+    from lenet_bench.data.sources import DataOptions
+    from lenet_bench.results.tracking import TrackingOptions
+    from lenet_bench.studies.options import RunnerOptions
+    from lenet_bench.studies.planning import plan_study
+    from lenet_bench.studies.study_file import parse_overrides
+
+    tracking = TrackingOptions(not no_tracking, tracking_uri, log_models)
+    data = DataOptions(data_dir, mirror, download=not dry_run)
+    computing = RunnerOptions(data, workers, engine, device, scheduler, force)
+    overrides = parse_overrides(settings or [])
+    plan = plan_study(study, overrides=overrides, seeds=seeds, name=name, data=data)
+    computing = replace(computing, data=plan.data)
+
+    from lenet_bench import workflow  # only now, so that bad input is refused quickly
+
+    if dry_run:
+        _print_preview(workflow.preview(plan, out, computing))
+        return
+    command = workflow.recorded_command(
+        ["run", study], overrides, seeds=seeds, name=name, engine=engine, device=device
+    )
+    plan, result = workflow.run_plan(plan, out, computing, tracking, command)
+    print_result(plan, result, out, tracking_uri)
+    exit_if_crashed(result.crashed)
+
+
+def _print_preview(preview: "Preview") -> None:
+    plan = preview.plan
+    seeds, variants = len(plan.seeds), len(plan.variants)
+    width = max(map(cell_len, ["variant", *preview.cached]))
+    lines = [
+        f"{plan.name}: {counted(variants, 'variant')} × {counted(seeds, 'seed')} = "
+        f"{counted(variants * seeds, 'run')}; "
+        f"{sum(preview.cached.values()):,} cached, {preview.to_train:,} to train"
+    ]
+    if plan.search:
+        lines.append(
+            f"before them, a search of {counted(plan.search.trials * variants, 'trial')}; "
+            f"{preview.cached_trials:,} cached"
+        )
+    lines += ["", f"{'variant':{width}}  runs  cached"]
+    for label, cached in preview.cached.items():
+        lines.append(f"{set_cell_size(label, width)}  {seeds:4}  {cached:6}")
+    typer.echo("\n".join(lines))
