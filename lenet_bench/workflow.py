@@ -14,7 +14,7 @@ from lenet_bench.analysis.tables import Tables, tabulate
 from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.errors import InputError
 from lenet_bench.notices import warn
-from lenet_bench.recipes.plugins import install_plugins, loaded_plugins
+from lenet_bench.recipes.plugins import install_plugins, loaded_plugins, refresh_registered
 from lenet_bench.results.record import Record
 from lenet_bench.results.run import Run
 from lenet_bench.results.store import Store, workspace_lock
@@ -28,7 +28,7 @@ from lenet_bench.studies.values import show
 if TYPE_CHECKING:
     import optuna
 
-JOURNAL = "optuna.journal"
+JOURNAL = "optuna.log"
 _SPREAD = ("n", "mean", "median", "sd", "ci_low", "ci_high")
 
 
@@ -91,6 +91,7 @@ def run_study(
     `InputError`. A run that crashes raises nothing: see the result's `crashed`.
     """
     tracker = TrackingOptions(tracking, tracking_uri, log_models)
+    refresh_registered()
     data = DataOptions(Path(data_dir) if data_dir else None, mirror)
     plan = plan_study(study, overrides=overrides or {}, seeds=seeds, name=name, data=data)
     options = RunnerOptions(plan.data, workers, engine, device, scheduler, force)

@@ -1,6 +1,5 @@
 """How the commands that make a report end."""
 
-import os
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,21 +13,11 @@ if TYPE_CHECKING:
     from lenet_bench.studies.plan import Plan
     from lenet_bench.workflow import StudyResult
 
-_PIPED_WIDTH = 200
-
-
-def results_console() -> Console:
-    """Standard output. Piped, it has no colour, and is wide enough to keep a row on a line."""
-    console = Console(highlight=False)
-    if not console.is_terminal and "COLUMNS" not in os.environ:
-        console.width = _PIPED_WIDTH
-    return console
-
 
 def print_result(plan: "Plan", result: "StudyResult", out: Path, tracking_uri: str | None) -> None:
     from lenet_bench.reports.terminal import print_report
 
-    print_report(plan, result, results_console())
+    print_report(plan, result, Console(highlight=False))
     print_places(out, plan.name, result.tracked, tracking_uri)
 
 

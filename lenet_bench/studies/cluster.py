@@ -9,6 +9,7 @@ from typing import Any
 from uuid import uuid4
 
 from lenet_bench.data.splits import Splits
+from lenet_bench.engines.torch.devices import check_device
 from lenet_bench.errors import InputError
 from lenet_bench.notices import note
 from lenet_bench.studies.worker import Progress, Result, Task, perform
@@ -28,7 +29,7 @@ class SchedulerLost(ConnectionError):
 class ClusterExecutor:
     """Dask itself repeats the tasks of a worker that dies, three times by default."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, device: str) -> None:
         self._address = address
         try:
             self._client = distributed.Client(
@@ -42,7 +43,7 @@ class ClusterExecutor:
         self._numbers = count()
         self._listeners: dict[int, Progress] = {}
         try:
-            self._check_workers()
+            self._check_workers(device)
             self._client.subscribe_topic(self._topic, self._hear)
         except BaseException:
             self.close()
@@ -88,7 +89,7 @@ class ClusterExecutor:
     def close(self) -> None:
         self._client.close()
 
-    def _check_workers(self) -> None:
+    def _check_workers(self, device: str) -> None:
         if not self._client.nthreads():
             note(f"waiting for a worker to join {self._address}")
             self._client.wait_for_workers(1)
@@ -102,6 +103,9 @@ class ClusterExecutor:
             if found != ours and not isinstance(found, OSError):
                 has = found if isinstance(found, str) else "none"
                 raise InputError(f"{place} needs lenet-bench {ours} installed, and has {has}")
+        for place, found in self._client.run(check_device, device, on_error="return").items():
+            if isinstance(found, InputError):
+                raise InputError(f"{place}: {found}")
 
     def _hear(self, event: tuple[float, Any]) -> None:
         number, share = event[1]

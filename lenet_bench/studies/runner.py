@@ -4,7 +4,6 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
-from math import ceil
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,23 +11,21 @@ from loky import cpu_count
 
 from lenet_bench.data.prepare import preparation_key, prepare
 from lenet_bench.data.sources import load_dataset
-from lenet_bench.engines.choice import stack_key, without_kernel
+from lenet_bench.engines.choice import without_kernel
 from lenet_bench.errors import InputError
 from lenet_bench.notices import counted, note, warn
+from lenet_bench.recipes.plugins import loaded_plugins
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.results.record import Record
 from lenet_bench.results.run import Run
 from lenet_bench.results.store import Store
 from lenet_bench.studies.executors import Executor, LocalExecutor
 from lenet_bench.studies.options import RunnerOptions
-from lenet_bench.studies.placement import choose_gpus
+from lenet_bench.studies.placement import choose_gpus, stacks
 from lenet_bench.studies.progress import ProgressDisplay
-from lenet_bench.studies.worker import Methods, ParentResult, Result, Task, failure
+from lenet_bench.studies.worker import Methods, ParentResult, Result, Task, failure, load_kernels
 
 __all__ = ["ParentResult", "Runner", "RunnerOptions"]
-
-MAX_STACK = 256
-"""The most runs in one task, which bounds what an interruption loses. Memory may allow fewer."""
 
 DataKey = tuple[str, str, bool]
 
@@ -71,7 +68,7 @@ class Runner:
         self._methods = methods
         self._executor: Executor | None = None
         self._device = "cpu"
-        self._stackers = 1
+        self._gpus = 0
         self._prepared: dict[DataKey, _Prepared] = {}
         self._said: set[str] = set()
 
@@ -136,7 +133,7 @@ class Runner:
         users = Counter(_data_key(run) for run in runs)
         for key in self._prepared.keys() - users.keys():
             executor.release(self._prepared.pop(key).shared)
-        ready = deque(self._stacks([run for run in runs if unfinished.isdisjoint(run.parents)]))
+        ready = deque(stacks([r for r in runs if unfinished.isdisjoint(r.parents)], self._gpus))
         waiting = [run for run in runs if not unfinished.isdisjoint(run.parents)]
         flights: dict[Future[list[Result]], _Flight] = {}
 
@@ -178,23 +175,18 @@ class Runner:
         if self._executor is None and options.scheduler:
             from lenet_bench.studies.cluster import ClusterExecutor
 
-            self._executor = ClusterExecutor(options.scheduler)
             self._device = "cpu" if options.device == "auto" else options.device
-            self._stackers = self._executor.workers
+            self._executor = ClusterExecutor(options.scheduler, self._device)
+            self._gpus = 0 if self._device == "cpu" else self._executor.workers
         elif self._executor is None:
             workers = options.workers or cpu_count()
             gpus = choose_gpus(runs, options, workers)
             self._executor = LocalExecutor(workers, gpus)
             self._device = gpus[0] if gpus else "cpu"
-            self._stackers = len(gpus)
+            self._gpus = len(gpus)
         engines = {options.engine_for(run, self._device) for run in runs}
         if "native" in engines and not options.scheduler:
-            from lenet_bench.data.distortions import warm_up
-            from lenet_bench.engines.native.kernels import ensure_compiled
-
-            ensure_compiled(note)
-            if any(run.recipe.augment != "none" for run in runs):
-                warm_up()
+            load_kernels(runs, note)  # here, or each worker would compile its own
         if options.engine == "auto" and self._device == "cpu":
             new = {c for r in runs if not r.method for c in without_kernel(r.recipe)} - self._said
             if new:
@@ -202,28 +194,9 @@ class Runner:
                 self._said |= new
         return self._executor
 
-    def _stacks(self, runs: list[Run]) -> list[tuple[Run, ...]]:
-        """Runs alone on a CPU. On GPUs, runs of one shape together, shared out evenly."""
-        if self._device == "cpu":
-            return [(run,) for run in runs]
-        groups: dict[object, list[Run]] = {}
-        for run in runs:
-            alone = run.method or without_kernel(run.recipe)
-            key = run.id if alone else (stack_key(run.recipe), _data_key(run))
-            groups.setdefault(key, []).append(run)
-        stacks = []
-        for group in groups.values():
-            pieces = max(ceil(len(group) / MAX_STACK), ceil(self._stackers / len(groups)))
-            stacks += [tuple(group[i::pieces]) for i in range(min(pieces, len(group)))]
-        return stacks
-
     def _task(self, stack: tuple[Run, ...]) -> Task:
         run = stack[0]
-        plugins: tuple[Any, ...] = ()
-        if any(r.recipe.plugin_choices().keys() - {"dataset"} for r in stack):
-            from lenet_bench.recipes.plugins import loaded_plugins
-
-            plugins = loaded_plugins()
+        plugins = loaded_plugins() if any(r.recipe.plugin_choices() for r in stack) else ()
         if not run.method:
             return Task(stack, self.options.engine_for(run, self._device), self._device, plugins)
         return Task(stack, "method", "cpu", plugins, self._methods, self._parents(run))

@@ -2,8 +2,9 @@
 
 import re
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,9 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from lenet_bench.data.splits import Splits
+from lenet_bench.engines.torch.devices import in_stacks
 from lenet_bench.networks.layers import Weights
+from lenet_bench.recipes.plugins import PluginSource, install_plugins, plugin_fault
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.results.provenance import machine, now
 from lenet_bench.results.run import Run
@@ -45,7 +48,7 @@ class Task:
     engine: str
     """`native`, `torch`, or `method` for a run that `methods` computes."""
     device: str = "cpu"
-    plugins: tuple[Any, ...] = ()
+    plugins: tuple[PluginSource, ...] = ()
     methods: Methods | None = None
     parents: list[ParentResult] = field(default_factory=list)
 
@@ -63,57 +66,78 @@ def failure(message: str) -> Result:
     return Result(Outcome("failed", {}), error=_FOLDERS.sub("", message))
 
 
+def load_kernels(runs: Sequence[Run], announce: Callable[[str], None]) -> None:
+    """Compile what the native engine needs for these runs, or load it from Numba's cache."""
+    from lenet_bench.engines.native.kernels import ensure_compiled
+
+    ensure_compiled(announce)
+    if any(run.recipe.augment != "none" for run in runs):
+        from lenet_bench.data.distortions import warm_up
+
+        warm_up()
+
+
 def perform(task: Task, data: Splits, progress: Progress) -> list[Result]:
     """One result for each of the task's runs, whatever they raise."""
     started = now()
     try:
-        results = [Result(outcome) for outcome in _outcomes(task, data, progress)]
-    except Exception as error:
+        results = _results(task, data, progress)
+    except (Exception, SystemExit) as error:
         if len(task.runs) > 1:  # alone, only the run at fault will crash
             alone = (replace(task, runs=(run,)) for run in task.runs)
             return [perform(one, data, progress)[0] for one in alone]
         results = [failure(_traceback(error))]
-    provenance = {
-        "device": task.device.partition(":")[0],
-        "stack": len(task.runs),
-        **machine(task.engine, task.device),
-        "started": started,
-        "ended": now(),
-    }
-    return [replace(result, provenance=provenance) for result in results]
+    provenance = {**machine(task.engine, task.device), "started": started, "ended": now()}
+    return [replace(result, provenance=result.provenance | provenance) for result in results]
 
 
-def _outcomes(task: Task, data: Splits, progress: Progress) -> list[Outcome]:
-    if task.plugins:
-        from lenet_bench.recipes.plugins import install_plugins
-
-        install_plugins(task.plugins)
-    threadpool_limits(1)  # a cluster's workers were not started with our environment
+def _results(task: Task, data: Splits, progress: Progress) -> list[Result]:
+    install_plugins(task.plugins)
+    _one_thread(task.engine)
+    first = task.runs[0]
     if task.methods:
-        if len(task.parents) < len(task.runs[0].parents):
+        if len(task.parents) < len(first.parents):
             raise LookupError("a run that this one builds on has no result")
-        return [task.methods(task.runs[0], data, task.parents)]
-    if task.engine == "torch":
+        return [Result(task.methods(first, data, task.parents))]
+    if task.engine == "native":
+        load_kernels(task.runs, lambda _: None)  # now, so that it is not counted as training
+
+    def train_stack(places: range) -> list[Result]:
+        runs = [task.runs[place] for place in places]
+        outcomes = train(
+            [(run.recipe, run.seed) for run in runs],
+            data,
+            engine=task.engine,
+            device=task.device,
+            should_prune=lambda place, curve: _falls_behind(runs[place], curve),
+            on_epoch=lambda epochs: progress(
+                (places.start + len(runs) * epochs / first.recipe.epochs) / len(task.runs)
+            ),
+        )
+        return [Result(outcome, {"stack": len(runs)}) for outcome in outcomes]
+
+    if len(task.runs) == 1:
+        return train_stack(range(1))
+    return in_stacks(first.recipe, len(task.runs), data, task.device, train_stack)
+
+
+@cache
+def _one_thread(engine: str) -> None:
+    """A cluster's workers were not started with our environment, and sums depend on threads."""
+    if engine == "torch":
         import torch
 
         torch.set_num_threads(1)
-
-    def should_prune(place: int, curve: Curve) -> bool:
-        thresholds = task.runs[place].pruning
-        limit = thresholds[len(curve) - 1] if len(curve) <= len(thresholds) else None
-        return limit is not None and curve[-1]["validation_error"] > limit
-
-    return train(
-        [(run.recipe, run.seed) for run in task.runs],
-        data,
-        engine=task.engine,
-        device=task.device,
-        should_prune=should_prune,
-        on_epoch=lambda done: progress(done / task.runs[0].recipe.epochs),
-    )
+    threadpool_limits(1)
 
 
-def _traceback(error: Exception) -> str:
+def _falls_behind(run: Run, curve: Curve) -> bool:
+    limit = run.pruning[len(curve) - 1] if len(curve) <= len(run.pruning) else None
+    return limit is not None and curve[-1]["validation_error"] > limit
+
+
+def _traceback(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     lines = [f"  at {Path(f.filename).name}:{f.lineno} in {f.name}" for f in reversed(frames)]
-    return "\n".join([f"{type(error).__name__}: {error}", *lines])
+    reason = plugin_fault(error) or f"{type(error).__name__}: {error}"
+    return "\n".join([str(reason), *lines])
