@@ -12,21 +12,14 @@ from torch import Tensor
 from lenet_bench.data.splits import Examples
 from lenet_bench.engines.protocol import Evaluation, Member, Tally
 from lenet_bench.engines.torch.curvature import summed_curvature
+from lenet_bench.engines.torch.devices import CHUNK, out_of_memory, stackable
 from lenet_bench.engines.torch.losses import example_losses
 from lenet_bench.engines.torch.optimizers import SDLM, make_optimizer
 from lenet_bench.engines.torch.replay import Capture, Replay, capture_cuda_graph
 from lenet_bench.engines.torch.stacks import LayerStack, ModuleStack, Stack
 from lenet_bench.networks.layers import Dropout, Network, UserModule, Weights
 from lenet_bench.randomness import NOISE_RANGE, Stream, noise, noise_key
-from lenet_bench.recipes.recipe import Recipe
-
-CHUNK = 128
-"""Examples at a time in evaluation and in SDLM's curvature pass."""
-
-
-def stackable(recipe: Recipe) -> bool:
-    """Users' own modules and optimizers train one run at a time, and with no graph."""
-    return not {"architecture", "optimizer"} & recipe.plugin_choices().keys()
+from lenet_bench.recipes.plugins import plugin_fault
 
 
 def block_steps(batch_size: int) -> int:
@@ -228,7 +221,12 @@ class TorchEngine:
                 undo.enter_context(torch.cuda.device(self.device))
                 undo.enter_context(full_precision())
                 torch.cuda.manual_seed(seed)
-            yield
+            try:
+                yield
+            except Exception as error:
+                if not out_of_memory(error) and (fault := plugin_fault(error)):
+                    raise fault from error
+                raise
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from lenet_bench.networks.layers import (
     Layer,
     Pooling,
 )
-from lenet_bench.recipes.registry import CHOICES
+from lenet_bench.recipes.plugins import implementation_of
 
 Parts = Mapping[str, Tensor]
 """One layer's weights, by the part of their name after the dot."""
@@ -133,8 +133,14 @@ def _convolve(layer: Convolution, parts: Parts, x: Tensor) -> Tensor:
 
 def _from_plugin(setting: str, name: str, x: Tensor, shape: tuple[int, ...]) -> Tensor:
     """A plugin sees an ordinary batch of maps, and a copy, since it may work in place."""
-    function = CHOICES[setting][name].implementation
-    assert function
+    function = implementation_of(setting, name)
+    if isinstance(function, type):
+        function = function()
+    if isinstance(function, torch.nn.Module) and list(function.parameters()):
+        raise InputError(
+            f'{setting} "{name}" has parameters, which only a whole architecture can have; '
+            'put it in an nn.Module under register("architecture")'
+        )
     maps = x.flatten(0, 1).clone()
     result = function(maps)
     wanted = (maps.shape[0], *shape)

@@ -14,8 +14,8 @@ from torch import Tensor
 from lenet_bench.engines.protocol import ADAM_BETAS, ADAM_EPSILON
 from lenet_bench.engines.torch.stacks import Stack
 from lenet_bench.errors import InputError
+from lenet_bench.recipes.plugins import implementation_of
 from lenet_bench.recipes.recipe import Recipe
-from lenet_bench.recipes.registry import CHOICES
 
 
 class SGD:
@@ -117,8 +117,7 @@ class PluginOptimizer(SGD):
         (recipe,) = recipes
         self.stack = stack
         self.parameters = [torch.nn.Parameter(v.detach()[0]) for v in stack.trained.values()]
-        make = CHOICES["optimizer"][recipe.optimizer].implementation
-        assert make
+        make = implementation_of("optimizer", recipe.optimizer)
         self.optimizer = make(self.parameters, lr=recipe.lr)
         if not isinstance(self.optimizer, torch.optim.Optimizer):
             raise InputError(

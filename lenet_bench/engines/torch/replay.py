@@ -1,10 +1,12 @@
 """Replaying a block of steps as one CUDA graph, once the graph has shown that it does the same."""
 
-import warnings
 from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
+
+from lenet_bench.engines.torch.devices import out_of_memory
+from lenet_bench.notices import warn
 
 Capture = Callable[[Callable[[], None]], Callable[[], None]]
 """Records what a function does on the device, and gives a function that does it again."""
@@ -15,20 +17,18 @@ TOLERANCE = 1e-3
 """How far a run may end from the eager result, as a share of how far the block moved it."""
 
 
-class GraphWarning(RuntimeWarning):
-    """Training goes on, correctly but more slowly, without a CUDA graph."""
-
-
 def capture_cuda_graph(work: Callable[[], None]) -> Callable[[], None]:
     # Libraries set themselves up at their first call on a stream, which capture forbids.
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.stream(stream):
-        work()
-        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+    try:
+        with torch.cuda.stream(stream):
             work()
-    torch.cuda.current_stream().wait_stream(stream)
+            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                work()
+    finally:
+        torch.cuda.current_stream().wait_stream(stream)
     return graph.replay
 
 
@@ -76,9 +76,9 @@ class Replay:
                 self._restore(before)
             self._replay(inputs)
             return self._snapshot()
-        except torch.OutOfMemoryError:
-            raise
         except RuntimeError as error:
+            if out_of_memory(error):
+                raise
             reason = str(error).partition("\n")[0]
             self._give_up(f"the step could not be captured as a CUDA graph ({reason})")
             return None
@@ -100,7 +100,7 @@ class Replay:
 
     def _give_up(self, reason: str) -> None:
         self._capture = self._graph = None
-        warnings.warn(f"{reason}; training without it, which is slower", GraphWarning, stacklevel=1)
+        warn(f"{reason}; training without it, which is slower")
 
 
 def _agree(before: Tensor, replayed: Tensor, eager: Tensor) -> bool:

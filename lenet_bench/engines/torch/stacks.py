@@ -5,6 +5,7 @@ operations however many layers and runs there are.
 """
 
 from collections.abc import Mapping, Sequence
+from inspect import signature
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from lenet_bench.engines.torch import layers
 from lenet_bench.errors import InputError
 from lenet_bench.networks.layers import RBF, Convolution, Dense, Layer, Network
 from lenet_bench.randomness import Stream, noise_key
-from lenet_bench.recipes.registry import CHOICES
+from lenet_bench.recipes.plugins import implementation_of
 
 
 class Stack:
@@ -136,11 +137,12 @@ def is_trained(layer: Layer, part: str) -> bool:
 
 def user_module(layer: Layer, seed: int) -> nn.Module:
     """A plugin's module with the seed's initial weights, tried on a blank batch."""
-    make = CHOICES["architecture"][layer.name].implementation
-    assert make
+    make = implementation_of("architecture", layer.name)
+    offered = {"shape": layer.input, "classes": layer.units}
+    asked = signature(make).parameters
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.default_generator.manual_seed(noise_key(seed, Stream.WEIGHTS, 0))
-        module = make(layer.input, layer.units)
+        module = make(**{name: value for name, value in offered.items() if name in asked})
         if not isinstance(module, nn.Module):
             raise InputError(
                 f'architecture "{layer.name}" must give an nn.Module, not {type(module).__name__}'

@@ -1,0 +1,137 @@
+"""`--device auto` with a GPU present: time a few steps on it and on the CPU, take the faster."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from math import ceil
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lenet_bench.data.splits import Examples, Splits
+from lenet_bench.engines.choice import make_engine, stack_key, without_kernel
+from lenet_bench.engines.protocol import Engine, Member
+from lenet_bench.engines.torch.devices import free_memory, stack_size
+from lenet_bench.engines.torch.engine import block_steps
+from lenet_bench.engines.torch.replay import CHECKS
+from lenet_bench.networks.build import build_network
+from lenet_bench.networks.weights import initial_weights
+from lenet_bench.notices import counted, note, warn
+from lenet_bench.processes import Child, ProcessLost
+from lenet_bench.recipes.plugins import PluginSource, install_plugins, loaded_plugins
+from lenet_bench.recipes.recipe import Recipe
+
+SHAPES = 3
+"""How many of a study's shapes are timed: those with the most runs and epochs."""
+SECONDS = 0.2
+"""The least that one timing lasts."""
+_IMAGES = 1024
+
+
+class Heat(NamedTuple):
+    """Runs of one shape."""
+
+    recipe: Recipe
+    data: Splits
+    """A few of its training images."""
+    samples: int
+    """Presentations that all its runs need."""
+    runs: int
+
+
+class Lane(NamedTuple):
+    """`workers` that each train a stack of `stack` runs, or as many as fit."""
+
+    engine: str
+    device: str
+    workers: int
+    stack: int
+
+
+Measure = Callable[[Heat, Lane], float]
+"""Training samples a second, over all of a lane's workers."""
+
+
+def gpus_are_faster(
+    recipes: Sequence[Recipe],
+    prepared: Callable[[Recipe], Splits],
+    gpus: Sequence[str],
+    workers: int,
+    engine: str = "auto",
+    measure: Measure | None = None,
+) -> bool:
+    """Whether `gpus` would train these runs sooner than `workers` cores. Says which it found.
+
+    `recipes` has one entry a run, and `engine` is the `--engine` option. The timing is done in a
+    process of its own, so that this one holds no GPU memory afterwards.
+    """
+    groups: dict[str, list[Recipe]] = {}
+    for recipe in recipes:
+        groups.setdefault(stack_key(recipe), []).append(recipe)
+    child = Child()
+    measure = measure or (lambda *race: child.call(_in_child, *race, loaded_plugins()))
+    cores, cards = min(workers, len(recipes)), min(len(gpus), len(recipes))
+    samples, on_cpu, on_gpu = 0, 0.0, 0.0
+    try:
+        for group in sorted(groups.values(), key=lambda g: -len(g) * g[0].epochs)[:SHAPES]:
+            heat = _heat(group, prepared(group[0]))
+            native = engine != "torch" and not without_kernel(heat.recipe)
+            stack = ceil(heat.runs / ceil(cards / len(groups)))
+            cpu = Lane("native" if native else "torch", "cpu", cores, 1)
+            samples += heat.samples
+            on_cpu += heat.samples / measure(heat, cpu)
+            on_gpu += heat.samples / measure(heat, Lane("torch", gpus[0], cards, stack))
+    except (RuntimeError, ProcessLost) as error:
+        warn(f"the GPU could not be timed against the CPU ({error}); using the CPU")
+        return False
+    finally:
+        child.close()
+    note(
+        f"{counted(cards, 'GPU')}: {samples / on_gpu:,.0f} samples a second; "
+        f"{counted(cores, 'CPU core')}: {samples / on_cpu:,.0f}; "
+        f"using the {'GPU' if on_gpu < on_cpu else 'CPU'} (--device chooses otherwise)"
+    )
+    return on_gpu < on_cpu
+
+
+def samples_per_second(heat: Heat, lane: Lane) -> float:
+    """Native workers are timed together, as threads. PyTorch's would share the GIL, so one is."""
+    recipe, data = heat.recipe, heat.data
+    runs = min(lane.stack, stack_size(recipe, data, free_memory(lane.device)))
+    network = build_network(recipe, data.train.images.shape[1:], len(data.classes))
+    members = [Member(recipe, 0, initial_weights(network, recipe, 0))] * runs
+    engines = [
+        make_engine(lane.engine, lane.device, network, members, data.train)
+        for _ in range(lane.workers if lane.engine == "native" else 1)
+    ]
+
+    def timed(steps: int) -> float:
+        order = np.tile(np.arange(steps * recipe.batch_size) % len(data.train), (runs, 1))
+
+        def train(engine: Engine) -> None:
+            # At a rate of zero nothing diverges, and the work is the same.
+            engine.train_epoch(0, order, np.zeros((runs, steps)), np.ones(runs, bool))
+
+        start = perf_counter()
+        list(threads.map(train, engines))
+        return perf_counter() - start
+
+    with ThreadPoolExecutor(len(engines)) as threads:
+        # First, enough steps to load the kernels, or to capture and check a graph.
+        timed(1 if lane.device == "cpu" else CHECKS * block_steps(recipe.batch_size))
+        steps = 1
+        while (seconds := timed(steps)) < SECONDS:
+            steps *= 4
+    return lane.workers * runs * steps * recipe.batch_size / seconds
+
+
+def _heat(group: list[Recipe], data: Splits) -> Heat:
+    few = Examples(data.train.images[:_IMAGES].copy(), data.train.labels[:_IMAGES].copy())
+    samples = len(group) * group[0].epochs * len(data.train)
+    return Heat(group[0], replace(data, train=few, validation=None, test=None), samples, len(group))
+
+
+def _in_child(heat: Heat, lane: Lane, plugins: Sequence[PluginSource], _tell: Any) -> float:
+    install_plugins(plugins)
+    return samples_per_second(heat, lane)

@@ -1,0 +1,142 @@
+"""A plugin's function or class as a digest, for run ids, and as bytes, for workers.
+
+Both cover what it reaches in the user's own code: helpers, constants and modules beside it.
+Installed libraries count by name alone, and workers import their own.
+"""
+
+import hashlib
+import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+_NEVER_OWN = {"lenet_bench", "numpy", "torch", *sys.stdlib_module_names}
+
+
+def is_own(module_name: str) -> bool:
+    """Whether a module is the user's own code, rather than something installed."""
+    module = sys.modules.get(module_name)
+    if module_name.partition(".")[0] in _NEVER_OWN:
+        return False
+    if module is None or module_name == "__main__":
+        return True
+    path = Path(getattr(module, "__file__", None) or "")
+    installed = {"site-packages", "dist-packages"} & set(path.parts)
+    return path.suffix == ".py" and not (
+        installed or path.is_relative_to(sysconfig.get_path("stdlib"))
+    )
+
+
+class Captured:
+    """`text` is the source of `file`, where the plugin came from one."""
+
+    def __init__(self, implementation: Any, file: str = "", text: str = "") -> None:
+        self._implementation = implementation
+        self._file = file
+        self._hash = hashlib.sha256(text.encode())
+        self._seen: dict[int, Any] = {}
+        self._modules: set[str] = set()
+        self.files = {file} - {""}
+        """Where the code that it reaches was written."""
+        self._add(implementation)
+        self.digest = self._hash.hexdigest()[:16]
+
+    def pickled(self) -> bytes:
+        """With the user's own code by value, since workers share no disk."""
+        names = self._modules - cloudpickle.list_registry_pickle_by_value() - {"__main__"}
+        with ExitStack() as undo:
+            for module in (sys.modules[name] for name in names if name in sys.modules):
+                cloudpickle.register_pickle_by_value(module)
+                undo.callback(cloudpickle.unregister_pickle_by_value, module)
+            return cloudpickle.dumps(self._implementation)
+
+    def _add(self, value: Any) -> None:
+        if isinstance(value, bytes):
+            self._hash.update(value)
+        elif value is None or isinstance(value, int | float | complex | str):
+            self._hash.update(f"{value!r},".encode())
+        elif isinstance(value, tuple) or id(value) not in self._seen:
+            self._seen[id(value)] = value  # kept alive, so that its id is not used again
+            self._hash.update(b"(")
+            for part in self._parts(value):
+                self._add(part)
+            self._hash.update(b")")
+
+    def _parts(self, value: Any) -> Iterator[Any]:
+        """What a value's behaviour depends on: never a line number, a path or an address."""
+        match value:
+            case tuple() | list():
+                yield from value
+            case dict():
+                yield from value.items()
+            case set() | frozenset():
+                yield from sorted(map(repr, value))
+            case CodeType():
+                self.files.add(value.co_filename)
+                # The text stands for its own file's code, whatever Python's version.
+                if value.co_filename != self._file:
+                    yield from (value.co_code, value.co_consts, value.co_names)
+            case FunctionType():
+                yield from self._function_parts(value)
+            case ModuleType():
+                yield value.__name__
+                yield from _members(value) if self._owns(value.__name__) else ()
+            case type():
+                own = self._owns(value.__module__)
+                yield from (*value.__bases__, *_members(value)) if own else (value.__qualname__,)
+            case property():
+                yield value.fget
+            case _ if hasattr(value, "__wrapped__"):
+                yield value.__wrapped__
+            case _ if hasattr(type(value), "__dlpack__"):  # an array or a tensor
+                array = value.detach().cpu().numpy() if hasattr(value, "detach") else value
+                yield from (array.shape, array.tolist() if array.dtype == "O" else array.tobytes())
+            case _:
+                yield from _state(value)
+
+    def _function_parts(self, function: FunctionType) -> Iterator[Any]:
+        if self._owns(function.__globals__.get("__name__", "")):
+            yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
+            names = sorted(_names(function.__code__) & function.__globals__.keys())
+            yield from (function.__globals__[name] for name in names if not name.startswith("__"))
+        else:
+            yield from (function.__module__, function.__qualname__)
+        for cell in function.__closure__ or ():
+            try:
+                yield cell.cell_contents
+            except ValueError:  # a variable that is not assigned yet
+                yield None
+
+    def _owns(self, module_name: str) -> bool:
+        if own := is_own(module_name):
+            self._modules.add(module_name)
+        return own
+
+
+def _names(code: CodeType) -> set[str]:
+    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return set(code.co_names).union(*inner)
+
+
+def _members(owner: Any) -> list[tuple[str, Any]]:
+    """A class's or module's attributes, without Python's bookkeeping."""
+    return [
+        (name, value)
+        for name, value in vars(owner).items()
+        if not name.startswith("__") or isinstance(value, FunctionType)
+    ]
+
+
+def _state(value: Any) -> list[Any]:
+    """What pickle would keep of an object."""
+    try:
+        reduced = value.__reduce_ex__(4)
+    except Exception:  # it cannot go to a worker either, and `pickled` will say so
+        return [type(value)]
+    parts = [reduced] if isinstance(reduced, str) else reduced
+    return [list(part) if isinstance(part, Iterator) else part for part in parts]

@@ -1,0 +1,315 @@
+"""Users' own choices: from a study's plugin files, from entry points, or registered directly."""
+
+import inspect
+import re
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from importlib.metadata import entry_points
+from pathlib import Path
+from pickle import loads
+from typing import Any, Literal, TypeVar, get_args
+
+from lenet_bench.errors import InputError, unknown
+from lenet_bench.notices import warn
+from lenet_bench.recipes.capture import Captured
+from lenet_bench.recipes.plugin_files import (
+    described,
+    loading_fault,
+    located,
+    module_at,
+    source_text,
+)
+from lenet_bench.recipes.presets import PRESETS, Preset, preset_named
+from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.recipes.registry import CHOICES, Choice
+
+Kind = Literal["activation", "pooling", "init", "optimizer", "architecture", "dataset", "preset"]
+Implementation = TypeVar("Implementation", bound=Callable[..., Any])
+
+ENTRY_POINTS = "lenet_bench.plugins"
+
+_ARGUMENTS = {
+    "activation": ("x",),
+    "pooling": ("x",),
+    "init": ("rng", "shape", "fan_in", "fan_out"),
+    "optimizer": ("parameters", "lr"),
+    "architecture": ("shape", "classes"),
+    "dataset": (),
+    "preset": (),
+}
+
+Key = tuple[str, str]
+"""A kind and a name."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One choice, as it travels to a worker."""
+
+    key: Key
+    digest: str
+    files: frozenset[str]
+    pickled: bytes
+
+
+@dataclass(frozen=True)
+class PluginSource:
+    """What one file, one entry point or the calling program has registered."""
+
+    origin: str
+    entries: tuple[Entry, ...]
+
+
+@dataclass(frozen=True)
+class _Registration:
+    key: Key
+    implementation: Callable[..., Any]
+    where: str
+
+
+_entries: dict[Key, tuple[str, Entry]] = {}
+"""Each plugin choice with its origin."""
+_direct: dict[Key, _Registration] = {}
+_collecting: list[dict[Key, _Registration]] = []
+"""While a file or an entry point is being run, what it has registered so far."""
+
+
+def register(kind: Kind, name: str | None = None) -> Callable[[Implementation], Implementation]:
+    """A decorator that makes a function or class a value of a setting, or a preset.
+
+    `name` defaults to its own, in lower case. What each `kind` is given and returns:
+
+    - `activation(x)`: a tensor of the same shape, element by element
+    - `pooling(x)`: (n, maps, height // 2, width // 2), from (n, maps, height, width)
+    - `init(rng, shape, fan_in, fan_out)`: a NumPy array of that shape
+    - `optimizer(parameters, lr)`: a `torch.optim.Optimizer`
+    - `architecture(shape, classes)`, either or neither: an `nn.Module` that gives scores
+    - `dataset()`: `(images, labels)`, or a training and a test pair of them
+    - `preset()`: a dict of settings, which may name a `base`
+    """
+    if not isinstance(kind, str):
+        raise InputError('register needs the kind of plugin, as in @register("activation")')
+    if kind not in _ARGUMENTS:
+        raise InputError(unknown("kind of plugin", kind, get_args(Kind)))
+
+    def decorate(implementation: Implementation) -> Implementation:
+        key = kind, _checked_name(kind, name, implementation)
+        _check_call(key, implementation)
+        caller = traceback.extract_stack(limit=2)[0]
+        new = _Registration(key, implementation, f"{Path(caller.filename).name}:{caller.lineno}")
+        if not _collecting:
+            _adopt(new, Captured(implementation), "", pickle=False)
+            _direct[key] = new
+        elif (old := _collecting[-1].setdefault(key, new)) is not new:
+            raise InputError(f'{kind} "{key[1]}" is already registered at {old.where}')
+        return implementation
+
+    return decorate
+
+
+def load_plugin(path: Path | str, beside: Iterable[PluginSource] = ()) -> PluginSource:
+    """Run a plugin file, in place of any earlier version. Raises `InputError`.
+
+    It may not reuse a name from the sources `beside` it, which are its study's other plugins.
+    """
+    path = Path(path)
+    text = source_text(path)
+    file = str(path.resolve())
+    with module_at(Path(file)) as module:
+        with _collected(file) as found:
+            exec(compile(text, file, "exec"), vars(module))
+        if not found:
+            raise InputError(
+                f"{path.name} registers nothing; mark a function or class with a decorator such "
+                'as @register("activation")'
+            )
+        for other in (source for source in beside if source.origin != file):
+            for kind, name in found.keys() & {entry.key for entry in other.entries}:
+                raise InputError(
+                    f'{found[kind, name].where}: {kind} "{name}" is also registered in '
+                    f"{Path(other.origin).name}; rename one"
+                )
+        return _adopt_all(found, file, text)
+
+
+@cache
+def load_entry_points() -> None:
+    """Import the modules that installed packages name under `lenet_bench.plugins`."""
+    for point in entry_points(group=ENTRY_POINTS):
+        try:
+            with _collected(point.module) as found:
+                module = import_module(point.module)
+            _adopt_all(found, str(module.__file__), inspect.getsource(module))
+        except (InputError, OSError) as error:
+            warn(f'the installed plugin "{point.name}" is left out: {error}')
+
+
+def refresh_registered() -> None:
+    """Take directly registered choices as they are now: a helper or constant may have changed."""
+    for registration in _direct.values():
+        _adopt(registration, Captured(registration.implementation), "")
+
+
+def loaded_plugins() -> tuple[PluginSource, ...]:
+    """Everything registered in this process, for `install_plugins` in another."""
+    if any(_travels(key) and not _entries[key][1].pickled for key in _direct):
+        refresh_registered()
+    return tuple(_source(origin) for origin in dict.fromkeys(o for o, _ in _entries.values()))
+
+
+def install_plugins(sources: Iterable[PluginSource]) -> None:
+    """Register on a worker. Nothing is unpickled, and so nothing imported, until it is called."""
+    for source in sources:
+        for entry in source.entries:
+            kind, name = entry.key
+            known = _entries.get(entry.key)
+            if entry.pickled and not (known and known[1].digest == entry.digest):
+                _entries[entry.key] = source.origin, entry
+                CHOICES[kind][name] = Choice("", _unpickling(entry), entry.digest)
+
+
+def plugin_fault(error: BaseException) -> InputError | None:
+    """The error with its file and line, if it came by way of a plugin's code."""
+    files = {file for _, entry in _entries.values() for file in entry.files}
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]
+    return located(error, frames[-1].filename, frames[-1].lineno) if frames else None
+
+
+def _checked_name(kind: str, name: str | None, implementation: Any) -> str:
+    if not callable(implementation):
+        raise InputError(f'register("{kind}") takes a function or a class')
+    chosen = str(getattr(implementation, "__name__", "") if name is None else name).lower()
+    if not re.fullmatch(r"\w[\w.+-]{0,63}", chosen):
+        raise InputError(
+            f"this {kind} needs a name of up to 64 letters, digits, hyphens and underscores, as "
+            f'in register("{kind}", "my-idea")'
+        )
+    if chosen in _table(kind) and (kind, chosen) not in _entries:
+        raise InputError(
+            f'{kind} "{chosen}" is built in; give yours another name, as in '
+            f'register("{kind}", "my-{chosen}")'
+        )
+    return chosen
+
+
+def _check_call(key: Key, implementation: Callable[..., Any]) -> None:
+    kind, name = key
+    arguments = _ARGUMENTS[kind]
+    try:
+        signature = inspect.signature(implementation)
+        if kind == "architecture":
+            signature.bind(**{a: None for a in arguments if a in signature.parameters})
+        elif kind == "optimizer":
+            signature.bind(None, lr=None)
+        elif kind in ("activation", "pooling") and inspect.isclass(implementation):
+            arguments = ()
+            signature.bind()
+        else:
+            signature.bind(*arguments)
+    except ValueError:
+        return  # written in C, so its signature is unknown
+    except TypeError as error:
+        call = f"{name}({', '.join(arguments)})"
+        raise InputError(f'{kind} "{name}" will be called as {call}: {error}') from None
+
+
+def _table(kind: str) -> dict[str, Any]:
+    return PRESETS if kind == "preset" else CHOICES[kind]
+
+
+def _travels(key: Key) -> bool:
+    """Presets become settings, and data sets arrays, before any worker sees them."""
+    return key[0] not in ("preset", "dataset")
+
+
+def _source(origin: str) -> PluginSource:
+    return PluginSource(origin, tuple(entry for o, entry in _entries.values() if o == origin))
+
+
+def _adopt_all(found: Mapping[Key, _Registration], file: str, text: str) -> PluginSource:
+    for entry in _source(file).entries:
+        del _entries[entry.key], _table(entry.key[0])[entry.key[1]]
+    for key in sorted(found, key=lambda key: key[0] == "preset"):  # presets may use the rest
+        _direct.pop(key, None)
+        _adopt(found[key], Captured(found[key].implementation, file, text), file)
+    return _source(file)
+
+
+def _adopt(new: _Registration, captured: Captured, origin: str, pickle: bool = True) -> None:
+    kind, name = new.key
+    function = new.implementation
+    description = (function.__doc__ or "").strip().partition("\n")[0] or "from a plugin"
+    try:
+        pickled = captured.pickled() if pickle and _travels(new.key) else b""
+    except Exception as error:
+        raise InputError(
+            f'{new.where}: {kind} "{name}" uses something that cannot be sent to a worker: {error}'
+        ) from None
+    if kind == "preset":
+        PRESETS[name] = _preset(new, description)
+    else:
+        implementation = _blaming(function) if kind in ("dataset", "init") else function
+        CHOICES[kind][name] = Choice(description, implementation, captured.digest)
+    _entries[new.key] = origin, Entry(new.key, captured.digest, frozenset(captured.files), pickled)
+
+
+def _preset(new: _Registration, description: str) -> Preset:
+    try:
+        returned = new.implementation()
+        if not isinstance(returned, Mapping):
+            raise InputError(f"it must return a dict of settings, not {type(returned).__name__}")
+        settings = dict(returned)
+        if "base" in settings:
+            settings = {**preset_named(settings.pop("base")).settings, **settings}
+        Recipe().with_settings(settings)
+    except Exception as error:
+        raise InputError(f'{new.where}: preset "{new.key[1]}": {described(error)}') from None
+    return Preset(description, f"Your plugin, {new.where.rpartition(':')[0]}", settings)
+
+
+def _unpickling(entry: Entry) -> Callable[..., Any]:
+    deferred = Deferred(entry.pickled)
+    return _blaming(deferred) if entry.key[0] == "init" else deferred
+
+
+class Deferred:
+    """A worker's stand-in for a plugin's function or class."""
+
+    def __init__(self, pickled: bytes) -> None:
+        self.load = cache(lambda: loads(pickled))
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return self.load()(*arguments, **named)
+
+
+def implementation_of(kind: str, name: str) -> Callable[..., Any]:
+    """The very function or class that was registered."""
+    implementation = CHOICES[kind][name].implementation
+    assert implementation is not None
+    return implementation.load() if isinstance(implementation, Deferred) else implementation
+
+
+def _blaming(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except Exception as error:
+            raise plugin_fault(error) or error from None
+
+    return call
+
+
+@contextmanager
+def _collected(origin: str) -> Iterator[dict[Key, _Registration]]:
+    """Gathers what the code run within registers, and names the line of its errors."""
+    _collecting.append({})
+    try:
+        yield _collecting[-1]
+    except (Exception, SystemExit) as error:
+        raise loading_fault(error, origin) from None
+    finally:
+        _collecting.pop()
