@@ -1,0 +1,156 @@
+"""Training samples a second on one core: the native engine beside its peers.
+
+Run it on an idle machine. `--presets` times every preset against plain PyTorch instead.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from itertools import count
+
+# Before any library starts its threads: XLA has no setting that holds it to one.
+if hasattr(os, "sched_setaffinity"):
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+import numpy as np
+import torch
+from llvmlite import binding
+from threadpoolctl import threadpool_limits
+
+from benchmarks.peers import jax_scan, plain_pytorch
+from benchmarks.timing import Loop, interleaved_rates
+from lenet_bench.data.prepare import prepare
+from lenet_bench.data.sources import DataOptions, load_dataset
+from lenet_bench.data.splits import Examples
+from lenet_bench.engines.native.engine import NativeEngine
+from lenet_bench.engines.protocol import Member
+from lenet_bench.networks.build import build_network
+from lenet_bench.networks.layers import Network
+from lenet_bench.networks.weights import initial_weights
+from lenet_bench.recipes.presets import PRESETS, make_recipe
+from lenet_bench.recipes.recipe import Recipe
+
+WORK = {
+    "LeNet-5, per-sample, SDLM": make_recipe("lenet5"),
+    "1989 net, per-sample, SDLM": make_recipe("lenet1989"),
+    "`lenet5-modern`, batch 128": make_recipe("lenet5-modern"),
+    "784-300-10, per-sample, SDLM": make_recipe("lenet5", architecture="mlp", head="squashed"),
+    "784-300-10, batch 128, Adam": make_recipe("lenet5-modern", architecture="mlp"),
+}
+JAX_EPOCH = 512
+MNIST_EPOCH = 60_000
+
+
+def set_up(recipe: Recipe) -> tuple[Network, Examples]:
+    data = prepare(load_dataset("mnist-5k", DataOptions()), recipe).train
+    return build_network(recipe), Examples(data.images[:3840], data.labels[:3840])
+
+
+def native(recipe: Recipe) -> Loop:
+    """One epoch, with as large a share of curvature estimation as an epoch of MNIST has."""
+    network, data = set_up(recipe)
+    engine = NativeEngine(network, [Member(recipe, 0, initial_weights(network, recipe, 0))], data)
+    order = np.random.default_rng(0).permutation(len(data))[None]
+    probes = order[:, : recipe.curvature_samples * len(data) // MNIST_EPOCH]
+    rates = np.full((1, len(data) // recipe.batch_size), recipe.lr)
+    epochs = count()
+
+    def loop() -> float:
+        if recipe.optimizer == "sdlm":
+            engine.estimate_curvature(probes)
+        engine.train_epoch(next(epochs), order, rates, np.array([True]))
+        return len(data)
+
+    return loop
+
+
+def gemm() -> Loop:
+    a, b, c = (np.ones((1024, 1024), np.float32) for _ in range(3))
+    return lambda: 2.0 * np.matmul(a, b, out=c).size * len(a)
+
+
+def flops(network: Network) -> int:
+    """Of one sample's step: three passes over each connection, but two over the first layer's."""
+    return 2 * (3 * network.connections - network.layers[0].connections)
+
+
+def without_avx512(work: str, repeats: int, seconds: float) -> float | None:
+    """Our rate in a process whose kernels are compiled without AVX-512, if this core has it."""
+    features = binding.get_host_cpu_features()
+    if not features.get("avx512f"):
+        return None
+    flags = (f"{'+' if on and 'avx512' not in f else '-'}{f}" for f, on in features.items())
+    command = [sys.executable, "-m", "benchmarks.speed", "--ours-alone", work]
+    command += ["--repeats", str(repeats), "--seconds", str(seconds)]
+    environment = os.environ | {"NUMBA_CPU_FEATURES": ",".join(flags)}
+    return json.loads(subprocess.check_output(command, env=environment))
+
+
+def row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def against_peers(repeats: int, seconds: float) -> None:
+    peers = ("Plain PyTorch", "`torch.compile`", "JAX scan")
+    row("Work", "Ours", *peers, "Share of GEMM rate", "Without AVX-512")
+    row("---", *["---:"] * 6)
+    for work, recipe in WORK.items():
+        network, data = set_up(recipe)
+        arguments = network, recipe, data.images, data.labels
+        torch.compiler.reset()
+        loops = {
+            "ours": native(recipe),
+            peers[0]: plain_pytorch(*arguments),
+            peers[1]: plain_pytorch(*arguments, compiled=True),
+            peers[2]: jax_scan(network, recipe, data.images[:JAX_EPOCH], data.labels[:JAX_EPOCH]),
+            "gemm": gemm(),
+        }
+        rates = interleaved_rates(loops, repeats, seconds)
+        ours, narrow = rates["ours"], without_avx512(work, repeats, seconds)
+        row(
+            work,
+            f"{ours:,.0f}",
+            *(f"{rates[peer]:,.0f} ({ours / rates[peer]:.1f}×)" for peer in peers),
+            f"{ours * flops(network) / rates['gemm']:.0%} of {rates['gemm'] / 1e9:.0f} GFLOP/s",
+            f"{narrow / ours:.0%}" if narrow else "not on this core",
+        )
+    recipes = {kind: make_recipe("lenet5", augment=kind) for kind in ("none", "affine", "elastic")}
+    rates = interleaved_rates({k: native(r) for k, r in recipes.items()}, repeats, seconds)
+    costs = (f"{kind} {rates['none'] / rates[kind]:.2f}×" for kind in ("affine", "elastic"))
+    print("\nCost of training `lenet5` on distortions:", ", ".join(costs))
+
+
+def every_preset(repeats: int, seconds: float) -> None:
+    row("Preset", "Ours", "Plain PyTorch", "Ratio")
+    row("---", *["---:"] * 3)
+    for name in PRESETS:
+        recipe = make_recipe(name)
+        network, data = set_up(recipe)
+        peer = plain_pytorch(network, recipe, data.images, data.labels)
+        ours, plain = interleaved_rates(
+            {"ours": native(recipe), "peer": peer}, repeats, seconds
+        ).values()
+        row(f"`{name}`", f"{ours:,.0f}", f"{plain:,.0f}", f"{ours / plain:.1f}×")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--presets", action="store_true")
+    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--seconds", type=float, default=0.3, help="the least that a repeat lasts")
+    parser.add_argument("--ours-alone", choices=WORK, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    timing = options.repeats, options.seconds
+    torch.set_num_threads(1)
+    with threadpool_limits(1):
+        if options.ours_alone:
+            print(interleaved_rates({"ours": native(WORK[options.ours_alone])}, *timing)["ours"])
+        else:
+            print(f"One {binding.get_host_cpu_name()} core, torch {torch.__version__}\n")
+            (every_preset if options.presets else against_peers)(*timing)
+
+
+if __name__ == "__main__":
+    main()
