@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from lenet_bench.cli.new import new
 from lenet_bench.cli.report import report
 from lenet_bench.cli.run import run
 from lenet_bench.cli.ui import ui
@@ -63,6 +64,7 @@ def _overview(
     """
 
 
+app.command()(new)
 app.command()(run)
 app.command()(report)
 app.command()(ui)

@@ -9,7 +9,12 @@ from typing import Any
 
 from lenet_bench.data.sources import DataOptions
 from lenet_bench.errors import InputError, unknown
-from lenet_bench.recipes.plugins import load_entry_points, load_plugin
+from lenet_bench.recipes.plugins import (
+    PluginSource,
+    load_entry_points,
+    load_plugin,
+    refresh_registered,
+)
 from lenet_bench.studies.checks import Checker, advice
 from lenet_bench.studies.designs import Draft, count_variants, expand
 from lenet_bench.studies.document import Document
@@ -50,10 +55,7 @@ def plan_study(
     with document.at("name"):
         own_name = checked_name(study.name or stem) if name is None else ""
 
-    load_entry_points()
-    for i, plugin in enumerate(study.plugins):
-        with document.at("plugins", i):
-            load_plugin(folder / os.path.expanduser(plugin))  # noqa: PTH111, it raises on "~x"
+    _load_plugins(study, document, folder)
     study = read_settings(study, document)
     changed = read_mapping(Document.of(overrides).data, document, ("--set",))
     name = with_suffix(own_name, changed) if name is None else checked_name(name)
@@ -113,6 +115,15 @@ def _find(source: Path | str) -> Path:
     if os.path.isfile(f"{path}.yaml"):  # noqa: PTH113
         return Path(f"{path}.yaml")
     raise InputError(unknown("study", source, shipped))
+
+
+def _load_plugins(study: Study, document: Document, folder: Path) -> None:
+    load_entry_points()
+    refresh_registered()
+    sources: list[PluginSource] = []
+    for i, path in enumerate(study.plugins):
+        with document.at("plugins", i):
+            sources.append(load_plugin(folder / path, beside=sources))
 
 
 def _check_size(study: Study, document: Document) -> None:

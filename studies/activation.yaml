@@ -1,0 +1,19 @@
+# yaml-language-server: $schema=study.schema.json
+# The 1998 paper's scaled tanh against its forerunners and its successor.
+question: Does the activation function matter in LeNet-5?
+base: lenet5-modern
+set:
+  dataset: mnist
+  train_size: 10000
+  validation: 0.2  # held out by the search only
+  epochs: 5
+  batch_size: 32
+  schedule: cosine
+grid:
+  activation: [relu, scaled-tanh, tanh, sigmoid]
+search:  # each variant is judged at its own best rate, found on validation data
+  trials: 4
+  batch: 4
+  pruner: none
+  space:
+    lr: [1e-3, 3e-3, 1e-2, 3e-2]

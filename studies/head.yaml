@@ -1,0 +1,20 @@
+# yaml-language-server: $schema=study.schema.json
+# LeNet-5 ends in distances to pictures of the digits. Each variant drops a part of that idea.
+question: Does LeNet-5 need its RBF head, its bitmaps or the MAP loss?
+base: lenet5
+set:
+  dataset: mnist
+  train_size: 10000
+  validation: 0.2  # held out by the search only
+  epochs: 4
+variants:
+  RBF on bitmaps: {}  # equations 7 and 8
+  RBF with MAP loss: {loss: map}  # equation 9
+  RBF on random codes: {prototypes: random}
+  linear with MSE: {head: linear}
+search:  # each variant is judged at its own best rate, found on validation data
+  trials: 4
+  batch: 4
+  pruner: none
+  space:
+    lr: [1e-4, 3e-4, 1e-3, 3e-3]

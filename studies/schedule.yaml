@@ -1,0 +1,19 @@
+# yaml-language-server: $schema=study.schema.json
+# `lenet5` is the 1998 paper's five steps, stretched over the run.
+question: Does it matter how the learning rate decays?
+base: lenet1989
+set:
+  dataset: usps
+  validation: 0.2  # held out by the search only
+  epochs: 12
+  init: lecun
+  optimizer: sgd
+grid:
+  schedule: [constant, lenet5, step, linear, cosine]
+baseline: schedule=constant
+search:  # a decaying rate can start higher, so each schedule finds its own
+  trials: 5
+  batch: 5
+  pruner: none
+  space:
+    lr: [1e-3, 3e-3, 1e-2, 3e-2, 1e-1]

@@ -1,0 +1,181 @@
+"""The search's logic, against a made-up objective whose best rate is known."""
+
+from math import log10
+from types import SimpleNamespace
+
+import optuna
+import pytest
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+
+from lenet_bench.data.sources import DataOptions
+from lenet_bench.studies.planning import plan_study
+from lenet_bench.studies.pruning import thresholds
+from lenet_bench.studies.search import export_journal, importances, optuna_studies, tune
+
+BEST_RATE = {"relu": 1e-3, "tanh": 1e-1}
+RATES = {"low": 1e-5, "high": 10, "log": True}
+
+
+def outcome(run):
+    """Error grows with the distance from the best rate, and falls by epoch. Over 1 diverges."""
+    if run.recipe.lr > 1:
+        return SimpleNamespace(status="diverged")
+    final = 5 * abs(log10(run.recipe.lr / BEST_RATE[run.recipe.activation]))
+    errors = [final + 10 / epoch for epoch in range(1, run.recipe.epochs + 1)]
+    over = [i for i, limit in enumerate(run.pruning) if limit is not None and errors[i] > limit]
+    errors = errors[: over[0] + 1] if over else errors
+    return SimpleNamespace(
+        status="pruned" if over else "finished",
+        metrics={"validation_error": errors[-1], "validation_loss": run.recipe.dropout},
+        curves=[{"validation_error": error} for error in errors],
+    )
+
+
+class Trainer:
+    """Keeps records, and trains no more than `budget` runs, from the end of each batch."""
+
+    def __init__(self, budget=10**6):
+        self.records, self.batches, self.budget = {}, [], budget
+
+    def __call__(self, runs, title):
+        self.batches.append(runs)
+        for run in reversed(runs):
+            if run.id not in self.records and len(self.records) < self.budget:
+                self.records[run.id] = outcome(run)
+        return {run.id: self.records[run.id] for run in runs if run.id in self.records}
+
+
+def planned(space=None, study=None, **search):
+    search = {"trials": 12, "space": space or {"lr": RATES}} | search
+    return plan_study({"set": {"epochs": 9}, "search": search} | (study or {}), data=DataOptions())
+
+
+def history(trials):
+    return [(t.variant, t.number, t.settings, t.run_id, t.state, t.best) for t in trials]
+
+
+BOTH = {"grid": {"activation": ["relu", "tanh"]}}
+
+
+def test_each_variant_finds_its_own_rate_on_an_equal_budget():
+    trainer = Trainer()
+    plan, trials = tune(planned(study=BOTH, trials=32), trainer)
+    for variant in plan.variants:
+        assert variant.recipe.lr == pytest.approx(BEST_RATE[variant.recipe.activation], rel=0.5)
+        assert [t.number for t in trials if t.variant == variant.label] == list(range(32))
+    assert all({run.recipe.activation for run in b} == {"relu", "tanh"} for b in trainer.batches)
+    assert plan.warnings == ()
+
+
+def test_trials_hold_out_data_and_winners_get_it_back_with_fresh_seeds():
+    plan, trials = tune(planned(study={"seeds": [0, 1_000_000]}), Trainer())
+    assert {(t.run.kind, t.run.recipe.validation) for t in trials} == {("trial", 0.1)}
+    assert not {t.run.seed for t in trials} & set(plan.seeds)
+    assert plan.variants[0].recipe.validation == 0
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random"])
+@pytest.mark.parametrize("pruner", ["median", "hyperband"])
+def test_a_search_stopped_anywhere_resumes_to_the_same_trials(sampler, pruner):
+    plan = planned(sampler=sampler, pruner=pruner)
+    unbroken = Trainer()
+    _, expected = tune(plan, unbroken)
+    assert "pruned" in {trial.state for trial in expected}
+    trainer = Trainer()
+    for trainer.budget in (0, 3, 4, 9):
+        stopped, trials = tune(plan, trainer)
+        assert len(trials) == trainer.budget
+        assert f"unfinished: {trainer.budget} of 12" in stopped.warnings[-1]
+    trainer.budget = 12
+    assert history(tune(plan, trainer)[1]) == history(expected)
+
+
+def test_raising_trials_continues_the_search():
+    _, few = tune(planned(trials=6), Trainer())
+    _, more = tune(planned(trials=11), Trainer())
+    assert [trial.run_id for trial in more[:6]] == [trial.run_id for trial in few]
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random"])
+def test_every_listed_point_is_tried_before_any_repeats_and_none_trains_twice(sampler):
+    rates = [1e-5, 1e-4, 3e-4, 1e-3, 1e-2, 0.1, 0.5]
+    trainer = Trainer()
+    plan, trials = tune(planned({"lr": rates}, sampler=sampler), trainer)
+    assert sorted(trial.settings["lr"] for trial in trials[:7]) == rates
+    assert (len(trials), len(trainer.records)) == (12, 7)
+    assert plan.variants[0].tuned == {"lr": 1e-3}
+
+
+def test_a_diverged_trial_is_the_worst_score_and_never_wins():
+    plan, trials = tune(planned({"lr": [5, 0.5]}, trials=2), Trainer())
+    assert [(t.settings, t.validation_error) for t in trials if t.state == "diverged"] == [
+        ({"lr": 5}, 100)
+    ]
+    assert plan.variants[0].recipe.lr == 0.5
+    plan, _ = tune(planned({"lr": [5, 6]}, trials=2), Trainer())
+    assert plan.warnings == ('every trial of "base" diverged or failed, so it is not tuned',)
+
+
+def test_a_tie_in_error_goes_to_the_lower_loss():
+    plan, _ = tune(planned({"dropout": [0.4, 0.3, 0.1, 0.2]}, trials=4), Trainer())
+    assert plan.variants[0].recipe.dropout == 0.1
+
+
+@pytest.mark.parametrize(
+    ("space", "edge"),
+    [
+        ({"lr": {"low": 1e-6, "high": 1e-4, "log": True}}, "upper"),
+        ({"lr": [0.01, 0.1, 0.5]}, "lower"),
+        ({"lr": [1e-4, 1e-3, 0.5]}, None),
+        ({"dropout": [0, 0.1, 0.2]}, None),
+    ],
+)
+def test_a_winner_at_the_edge_gets_a_warning_if_there_is_more_beyond(space, edge):
+    plan, _ = tune(planned(space, trials=24), Trainer())
+    assert [f"{edge} edge" in warning for warning in plan.warnings] == ([True] if edge else [])
+
+
+def test_any_kind_of_setting_can_be_searched():
+    space = {
+        "hidden": [[30, 10], 20],
+        "batch_size": {"low": 2, "high": 64, "log": True},
+        "batch_norm": [True, False],
+        "train_size": [None, 100],
+    }
+    _, trials = tune(planned(space, {"set": {"architecture": "mlp"}}), Trainer())
+    assert {trial.run.recipe.hidden for trial in trials} == {(30, 10), (20,)}
+    assert {trial.run.recipe.train_size for trial in trials} == {None, 100}
+
+
+def test_optuna_gets_the_trials_in_memory_and_as_a_journal(tmp_path):
+    plan, trials = tune(planned({"lr": RATES, "dropout": [0, 0.1]}, trials=24), Trainer())
+    for _ in range(2):
+        export_journal(plan, trials, tmp_path / "optuna.log")
+    storage = JournalStorage(JournalFileBackend(str(tmp_path / "optuna.log")))
+    saved = optuna.load_study(study_name=None, storage=storage)
+    for study in (saved, optuna_studies(plan, trials)["base"]):
+        assert [t.params for t in study.trials] == [t.settings for t in trials]
+        assert study.best_params["lr"] == plan.variants[0].recipe.lr
+    shares = importances(plan, trials)["base"]
+    assert shares["lr"] > shares["dropout"]
+
+
+CURVES = [[9, 8, 7, 6, 5, 4, 3, 2, 1], [20] * 9, [10] * 9]
+
+
+def test_the_median_rule_waits_a_quarter_of_the_epochs_and_spares_the_last():
+    assert thresholds("median", 4, 9, CURVES, [[0]]) == (None, None, *[10] * 6)
+
+
+def test_hyperband_keeps_a_third_at_each_rung_and_later_brackets_skip_early_rungs():
+    # With R = 9 and η = 3 the paper's brackets take 9, 5 and 3 trials.
+    limits = [thresholds("hyperband", n, 9, CURVES, [[30]]) for n in range(17)]
+    assert {limit: limits.count(limit) for limit in limits} == {
+        (10, None, 7): 9,
+        (None, None, 7): 5,
+        (): 3,
+    }
+
+
+def test_nothing_is_pruned_on_fewer_than_three_trials_or_without_a_pruner():
+    assert thresholds("median", 4, 9, CURVES[:2], []) == thresholds("none", 4, 9, CURVES, []) == ()
