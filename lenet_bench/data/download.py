@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.progress import wrap_file
 
 from lenet_bench.errors import InputError
+from lenet_bench.notices import without_passwords
 
 TIMEOUT_SECONDS = 20
 
@@ -31,7 +32,7 @@ def download(addresses: Sequence[str], md5: str, target: Path) -> None:
             break
         failures.append(f"{address} is not the published file (its checksum differs)")
     else:
-        raise InputError("; ".join(failures))
+        raise InputError(without_passwords("; ".join(failures)))
     with TemporaryDirectory(dir=target.parent) as scratch:
         draft = Path(scratch, target.name)
         draft.write_bytes(gzip.decompress(content) if address.endswith(".gz") else content)

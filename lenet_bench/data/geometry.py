@@ -10,9 +10,13 @@ Images = NDArray[np.uint8]
 def deslanted(images: Images) -> Images:
     """Slide each row sideways until the ink's principal axis is upright.
 
-    out(y, x) = in(y, x + s (y − ȳ)), where s = cov(x, y) / var(y), sampled linearly.
+    out(y, x) = in(y, x + s (y − ȳ)), where s = cov(x, y) / var(y), sampled linearly. In an image
+    whose four corners are light, the ink is what is dark.
     """
     count, channels, height, width = images.shape
+    light = images[:, :, [0, -1]][..., [0, -1]].min(axis=(1, 2, 3), keepdims=True) > 127
+    inversion = light * np.uint8(255)
+    images = images ^ inversion
     ink = images.sum(axis=1, dtype=np.float64)
     row_mass, row_moment = ink.sum(axis=2), ink @ np.arange(width, dtype=np.float64)
     mass = np.maximum(row_mass.sum(axis=1, keepdims=True), 1)
@@ -28,7 +32,8 @@ def deslanted(images: Images) -> Images:
     example, channel, row = np.ogrid[:count, :channels, :height]
     read = sliding_window_view(padded, width + 1, axis=3)[example, channel, row, width + whole]
     share = (slide - whole).astype(np.float32)[..., None]
-    return np.rint(read[..., :-1] * (1 - share) + read[..., 1:] * share).astype(np.uint8)
+    blend = read[..., :-1] * (1 - share) + read[..., 1:] * share
+    return np.rint(blend).astype(np.uint8) ^ inversion
 
 
 def fitted_size(height: int, width: int, side: int) -> tuple[int, int]:

@@ -1,15 +1,18 @@
 """From the `dataset` setting to a loaded data set."""
 
 import os
-import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 
 from lenet_bench.data.cache import cache_folder
 from lenet_bench.data.dataset import Dataset
+from lenet_bench.data.own.arrays import read_plugin_result
+from lenet_bench.data.own.reading import read_own
 from lenet_bench.data.published import EMBEDDED, SOURCES, find_files, read_embedded, read_published
-from lenet_bench.errors import SettingError, unknown
+from lenet_bench.errors import InputError, SettingError, unknown
+from lenet_bench.notices import note
 from lenet_bench.recipes.registry import CHOICES
 
 
@@ -39,7 +42,13 @@ def load_dataset(name: str, options: DataOptions) -> Dataset:
         mirror = options.mirror or os.environ.get("LENET_BENCH_MIRROR")
         paths = find_files(name, options.root, mirror, options.download)
         return _published(name, paths, tuple(path.stat().st_mtime_ns for path in paths))
-    raise SettingError(unknown("dataset", name, CHOICES["dataset"]), "dataset")
+    try:
+        choice = CHOICES["dataset"].get(name)
+        if choice and choice.implementation:
+            return _from_plugin(name, choice.implementation)
+        return _own(name, options)
+    except InputError as error:
+        raise SettingError(str(error), "dataset") from None
 
 
 _embedded = cache(read_embedded)
@@ -50,7 +59,23 @@ def _published(name: str, paths: tuple[Path, ...], _versions: tuple[int, ...]) -
     return _announced(read_published(name, paths))
 
 
+@lru_cache(maxsize=8)
+def _from_plugin(name: str, make: Callable[[], object]) -> Dataset:
+    return _announced(read_plugin_result(name, make()))
+
+
+@lru_cache(maxsize=8)
+def _own(name: str, options: DataOptions) -> Dataset:
+    path = options.base / os.path.expanduser(name)  # noqa: PTH111 (Path's raises on ~nobody)
+    if os.path.exists(path):  # noqa: PTH110 (Path's raises on an overlong name)
+        return _announced(read_own(path))
+    absent = f"there is no file or folder {path.absolute()}"
+    if set(name) & set("./\\"):
+        raise InputError(absent)
+    raise InputError(f"{unknown('dataset', name, CHOICES['dataset'])} ({absent} either)")
+
+
 def _announced(dataset: Dataset) -> Dataset:
-    for note in dataset.notes:
-        print(note, file=sys.stderr)
+    for sentence in dataset.notes:
+        note(sentence)
     return dataset

@@ -1,0 +1,147 @@
+"""Finding what is drawn in a photograph: the sheet, its lighting, then the ink on it."""
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+from scipy import ndimage
+from scipy.spatial import ConvexHull
+
+from lenet_bench.data.pictures import border
+from lenet_bench.data.profile import INK_THRESHOLD
+
+Plane = NDArray[np.float32]
+
+_LARGE = 200
+"""From this side up, a picture is smoothed against grain and may show the table around a sheet."""
+_FAINTEST = 0.06
+"""The least contrast that counts as ink, however clean the paper."""
+_SMALLEST = 0.025
+"""The share of the picture's side below which a mark is a speck."""
+_TOUCHING = np.ones((3, 3), bool)
+
+
+def find_ink(grey: Plane, stroke_share: float) -> Plane | None:
+    """The main mark of a picture, from 0 for paper to 1, or None if it is blank.
+
+    `stroke_share` is the expected width of a stroke, as a share of the mark's size.
+    """
+    side = max(grey.shape)
+    if side >= _LARGE:
+        grey = _without_table(ndimage.gaussian_filter(grey, 0.8))
+    # The paper is what remains when everything narrower than this window is wiped away.
+    window = round(side * np.clip(2.5 * stroke_share, 1 / 3, 1)) | 1
+    bright, dim = _closed(grey, window), -_closed(-grey, window)
+    level = _flat_level(grey)
+    if level is None:
+        dark_ink = _shared_edges(grey, bright) <= _shared_edges(grey, dim)
+    else:
+        dark_ink = level - grey.min() > grey.max() - level
+
+    if dark_ink:
+        # Light multiplies paper and ink alike. The floor keeps grain in deep shadow from growing.
+        ink = _main_mark((bright - grey) / np.maximum(bright, max(0.35 * bright.max(), 32)))
+    else:
+        ink = _main_mark((grey - dim) / 255)
+    if ink is not None and level is not None and border(ink).max() >= INK_THRESHOLD:
+        # In a drawing that is cropped tight, a stroke along the edge has passed for shadow.
+        return _main_mark((level - grey if dark_ink else grey - level) / 255)
+    return ink
+
+
+def _closed(grey: Plane, window: int) -> Plane:
+    """The picture without its narrow dark parts. Slopes and the edges of shadows stay."""
+    pad = window // 2 + 1
+    return ndimage.grey_closing(np.pad(grey, pad, "edge"), window, mode="nearest")[
+        pad:-pad, pad:-pad
+    ]
+
+
+def _flat_level(grey: Plane) -> float | None:
+    """The background's level, if it is as even as a drawing program's."""
+    level = float(np.median(border(grey)))
+    is_paper = np.abs(grey - level) <= 4
+    return level if border(is_paper).mean() >= 0.5 and is_paper.mean() >= 0.2 else None
+
+
+def _shared_edges(grey: Plane, paper: Plane) -> float:
+    """How much of the picture's edges an estimate of the paper keeps: the right one keeps less."""
+    return sum(float((np.diff(grey, axis=a) * np.diff(paper, axis=a)).sum()) for a in (0, 1))
+
+
+def _without_table(grey: Plane) -> Plane:
+    """If the picture shows a light sheet on something darker, extend the sheet over the rest."""
+    dark, light = np.percentile(grey, [10, 90])
+    between = np.abs(grey - (dark + light) / 2) < (light - dark) / 8
+    if light - dark < 48 or between.mean() > 0.1:
+        return grey
+    pieces, _ = ndimage.label(grey > (dark + light) / 2)
+    sheet = pieces == 1 + np.bincount(pieces.ravel())[1:].argmax()
+    if sheet.mean() < 0.1 or border(sheet).mean() > 0.3:
+        return grey
+    points = np.argwhere(sheet & ~ndimage.binary_erosion(sheet))[:, ::-1]
+    canvas = Image.new("1", grey.shape[::-1])
+    corners = points[ConvexHull(points, qhull_options="QJ").vertices]
+    ImageDraw.Draw(canvas).polygon(corners.ravel().tolist(), fill=1)
+    outline = np.asarray(canvas)
+    # A bold light stroke is neither this solid nor this broad.
+    depth = ndimage.distance_transform_edt(np.pad(outline, 1))[1:-1, 1:-1]
+    if sheet.sum() < 0.88 * outline.sum() or depth.max() ** 2 < 0.13 * outline.sum():
+        return grey
+    outside = depth < 0.06 * depth.max()
+    nearest = ndimage.distance_transform_edt(outside, return_distances=False, return_indices=True)
+    return np.where(outside, ndimage.uniform_filter(grey, 5)[tuple(nearest)], grey)
+
+
+def _main_mark(contrast: Plane) -> Plane | None:
+    """Take the paper's grain, specks and faint ruling out of a map of contrast with the paper."""
+    side = max(contrast.shape)
+    low, middle = np.percentile(contrast, [7, 31])
+    grain = float(middle - low)  # one deviation, measured where there is surely no ink
+    contrast = contrast - np.float32(middle + grain / 2)
+    # Not the very darkest pixel, which may be dust, but as many as the smallest mark has.
+    rank = min(int(1 + _SMALLEST * side), contrast.size)
+    peak = float(np.partition(contrast.ravel(), -rank)[-rank])
+    if peak < max(_FAINTEST, 7 * grain):
+        return None
+    for threshold in (INK_THRESHOLD, 0.45, 0.6):
+        pieces, _ = ndimage.label(contrast >= max(threshold * peak, 4 * grain), _TOUCHING)
+        if not _is_ruled(pieces):
+            break
+    else:
+        return None
+    mark, size = _gathered(pieces, contrast)
+    if size < max(_SMALLEST * side, 3):
+        return None
+    # Keep the soft edge around the mark, and bring all of the stroke to full strength.
+    ink = np.where(ndimage.maximum_filter(mark, 3 + 2 * (size // 60)), contrast, 0)
+    return (ink / np.percentile(contrast[mark], 80)).clip(0, 1).astype(np.float32)
+
+
+def _is_ruled(pieces: NDArray[np.int32]) -> bool:
+    """Whether ink meets two opposite edges of a large picture again and again."""
+    edges = (pieces[:, 0], pieces[:, -1], pieces[0], pieces[-1])
+    left, right, top, bottom = (ndimage.label(edge)[1] for edge in edges)
+    return max(pieces.shape) >= _LARGE and max(min(left, right), min(top, bottom)) >= 4
+
+
+def _gathered(pieces: NDArray[np.int32], contrast: Plane) -> tuple[NDArray[np.bool_], int]:
+    """The heaviest piece with those near it, as a 5's loose bar is, and their longer side."""
+    masses = np.bincount(pieces.ravel(), contrast.ravel())[1:]
+    # What runs out of the picture is more likely a shadow, a finger or the edge of the page.
+    at_edge = np.isin(np.arange(1, len(masses) + 1), border(pieces))
+    main = int(np.where(at_edge, masses / 8, masses).argmax())
+    starts, stops = (
+        np.array([[getattr(axis, end) for axis in box] for box in ndimage.find_objects(pieces)])
+        for end in ("start", "stop")
+    )
+    chosen = np.arange(len(masses)) == main
+    while True:
+        start, stop = starts[chosen].min(axis=0), stops[chosen].max(axis=0)
+        size = int((stop - start).max())
+        gaps = np.maximum(starts - stop, start - stops).max(axis=1)
+        within = ((starts >= start) & (stops <= stop)).all(axis=1)
+        fits = (stops - starts).max(axis=1) <= 2 * size
+        near = (gaps <= 0.4 * size) & (masses >= 0.03 * masses[main]) & (fits | ~at_edge)
+        if not (added := (near | within & (masses >= 0.01 * masses[main])) & ~chosen).any():
+            return np.append(False, chosen)[pieces], size
+        chosen |= added

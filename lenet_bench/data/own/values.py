@@ -1,0 +1,114 @@
+"""Pixels and labels as people store them, turned into bytes and class names."""
+
+import re
+from collections.abc import Callable
+from math import isqrt
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenet_bench.data.limits import MAX_SIDE, check_size
+from lenet_bench.data.own.parts import class_name
+from lenet_bench.errors import InputError
+
+Locate = Callable[[int], str]
+"""Names the place of the example with this index, for a message."""
+
+_ROUNDING = 1e-3
+
+
+def as_images(values: NDArray, source: str) -> NDArray:
+    """Flat, grey, channels-first or channels-last images as (count, channels, height, width)."""
+    if values.dtype.kind not in "buif" or values.ndim < 2 or not values.size:
+        raise InputError(f"{source} holds no images, but {values.dtype} of shape {values.shape}")
+    check_size(source, len(values), values.nbytes)
+    if values.ndim == 2:
+        values = values.reshape(-1, *flat_shape(values.shape[1], source))
+    if values.ndim == 3:
+        values = values[:, None]
+    elif values.ndim == 4 and values.shape[3] in (1, 3):
+        values = values.transpose(0, 3, 1, 2)
+    if values.ndim != 4 or values.shape[1] not in (1, 3):
+        raise InputError(
+            f"{source} has shape {values.shape}; images are (count, height, width), or have 1 or 3 "
+            "channels before the height or after the width"
+        )
+    if max(values.shape[2:]) > MAX_SIDE:
+        raise InputError(
+            f"{source} has images of {values.shape[2]}×{values.shape[3]}; the limit is {MAX_SIDE} "
+            "pixels a side"
+        )
+    return values
+
+
+def flat_shape(pixels: int, source: str) -> tuple[int, int, int]:
+    """The height, width and channels of a square image that is stored as one row."""
+    for channels in (1, 3):
+        side = isqrt(pixels // channels)
+        if side > 1 and side * side * channels == pixels:
+            return side, side, channels
+    raise InputError(f"{source} has {pixels} pixels an image, which make no square, grey or RGB")
+
+
+def pixel_range(images: NDArray) -> tuple[int, int]:
+    """The usual range that the images are in: 0 to 1, ±1, 0 to 16, 0 to 255 or 16 bits.
+
+    Fractions are judged by the typical image, so that one wrong value is named as wrong and does
+    not darken all the others.
+    """
+    lows, highs = images.min(axis=(1, 2, 3)), images.max(axis=(1, 2, 3))
+    whole = images.dtype.kind != "f" or all((image == np.rint(image)).all() for image in images)
+    high = highs.max() if whole else np.median(highs)
+    if high <= 1 + _ROUNDING:
+        return (-1, 1) if np.median(lows.astype(float)) < -_ROUNDING else (0, 1)
+    if whole and high <= 16:
+        return 0, 16
+    return (0, 65535) if images.dtype.str[1:] == "u2" and high > 255 else (0, 255)
+
+
+def as_bytes(images: NDArray, span: tuple[int, int], locate: Locate) -> NDArray[np.uint8]:
+    """Images whose pixels lie in `span`, scaled to 0 to 255."""
+    low, high = span
+    if images.dtype == np.uint8 and span == (0, 255):
+        return images.copy()
+    result = np.empty(images.shape, np.uint8)
+    for at, stored in enumerate(images):
+        image = stored.astype(np.float64)
+        if not (image.min() >= low - _ROUNDING and image.max() <= high + _ROUNDING):
+            worst = image.flat[np.abs(image - (low + high) / 2).argmax()]
+            raise InputError(
+                f"{locate(at)} has a pixel of {worst:g}, outside the range of {low} to {high}; "
+                "pixels run from 0 to 255, from 0 to 1 or from −1 to 1"
+            )
+        result[at] = np.rint((image - low) * (255 / (high - low)))
+    return result
+
+
+def as_labels(values: NDArray, source: str, locate: Locate) -> NDArray[np.str_]:
+    """Numbers, names or one-hot rows as class names."""
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    elif values.ndim == 2 and values.dtype.kind in "buif" and ((values != 0).sum(1) == 1).all():
+        values = (values != 0).argmax(axis=1)
+    if values.ndim != 1 or values.dtype.kind not in "buifSUO":
+        raise InputError(
+            f"{source} holds {values.dtype} of shape {values.shape}, not one label for each image"
+        )
+    return np.array(
+        [label_name(value, locate, at) for at, value in enumerate(values.tolist())], str
+    )
+
+
+def label_name(value: object, locate: Locate, at: int) -> str:
+    """A label as its class's name, in which 7, 07 and 7.0 are the same."""
+    text = class_name(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+    if not text or (text == "nan" and isinstance(value, float)) or value is None:
+        raise InputError(f"{locate(at)} has no label")
+    if len(text) > 255:
+        raise InputError(f"{locate(at)} has a label of {len(text):,} characters; the limit is 255")
+    if re.fullmatch(r"[-+]?[0-9]+", text):
+        return str(int(text))
+    if re.fullmatch(r"[-+]?[0-9]+[.,][0-9]*([eE][-+]?[0-9]+)?", text):
+        number = float(text.replace(",", "."))
+        return str(int(number)) if number.is_integer() else str(number)
+    return text

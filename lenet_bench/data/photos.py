@@ -1,0 +1,85 @@
+"""A user's picture, made to look like one of a data set's own images."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from lenet_bench.data.ink import Plane, find_ink
+from lenet_bench.data.limits import MAX_FOLDER_SIDE
+from lenet_bench.data.pictures import border, fitted, grey, read_picture, scaled
+from lenet_bench.data.profile import Glyph, Profile, measure_glyph
+from lenet_bench.errors import InputError
+
+_WORKING_SIDE = 1024
+"""Photos are searched at this size, at which a fine pen's line still shows."""
+_THIN = 0.6
+"""A stroke below this share of the training images' is widened to theirs."""
+
+
+def normalised_photo(path: Path, profile: Profile) -> NDArray[np.uint8]:
+    """The picture in a file as (channels, height, width) of the data set. Raises `InputError`."""
+    shape = profile.channels, profile.height, profile.width
+    side = max(*shape, _WORKING_SIDE if profile.paper is not None else MAX_FOLDER_SIDE)
+    picture = read_picture(path, side)
+    blank = InputError(f"{path} is blank: nothing in it stands out from the background")
+    if profile.paper is None:
+        if np.ptp(picture, axis=(1, 2)).max() < 8:
+            raise blank
+        return fitted(picture, *shape)
+
+    plane = grey(picture)
+    ink = find_ink(plane, profile.stroke / profile.size if profile.size else 1)
+    if ink is None:
+        raise blank
+    glyph = measure_glyph(ink)
+    dark_ink = np.average(plane, weights=ink) < np.average(plane, weights=1.001 - ink)
+    if dark_ink != profile.light_paper:
+        plane = 255 - plane
+    if profile.size is None or _is_in_place(plane, glyph, profile):
+        return fitted(plane[None], *shape)
+    ink = _placed(_widened(ink, glyph, profile.stroke / profile.size), profile.size, profile)
+    return np.rint(profile.paper + (profile.ink - profile.paper) * ink)[None].astype(np.uint8)
+
+
+def _is_in_place(plane: Plane, glyph: Glyph, profile: Profile) -> bool:
+    """Whether this could be one of the data set's own images, which is then left as it is."""
+    assert profile.size is not None and profile.paper is not None
+    y, x = glyph.mass_centre if profile.by_mass else glyph.box_centre
+    return (
+        plane.shape == (profile.height, profile.width)
+        and abs(np.median(border(plane)) - profile.paper) <= 8
+        and np.abs(plane - profile.paper).max() >= 0.8 * abs(profile.ink - profile.paper)
+        and abs(glyph.size - profile.size) <= 0.15 * profile.size
+        and max(abs(y - profile.centre_y), abs(x - profile.centre_x)) <= 0.08 * profile.size
+    )
+
+
+def _widened(ink: Plane, glyph: Glyph, share: float) -> Plane:
+    """The mark alone, with a thin stroke brought to `share` of its size."""
+    ink = np.pad(ink, 1)[
+        glyph.rows.start : glyph.rows.stop + 2, glyph.columns.start : glyph.columns.stop + 2
+    ]
+    # Above a quarter, the training images are solid shapes and not strokes.
+    if glyph.stroke >= _THIN * share * glyph.size or share > 0.25:
+        return ink
+    radius = (share * glyph.size - glyph.stroke) / (2 * (1 - share))
+    ink = np.pad(ink, int(radius) + 1)
+    distance = ndimage.distance_transform_edt(ink < 0.4)
+    return np.maximum(ink, (radius + 1 - distance).clip(0, 1)).astype(np.float32)
+
+
+def _placed(ink: Plane, size: float, profile: Profile) -> Plane:
+    """The mark scaled to `size` and centred as the training images are."""
+    glyph = measure_glyph(ink)
+    ink = ink[glyph.rows, glyph.columns]
+    rows, columns = (max(round(length * size / glyph.size), 1) for length in ink.shape)
+    small = scaled(ink, rows, columns)
+    small = small / small.max()
+    glyph = measure_glyph(small)
+    y, x = glyph.mass_centre if profile.by_mass else glyph.box_centre
+    top = int(np.clip(round(profile.centre_y - y), 0, max(profile.height - rows, 0)))
+    left = int(np.clip(round(profile.centre_x - x), 0, max(profile.width - columns, 0)))
+    plane = np.pad(small, ((top, profile.height), (left, profile.width)))
+    return plane[: profile.height, : profile.width]

@@ -1,0 +1,95 @@
+"""Image files as people save them: any size, EXIF-rotated, transparent or 16-bit."""
+
+import struct
+import warnings
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from lenet_bench.data.geometry import fitted_size
+from lenet_bench.data.limits import MAX_PICTURE_PIXELS
+from lenet_bench.errors import InputError
+
+Picture = NDArray[np.float32]
+"""(channels, height, width) in 0 to 255, with one channel if it is grey and else three."""
+
+# Pillow knows more, but some of those, such as EPS, run another program on the file.
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+_DAMAGE = (OSError, ValueError, TypeError, SyntaxError, EOFError, OverflowError, struct.error)
+_LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+def read_picture(path: Path, side: int) -> Picture:
+    """The upright, opaque picture in a file, shrunk if it is longer than `side`."""
+    too_large = f"{path} has more pixels than the limit of {MAX_PICTURE_PIXELS:,}"
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as file:
+            if file.width * file.height > MAX_PICTURE_PIXELS:
+                raise Image.DecompressionBombError
+            file.draft(None, fitted_size(*file.size, side))
+            planes = _planes(ImageOps.exif_transpose(file), side)
+    except Image.DecompressionBombError:
+        raise InputError(too_large) from None
+    except UnidentifiedImageError:
+        raise InputError(f"{path} is not a PNG, JPEG, BMP, GIF, TIFF, WebP or PGM image") from None
+    except _DAMAGE as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"{path} cannot be read: {reason}") from None
+    return planes[:1] if (planes == planes[0]).all() else planes
+
+
+def grey(picture: Picture) -> NDArray[np.float32]:
+    return picture[0] if len(picture) == 1 else np.tensordot(_LUMINANCE, picture, 1)
+
+
+def border(planes: NDArray) -> NDArray:
+    """The outermost pixels of each plane, along one last axis."""
+    edges = planes[..., 0, :], planes[..., -1, :], planes[..., 0], planes[..., -1]
+    return np.concatenate(edges, axis=-1)
+
+
+def scaled(plane: NDArray, height: int, width: int) -> NDArray[np.float32]:
+    """One plane at another size: the mean over each new pixel's area, or enlarged smoothly."""
+    how = Image.Resampling.BOX if height * width < plane.size else Image.Resampling.BILINEAR
+    return np.asarray(Image.fromarray(plane.astype(np.float32)).resize((width, height), how))
+
+
+def fitted(picture: NDArray, channels: int, height: int, width: int) -> NDArray[np.uint8]:
+    """A picture scaled into a shape with its proportions kept, on the colour of its border."""
+    planes = grey(picture)[None] if channels == 1 else picture
+    if planes.shape[1:] != (height, width):
+        scale = min(height / planes.shape[1], width / planes.shape[2])
+        rows, columns = (max(round(length * scale), 1) for length in planes.shape[1:])
+        top, left = (height - rows) // 2, (width - columns) // 2
+        inner = [scaled(plane, rows, columns) for plane in planes]
+        planes = np.tile(np.median(border(planes), axis=1)[:, None, None], (1, height, width))
+        planes[:, top : top + rows, left : left + columns] = inner
+    return np.broadcast_to(np.rint(planes), (channels, height, width)).astype(np.uint8)
+
+
+def _planes(image: Image.Image, side: int) -> Picture:
+    size = fitted_size(*image.size, min(side, max(image.size)))
+    if image.mode.startswith(("I", "F")):
+        # Pillow's own conversion to 8 bits clips at 255 instead of scaling.
+        values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
+        tops = (1, 255) if image.mode == "F" else (255,)
+        top = next((top for top in tops if values.max() <= top), 65535)
+        return scaled(values.clip(0, top), size[1], size[0])[None] / np.float32(top / 255)
+    mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
+    pixels = np.asarray(image.convert(mode).resize(size, Image.Resampling.BOX), np.float32)
+    planes = np.atleast_3d(pixels).transpose(2, 0, 1)
+    return _opaque(planes[:3], planes[3] / 255) if mode == "RGBA" else planes
+
+
+def _opaque(colours: Picture, alpha: NDArray[np.float32]) -> Picture:
+    """Put a sheet's own colour behind a cut-out sheet, black behind white ink, else white."""
+    seen = colours[:, alpha >= alpha.max() / 2]
+    usual = np.median(seen, axis=1)
+    marked = (np.abs(seen - usual[:, None]).max(axis=0) > 96).any()
+    if marked and alpha.mean() > 0.5:
+        behind = usual[:, None, None]
+    else:
+        behind = np.float32(0 if usual.min() > 160 else 255)
+    return colours * alpha + behind * (1 - alpha)
