@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from math import ceil
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -132,6 +132,6 @@ def _heat(group: list[Recipe], data: Splits) -> Heat:
     return Heat(group[0], replace(data, train=few, validation=None, test=None), samples, len(group))
 
 
-def _in_child(heat: Heat, lane: Lane, plugins: Sequence[PluginSource], _tell: Any) -> float:
+def _in_child(heat: Heat, lane: Lane, plugins: Sequence[PluginSource]) -> float:
     install_plugins(plugins)
     return samples_per_second(heat, lane)

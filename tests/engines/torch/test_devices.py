@@ -1,0 +1,168 @@
+import re
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from lenet_bench.data.splits import Splits
+from lenet_bench.engines.torch import devices
+from lenet_bench.engines.torch.race import Lane, gpus_are_faster
+from lenet_bench.errors import InputError
+from lenet_bench.recipes.presets import make_recipe
+from lenet_bench.training.loop import train
+from tests.engines.torch.stacked import engine_of, images_for, one_epoch
+
+RECIPE = make_recipe("lenet5-modern", epochs=1)
+
+
+def splits(recipe, count=10):
+    return Splits(images_for(recipe, count), None, images_for(recipe, 10), tuple("0123456789"))
+
+
+@pytest.fixture
+def gpus(monkeypatch):
+    def pretend(count, driver=True):
+        monkeypatch.setattr(devices, "_has_driver", lambda: driver)
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: count > 0)
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
+
+    return pretend
+
+
+def test_cuda_means_every_gpu_and_an_index_means_one(gpus):
+    gpus(2)
+    assert devices.check_device("cuda") == ["cuda:0", "cuda:1"]
+    assert devices.check_device("cuda:1") == ["cuda:1"]
+    with pytest.raises(InputError, match="no GPU cuda:2; this machine has cuda:0, cuda:1"):
+        devices.check_device("cuda:2")
+
+
+@pytest.mark.parametrize(("driver", "cause"), [(False, "no NVIDIA driver"), (True, "CUDA build")])
+def test_cuda_without_a_gpu_is_refused_with_the_cause(gpus, driver, cause):
+    gpus(0, driver)
+    with pytest.raises(InputError, match=f"--device cuda needs a CUDA GPU.*{cause}"):
+        devices.check_device("cuda")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("gpu", 'did you mean "cuda"'), ("meta", "cannot use"), ("xla", "cannot")]
+)
+def test_other_devices_that_cannot_train_are_refused(name, message):
+    with pytest.raises(InputError, match=message):
+        devices.check_device(name)
+
+
+def test_looking_for_gpus_imports_no_torch_without_a_driver():
+    code = (
+        "import sys; from lenet_bench.engines.torch import devices as d; d.cuda_devices(); "
+        "assert d._has_driver() or 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_stack_grows_with_free_memory_and_shrinks_with_the_batch():
+    data = splits(RECIPE)
+    small, large = (devices.stack_size(RECIPE, data, free) for free in (8e9, 80e9))
+    assert devices.stack_size(RECIPE, data, 0) == 1
+    assert large >= 64 and large // 10 == small
+    assert devices.stack_size(RECIPE.with_settings({"batch_size": 1280}), data, 80e9) == small
+
+
+def stacks_tried(monkeypatch, count, planned, fits, error):
+    monkeypatch.setattr(devices, "stack_size", lambda *_: planned)
+    tried = []
+
+    def pretend(places):
+        tried.append(len(places))
+        if len(places) > fits:
+            raise error
+        return list(places)
+
+    assert devices.in_stacks(RECIPE, count, splits(RECIPE), "cpu", pretend) == list(range(count))
+    return tried
+
+
+def test_runs_are_split_into_even_stacks_that_fit(monkeypatch):
+    assert stacks_tried(monkeypatch, 10, 9, 9, None) == [5, 5]
+
+
+@pytest.mark.parametrize(
+    "error",
+    [torch.OutOfMemoryError("CUDA out of memory."), RuntimeError("CUBLAS_STATUS_ALLOC_FAILED")],
+)
+def test_running_out_of_memory_halves_the_stack_and_loses_no_run(monkeypatch, capsys, error):
+    assert stacks_tried(monkeypatch, 12, 12, 4, error) == [12, 6, 3, 3, 3, 3]
+    assert "ran out of memory with 12 runs at once; trying 6" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("fits", "words"), [(0, "out of memory"), (2, "another fault")])
+def test_other_errors_and_a_single_run_that_does_not_fit_are_raised(monkeypatch, fits, words):
+    with pytest.raises(RuntimeError, match=words):
+        stacks_tried(monkeypatch, 4, 4, fits, RuntimeError(words))
+
+
+@pytest.mark.parametrize(("gpu_rate", "winner"), [(9000, "GPU"), (900, "CPU")])
+def test_auto_takes_the_faster_of_all_gpus_and_all_cores_and_says_so(capsys, gpu_rate, winner):
+    lanes = []
+
+    def measure(heat, lane):
+        lanes.append(lane)
+        return 1000 if lane.device == "cpu" else gpu_rate
+
+    recipes = [RECIPE.with_settings({"lr": lr}) for lr in (0.1, 0.2) for _ in range(10)]
+    faster = gpus_are_faster(recipes, splits, ["cuda:0", "cuda:1"], 8, measure=measure)
+    assert faster == (winner == "GPU")
+    assert lanes == [Lane("native", "cpu", 8, 1), Lane("torch", "cuda:0", 2, 10)]
+    said = f"2 GPUs: {gpu_rate:,} samples a second; 8 CPU cores: 1,000; using the {winner}"
+    assert said in capsys.readouterr().err
+
+
+def test_auto_weighs_each_shape_by_its_share_of_the_work():
+    def measure(heat, lane):  # the GPU is thrice as fast in batches, and half as fast per-sample
+        return 1 if lane.device == "cpu" else 3 if heat.recipe.batch_size > 1 else 0.5
+
+    per_sample = RECIPE.with_settings({"batch_size": 1})
+    assert gpus_are_faster([RECIPE] * 9 + [per_sample], splits, ["cuda:0"], 2, measure=measure)
+    assert not gpus_are_faster([RECIPE, per_sample], splits, ["cuda:0"], 2, measure=measure)
+
+
+def test_a_gpu_that_fails_the_real_timing_gives_a_warning_and_the_cpu(capsys):
+    assert not gpus_are_faster([make_recipe("net1")], splits, ["cuda:99"], 1, "torch")
+    warning = capsys.readouterr().err
+    assert re.search("the GPU could not be timed against the CPU.*(CUDA|NVIDIA|device)", warning)
+
+
+@pytest.mark.gpu
+def test_the_real_race_times_both(capsys):
+    gpus_are_faster([RECIPE] * 8, splits, devices.cuda_devices(), 2)
+    assert "samples a second" in capsys.readouterr().err
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("preset", ["lenet5", "lenet5-modern", "caffe"])
+def test_a_stack_takes_no_more_memory_than_was_planned(preset):
+    recipe = make_recipe(preset, epochs=1, augment="elastic")
+    data = splits(recipe, 1024)
+    size = devices.stack_size(recipe, data, 2e9)
+    devices.free_memory("cuda")
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_reserved()
+    train([(recipe, seed) for seed in range(size)], data, engine="torch", device="cuda")
+    assert torch.cuda.max_memory_reserved() - before < 2e9
+
+
+@pytest.mark.gpu
+def test_a_real_out_of_memory_error_shrinks_the_stack(capsys):
+    data = splits(RECIPE, 256)
+
+    def some(places):
+        runs = [(RECIPE, place) for place in places]
+        return list(one_epoch(engine_of(runs, data.train, "cuda", torch.float32), runs, 256).loss)
+
+    torch.cuda.set_per_process_memory_fraction(4e8 / torch.cuda.mem_get_info()[1])
+    try:
+        assert len(devices.in_stacks(RECIPE, 32, data, "cuda", some)) == 32
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert "ran out of memory" in capsys.readouterr().err
