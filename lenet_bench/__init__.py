@@ -10,13 +10,23 @@ from typing import TYPE_CHECKING, Any
 from lenet_bench.errors import InputError
 
 if TYPE_CHECKING:
+    from lenet_bench.engines.torch.module import LeNet
     from lenet_bench.models import build_model, load_model
     from lenet_bench.recipes.plugins import register
     from lenet_bench.workflow import StudyResult, run_study
 
-__all__ = ["InputError", "StudyResult", "build_model", "load_model", "register", "run_study"]
+__all__ = [
+    "InputError",
+    "LeNet",
+    "StudyResult",
+    "build_model",
+    "load_model",
+    "register",
+    "run_study",
+]
 
 _HOMES = {
+    "LeNet": "engines.torch.module",
     "StudyResult": "workflow",
     "build_model": "models",
     "load_model": "models",

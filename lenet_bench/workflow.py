@@ -189,11 +189,10 @@ def model_loader(record: Record) -> ModelLoader | None:
 
 
 def _load_model(plugins: Any, record: Record) -> Any:
-    from lenet_bench.models import load_model
+    from lenet_bench.models import model_of
 
-    assert record.folder
     install_plugins(plugins)
-    return load_model(record.id, out=record.folder.parents[1])
+    return model_of(record)
 
 
 class _StudyMirror:

@@ -1,8 +1,10 @@
 """Drives the real command, in a process of its own or, much faster, in this one."""
 
 import os
+import socket
 import subprocess
 import sys
+import time
 from contextlib import chdir
 
 from typer.testing import CliRunner
@@ -53,3 +55,18 @@ def _checked(arguments, returncode, stdout, stderr, status):
     assert status in (None, returncode), f"exit status {returncode}\n{stdout}\n{stderr}"
     assert "Traceback (most recent call last)" not in stderr, stderr
     return subprocess.CompletedProcess(arguments, returncode, stdout, stderr)
+
+
+def wait_until(condition, *processes):
+    """Return once `condition()` holds. Fails if one of `processes` ends first."""
+    deadline = time.monotonic() + 600
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        for process in processes:
+            assert process.poll() is None or condition(), process.communicate()
+        time.sleep(0.02)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]

@@ -1,7 +1,7 @@
 """Tasks on the workers of a Dask scheduler, which need share no disk with this machine."""
 
 import warnings
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from functools import partial
 from importlib.metadata import version
 from itertools import count
@@ -20,10 +20,14 @@ except ImportError:
     raise InputError('--scheduler needs Dask: pip install "lenet-bench[cluster]"') from None
 
 CONNECT_SECONDS = 10
+RELEASE = version("lenet-bench")
 
 
 class SchedulerLost(ConnectionError):
     """No run is at fault, so none is recorded as crashed."""
+
+    def __init__(self, address: str) -> None:
+        super().__init__(f"lost the scheduler at {address}")
 
 
 class ClusterExecutor:
@@ -55,7 +59,7 @@ class ClusterExecutor:
         try:
             return max(1, sum(self._client.nthreads().values()))
         except Exception as error:
-            raise SchedulerLost(f"lost the scheduler at {self._address}") from error
+            raise SchedulerLost(self._address) from error
 
     def share(self, data: Splits) -> Any:
         """A task that returns the data. Unlike scattered data, it outlives the workers."""
@@ -75,10 +79,10 @@ class ClusterExecutor:
             del self._listeners[number]
             try:
                 local.set_result(remote.result())
-            except distributed.KilledWorker as error:
+            except (CancelledError, OSError):
+                local.set_exception(SchedulerLost(self._address))
+            except Exception as error:
                 local.set_exception(error)
-            except BaseException as error:
-                local.set_exception(SchedulerLost(f"the cluster at {self._address}: {error}"))
             remote.release()
 
         job = partial(_perform_on_worker, task, self._topic, number)
@@ -93,16 +97,15 @@ class ClusterExecutor:
         if not self._client.nthreads():
             note(f"waiting for a worker to join {self._address}")
             self._client.wait_for_workers(1)
-        ours = version("lenet-bench")
         theirs = self._client.run(version, "lenet-bench", on_error="return")
         try:
             theirs["the scheduler"] = self._client.run_on_scheduler(version, "lenet-bench")
         except ImportError:
             theirs["the scheduler"] = None
         for place, found in theirs.items():
-            if found != ours and not isinstance(found, OSError):
+            if found != RELEASE and not isinstance(found, OSError):
                 has = found if isinstance(found, str) else "none"
-                raise InputError(f"{place} needs lenet-bench {ours} installed, and has {has}")
+                raise InputError(f"{place} needs lenet-bench {RELEASE} installed, and has {has}")
         for place, found in self._client.run(check_device, device, on_error="return").items():
             if isinstance(found, InputError):
                 raise InputError(f"{place}: {found}")

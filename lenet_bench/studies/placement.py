@@ -7,9 +7,10 @@ from lenet_bench.data.prepare import prepare
 from lenet_bench.data.sources import load_dataset
 from lenet_bench.engines.choice import stack_key
 from lenet_bench.engines.torch.devices import check_device, cuda_devices, stackable
-from lenet_bench.engines.torch.race import gpus_are_faster
+from lenet_bench.notices import note
 from lenet_bench.results.run import Run
 from lenet_bench.studies.options import RunnerOptions
+from lenet_bench.studies.worker import load_kernels
 
 MAX_STACK = 256
 """The most runs in one task, which bounds what an interruption loses. Memory may allow fewer."""
@@ -23,7 +24,13 @@ def choose_gpus(runs: Sequence[Run], options: RunnerOptions, workers: int) -> li
         return check_device(options.device)
     recipes = [run.recipe for run in runs if not run.method]
     gpus = cuda_devices() if recipes else []
-    faster = gpus and gpus_are_faster(
+    if not gpus:
+        return []
+    from lenet_bench.engines.torch.race import gpus_are_faster
+
+    if options.engine != "torch":
+        load_kernels(runs, note)
+    faster = gpus_are_faster(
         recipes,
         lambda recipe: prepare(load_dataset(recipe.dataset, options.data), recipe),
         gpus,

@@ -12,6 +12,7 @@ from loky import cpu_count
 from lenet_bench.data.prepare import preparation_key, prepare
 from lenet_bench.data.sources import load_dataset
 from lenet_bench.engines.choice import without_kernel
+from lenet_bench.engines.torch.devices import check_device
 from lenet_bench.errors import InputError
 from lenet_bench.notices import counted, note, warn
 from lenet_bench.recipes.plugins import loaded_plugins
@@ -73,6 +74,8 @@ class Runner:
         self._said: set[str] = set()
 
     def __enter__(self) -> Self:
+        if self.options.device != "auto" and not self.options.scheduler:
+            check_device(self.options.device)
         return self
 
     def __exit__(self, *_: object) -> None:

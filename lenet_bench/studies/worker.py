@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from lenet_bench.data.splits import Splits
 from lenet_bench.engines.torch.devices import in_stacks
+from lenet_bench.errors import InputError
 from lenet_bench.networks.layers import Weights
 from lenet_bench.recipes.plugins import PluginSource, install_plugins, plugin_fault
 from lenet_bench.recipes.recipe import Recipe
@@ -95,7 +96,8 @@ def _results(task: Task, data: Splits, progress: Progress) -> list[Result]:
     install_plugins(task.plugins)
     _one_thread(task.engine)
     first = task.runs[0]
-    if task.methods:
+    if first.method:
+        assert task.methods, "the runner was given no methods"
         if len(task.parents) < len(first.parents):
             raise LookupError("a run that this one builds on has no result")
         return [Result(task.methods(first, data, task.parents))]
@@ -139,5 +141,5 @@ def _falls_behind(run: Run, curve: Curve) -> bool:
 def _traceback(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     lines = [f"  at {Path(f.filename).name}:{f.lineno} in {f.name}" for f in reversed(frames)]
-    reason = plugin_fault(error) or f"{type(error).__name__}: {error}"
-    return "\n".join([str(reason), *lines])
+    reason = error if isinstance(error, InputError) else plugin_fault(error)
+    return "\n".join([str(reason or f"{type(error).__name__}: {error}"), *lines])
