@@ -55,8 +55,9 @@ def check_device(name: str) -> list[str]:
     try:
         torch.device(name)
     except RuntimeError:
-        advice = '; use "cuda" for a GPU' if name == "gpu" else ""
-        raise InputError(unknown("device", name, ("auto", "cpu", "cuda", "mps")) + advice) from None
+        if name == "gpu":
+            raise InputError('unknown device "gpu"; did you mean "cuda"?') from None
+        raise InputError(unknown("device", name, ("auto", "cpu", "cuda", "mps"))) from None
     try:
         torch.ones(1, device=name).item()
     except (RuntimeError, AssertionError, ImportError):

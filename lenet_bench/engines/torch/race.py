@@ -13,8 +13,6 @@ from lenet_bench.data.splits import Examples, Splits
 from lenet_bench.engines.choice import make_engine, stack_key, without_kernel
 from lenet_bench.engines.protocol import Engine, Member
 from lenet_bench.engines.torch.devices import free_memory, stack_size
-from lenet_bench.engines.torch.engine import block_steps
-from lenet_bench.engines.torch.replay import CHECKS
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.weights import initial_weights
 from lenet_bench.notices import counted, note, warn
@@ -97,6 +95,9 @@ def gpus_are_faster(
 
 def samples_per_second(heat: Heat, lane: Lane) -> float:
     """Native workers are timed together, as threads. PyTorch's would share the GIL, so one is."""
+    from lenet_bench.engines.torch.engine import block_steps
+    from lenet_bench.engines.torch.replay import CHECKS
+
     recipe, data = heat.recipe, heat.data
     runs = min(lane.stack, stack_size(recipe, data, free_memory(lane.device)))
     network = build_network(recipe, data.train.images.shape[1:], len(data.classes))

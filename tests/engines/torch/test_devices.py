@@ -55,8 +55,8 @@ def test_other_devices_that_cannot_train_are_refused(name, message):
 
 def test_looking_for_gpus_imports_no_torch_without_a_driver():
     code = (
-        "import sys; from lenet_bench.engines.torch import devices as d; d.cuda_devices(); "
-        "assert d._has_driver() or 'torch' not in sys.modules"
+        "import sys; from lenet_bench.engines.torch import devices as d, race; "
+        "d.cuda_devices(); assert d._has_driver() or 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 
