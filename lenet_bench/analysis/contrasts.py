@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import combinations, product
 from math import comb, prod
-from typing import Any
 
 from lenet_bench.studies.plan import Plan, Variant
+from lenet_bench.studies.values import label_of
 
 Weights = dict[str, Fraction]
 
@@ -35,24 +35,15 @@ class _Step:
     """By level of the factor."""
 
 
-def value_text(value: Any) -> str:
-    """A setting's value as a study file would spell it."""
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(value_text, value))}]"
-    if isinstance(value, float):
-        return f"{value:.12g}"
-    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
-
-
 def cell_levels(variant: Variant) -> tuple[str, ...]:
-    return tuple(f"{axis}={value_text(value)}" for axis, value in variant.cell.items())
+    return tuple(label_of({axis: value}) for axis, value in variant.cell.items())
 
 
 def cells(plan: Plan) -> dict[str, list[Variant]]:
     """The variants of each cell of the grid; without a grid, one cell with an empty name."""
     grouped = defaultdict(list)
     for variant in plan.variants:
-        grouped[", ".join(cell_levels(variant))].append(variant)
+        grouped[label_of(variant.cell)].append(variant)
     return dict(grouped)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import nan
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from lenet_bench.analysis.measurements import Sample, measure
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.results.record import Record
 from lenet_bench.studies.plan import Plan
+from lenet_bench.studies.search import Trial, importances
+from lenet_bench.studies.values import show
 
 _SCORES = (
     "test_error",
@@ -54,7 +57,7 @@ class Tables:
     """How much each searched setting mattered to each variant."""
 
 
-def tabulate(plan: Plan, records: Mapping[str, Record], trials: Sequence[Any] = ()) -> Tables:
+def tabulate(plan: Plan, records: Mapping[str, Record], trials: Sequence[Trial] = ()) -> Tables:
     samples = measure(plan, records)
     comparisons = judge(plan, contrasts.comparisons(plan), samples)
     effects = judge(plan, contrasts.effects(plan), samples)
@@ -77,16 +80,25 @@ def tabulate(plan: Plan, records: Mapping[str, Record], trials: Sequence[Any] = 
         effects=effects.rename(columns={"label": "effect"}),
         totals=totals.drop(columns="kind").rename(columns={"label": "variant"}),
         trials=_trials(trials),
-        importances=pd.DataFrame(columns=["variant", "setting", "importance"]),
+        importances=_importances(plan, trials),
     )
+
+
+def portable(value: Any) -> Any:
+    """Settings or a study with each absolute path cut to its last part, as reports get shared."""
+    if isinstance(value, Mapping):
+        return {key: x if key == "question" else portable(x) for key, x in value.items()}
+    if isinstance(value, list | tuple):
+        return [portable(item) for item in value]
+    return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
 
 
 def _runs(plan: Plan, samples: Mapping[str, Sample]) -> pd.DataFrame:
     to_target = ("samples_to_target", "missed_target") if plan.metric == "samples_to_target" else ()
     rows = []
     for label, sample in samples.items():
-        settings = sample.variant.recipe.settings()
-        settings["hidden"] = contrasts.value_text(settings["hidden"])
+        settings = portable(sample.variant.recipe.settings())
+        settings["hidden"] = show(settings["hidden"])
         for record in sample.records:
             row = {
                 **record.metrics,
@@ -140,11 +152,28 @@ def _summary(plan: Plan, sample: Sample) -> dict[str, Any]:
     }
 
 
-def _trials(trials: Sequence[Any]) -> pd.DataFrame:
+def _trials(trials: Sequence[Trial]) -> pd.DataFrame:
     searched = list(dict.fromkeys(name for trial in trials for name in trial.settings))
     rows = [
-        (t.variant, t.number, t.state, t.validation_error, *map(t.settings.get, searched), t.run_id)
-        for t in trials
+        {
+            "variant": trial.variant,
+            "trial": trial.number,
+            "state": trial.state,
+            "validation_error": trial.validation_error,
+            **{name: show(x) if name == "hidden" else x for name, x in trial.settings.items()},
+            "best": trial.best,
+            "run_id": trial.run_id,
+        }
+        for trial in trials
     ]
-    columns = ["variant", "trial", "state", "validation_error", *searched, "run_id"]
-    return pd.DataFrame(rows, columns=columns).astype({"validation_error": float})
+    columns = ["variant", "trial", "state", "validation_error", *searched, "best", "run_id"]
+    return pd.DataFrame(rows, columns=columns).astype({"validation_error": float, "best": bool})
+
+
+def _importances(plan: Plan, trials: Sequence[Trial]) -> pd.DataFrame:
+    rows = [
+        (label, setting, share)
+        for label, shares in importances(plan, trials).items()
+        for setting, share in shares.items()
+    ]
+    return pd.DataFrame(rows, columns=["variant", "setting", "importance"])

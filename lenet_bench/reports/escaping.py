@@ -1,0 +1,76 @@
+"""Users' text, kept as text in each format. HTML is Jinja's business."""
+
+import re
+import unicodedata
+from itertools import groupby
+
+_CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
+_MARKDOWN = re.compile(
+    r"[\\`*\[\]|#~$]|(?<![^\W_])_|_(?![^\W_])|:(?=[\w+-]+:|//)|^[-+=]|(?<=\d)[.)](?= )"
+)
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+_LATEX = {
+    **{c: f"\\{c}" for c in "#$%&_{}"},
+    **{c: f"{{{c}}}" for c in "[]*"},  # after \\ these would be its arguments
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    '"': r"\texttt{\char34}",
+    "“": "``",
+    "”": "''",
+    "‘": "`",
+    "’": "'",
+    "–": r"\textendash{}",
+    "—": r"\textemdash{}",
+    "…": r"\dots{}",
+    "−": "$-$",
+    "×": r"$\times$",
+    "±": r"$\pm$",
+    "√": r"$\surd$",
+    "→": r"$\to$",
+    "≤": r"$\le$",
+    "≥": r"$\ge$",
+    "∞": r"$\infty$",
+    "µ": r"$\mu$",
+    "λ": r"$\lambda$",
+    **{c: f"$\\{unicodedata.name(c).split()[-1].lower()}$" for c in "αβγδεζηθικμνξπρστυφχψω"},
+}
+_LATEX_LETTERS = "ßæÆœŒøØłŁı"
+_LATEX_ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327"
+
+
+def one_line(text: str) -> str:
+    return _CONTROL.sub(" ", text).strip()
+
+
+def markdown(text: str) -> str:
+    """For a heading, a paragraph or a table cell of GitHub's Markdown."""
+    text = one_line(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return _MARKDOWN.sub(lambda match: f"\\{match[0]}", text)
+
+
+def csv_cell(text: str) -> str:
+    """With an apostrophe before what a spreadsheet would run as a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def latex(text: str) -> str:
+    """For any engine, with no package. Scripts that pdfLaTeX cannot set become [...] there."""
+    parts = []
+    for settable, run in groupby(unicodedata.normalize("NFC", one_line(text)), pdflatex_can_set):
+        piece = "".join(_LATEX.get(c, c) for c in run)
+        parts.append(piece if settable else rf"\ifdefined\Umathcode {piece}\else[\dots]\fi{{}}")
+    return re.sub("-(?=-)", "-{}", "".join(parts))
+
+
+def pdflatex_can_set(character: str) -> bool:
+    if character.isascii() or character in _LATEX or character in _LATEX_LETTERS:
+        return True
+    parts = unicodedata.normalize("NFD", character)
+    return character < "ƀ" and len(parts) == 2 and parts[1] in _LATEX_ACCENTS

@@ -1,0 +1,60 @@
+"""A study's metric in words and digits."""
+
+from dataclasses import dataclass
+from math import floor, isfinite, isnan, log10
+
+import numpy as np
+
+from lenet_bench.analysis.tables import Tables
+from lenet_bench.studies.plan import Plan
+
+
+@dataclass(frozen=True)
+class Scale:
+    noun: str
+    """As in "lowers …"."""
+    name: str
+    """For a column or an axis."""
+    percent: bool
+    digits: int
+
+    @property
+    def heading(self) -> str:
+        return f"{self.name} (%)" if self.percent else self.name
+
+    @property
+    def difference_heading(self) -> str:
+        return "Difference (points)" if self.percent else "Difference"
+
+    def number(self, x: float, sign: str = "") -> str:
+        """Empty for NaN. `sign` is "+" to show one."""
+        if isnan(x):
+            return ""
+        form = f",.{self.digits}f" if abs(x) < 1e10 else ".1e"
+        text = format(x, sign + form) if x else format(0, form)
+        return text.replace("inf", "∞").replace("-", "−")
+
+    def span(self, low: float, high: float, sign: str = "") -> str:
+        return "" if isnan(low) else f"{self.number(low, sign)} to {self.number(high, sign)}"
+
+    def value(self, x: float) -> str:
+        return self.number(x) + "%" * self.percent
+
+    def with_unit(self, number: str) -> str:
+        """A difference, which between percentages is in points."""
+        return f"{number} points" if self.percent else number
+
+
+def scale_of(plan: Plan, tables: Tables) -> Scale:
+    if plan.metric == "samples_to_target":
+        noun = f"the samples needed for {plan.target:g}% validation error"
+        return Scale(noun, f"Samples to {plan.target:g}% error", False, 0)
+    noun = plan.metric.replace("_", " ")
+    if plan.metric != "test_loss":
+        return Scale(noun, noun.capitalize(), True, 2)
+    least = min((x for x in np.abs(tables.summary["mean"]) if isfinite(x) and x), default=1)
+    return Scale(noun, noun.capitalize(), False, min(max(3 - floor(log10(least)), 1), 8))
+
+
+def p_text(p: float) -> str:
+    return "" if isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"

@@ -1,0 +1,188 @@
+"""How every figure looks, and how it becomes a PNG and a PDF."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from io import BytesIO
+from textwrap import wrap
+
+import matplotlib.style
+import numpy as np
+from matplotlib import font_manager, rcParams
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
+from rich.cells import cell_len
+
+from lenet_bench.reports.document import Picture
+from lenet_bench.reports.escaping import one_line
+
+# Okabe and Ito's colours, which people with any common colour blindness can tell apart.
+BLUE, VERMILION, GREEN = "#0072b2", "#d55e00", "#009e73"
+ORANGE, PURPLE, SKY = "#e69f00", "#cc79a7", "#56b4e9"
+INK, GREY, PALE = "#1c2026", "#737b86", "#c9ced5"
+COLOURS = (INK, BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY)
+MARKERS = "os^DvPX"
+VERDICT_COLOURS = {"better": BLUE, "worse": VERMILION, "equivalent": GREEN, "reproduced": GREEN}
+
+WIDTH = 5.5
+"""Inches: the text width of a one-column paper."""
+LINE = 0.14
+"""Inches for a line of a label."""
+
+_FONT = "DejaVu Sans"
+_STYLE = {
+    "figure.dpi": 240,
+    "font.size": 8.5,
+    "text.color": INK,
+    "text.parse_math": False,
+    "axes.edgecolor": GREY,
+    "axes.labelcolor": INK,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 8.5,
+    "axes.titlelocation": "left",
+    "axes.titley": 1.0,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#e8eaed",
+    "grid.linewidth": 0.6,
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4,
+    **{
+        f"{a}tick.{key}": v
+        for a in "xy"
+        for key, v in (
+            ("labelsize", 8),
+            ("color", GREY),
+            ("labelcolor", INK),
+            ("major.size", 2.5),
+            ("major.width", 0.6),
+        )
+    },
+}
+
+
+@contextmanager
+def plot_style(texts: Iterable[str] = ()) -> Iterator[None]:
+    """Make and save figures within this. Installed fonts are found for the scripts in `texts`."""
+    fonts = [_FONT]
+    lacking = _not_in(_FONT, set("".join(map(one_line, texts))))
+    installed = {font.name for font in font_manager.fontManager.ttflist if font.weight == 400}
+    for name in sorted(
+        installed - {"Last Resort High-Efficiency"}, key=lambda n: ("Sans" not in n, "Mono" in n, n)
+    ):
+        if lacking and (left := _not_in(name, lacking)) != lacking:
+            fonts.append(name)
+            lacking = left
+    # Publishers ask for TrueType in a PDF, but not every installed font can be embedded so.
+    chosen = {"font.family": fonts, "pdf.fonttype": 42 if len(fonts) == 1 else 3}
+    with matplotlib.style.context(["default", _STYLE, chosen]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+def can_draw(text: str) -> bool:
+    """Whether the fonts of the current `plot_style` have all its characters."""
+    lacking = set(one_line(text))
+    for name in rcParams["font.family"]:
+        lacking = _not_in(name, lacking)
+    return not lacking
+
+
+def new_figure(height: float) -> Figure:
+    return Figure(figsize=(WIDTH, height), layout="constrained")
+
+
+def picture(figure: Figure, name: str, caption: str) -> Picture:
+    """Draw a figure. Equal figures give equal bytes."""
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    pixels = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    png, pdf = BytesIO(), BytesIO()
+    # A palette makes the file a third of the size.
+    pixels.quantize(method=Image.Quantize.MAXCOVERAGE).save(png, "png", dpi=(figure.dpi,) * 2)
+    figure.set_layout_engine(None)
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return Picture(name, caption, png.getvalue(), pdf.getvalue(), pixels.size)
+
+
+def shorten(text: str, width: int) -> str:
+    """On one line, with its middle left out if it is wider than `width` Latin letters."""
+    text = one_line(text)
+    if cell_len(text) <= width:
+        return text
+    keep = (width - 1) * len(text) // cell_len(text)
+    return f"{text[: keep - keep // 2].rstrip()}…{text[len(text) - keep // 2 :].lstrip()}"
+
+
+def fold(text: str, width: int = 30, lines: int = 3) -> str:
+    """Wrapped, and shortened to about that many lines."""
+    text = shorten(text, width * lines)
+    letters = width * len(text) // max(cell_len(text), 1)
+    return "\n".join(wrap(text, max(letters, 1), break_on_hyphens=False))
+
+
+def row_figure(labels: Sequence[str], extra: float = 0.0) -> tuple[Figure, Axes, NDArray]:
+    """Axes with a labelled row for each label, from the top, and the rows' heights on them."""
+    folded = [fold(label) for label in labels]
+    gap = 0.16 if len(labels) <= 12 else 0.06
+    heights = np.array([LINE * (text.count("\n") + 1) + gap for text in folded])
+    rows = np.cumsum(heights) - heights / 2
+    figure = new_figure(heights.sum() + 0.6 + extra)
+    axes = figure.subplots()
+    axes.set_yticks(rows, folded)
+    axes.set_ylim(heights.sum() + 0.03, -0.03)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    axes.grid(axis="both" if len(labels) > 12 else "x")
+    return figure, axes, rows
+
+
+def legend_below(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> None:
+    """The figure grows to make room for it."""
+    labels = [shorten(label, 72) for label in labels]
+    columns = min(max(80 // (max(map(cell_len, labels)) + 7), 1), len(labels))
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns, columnspacing=1.4)
+    figure.set_figheight(figure.get_figheight() + 0.17 * -(-len(labels) // columns) + 0.1)
+
+
+def scale_axis(axis: Axis, values: ArrayLike, ratio: float = 8, ticks: int = 6) -> bool:
+    """Give an axis plain numbers, and say whether `values` span so much that it is logarithmic."""
+    finite = np.asarray(values, float)
+    finite = finite[np.isfinite(finite)]
+    positive = finite[finite > 0]
+    span = positive.max() / positive.min() if 0 < len(positive) == len(finite) else 1
+    if logarithmic := bool(span > ratio):
+        axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
+        subs = (
+            (1, 2, 5) if span < 10 ** (ticks / 3) else (1, 3) if span < 10 ** (ticks / 2) else (1,)
+        )
+        axis.set_major_locator(LogLocator(subs=subs, numticks=99 if len(subs) > 1 else ticks))
+        axis.set_minor_locator(NullLocator())
+    else:
+        axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(FuncFormatter(lambda x, _: plain_number(x)))
+    return logarithmic
+
+
+def plain_number(x: float) -> str:
+    """For a tick: 0.02, 1e−5, 60k."""
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if size <= abs(x) < 1e3 * size and abs(x) >= 1e4:
+            return f"{x / size:g}{suffix}".replace("-", "−")
+    text = f"{x:.4g}" if abs(x) > 1e-14 else "0"
+    return text.replace("e-0", "e-").replace("e+", "e").replace("-", "−")
+
+
+def _not_in(family: str, characters: set[str]) -> set[str]:
+    font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties([family])))
+    return {c for c in characters if not font.get_char_index(ord(c))}
