@@ -17,6 +17,13 @@ import cloudpickle
 
 _NEVER_OWN = {"lenet_bench", "numpy", "torch", *sys.stdlib_module_names}
 
+CodeKey = tuple[str, int, bytes]
+
+
+def code_key(code: CodeType) -> CodeKey:
+    """Recognises code on a worker, where it has lost its file's name."""
+    return code.co_qualname, code.co_firstlineno, code.co_code
+
 
 def is_own(module_name: str) -> bool:
     """Whether a module is the user's own code, rather than something installed."""
@@ -41,8 +48,8 @@ class Captured:
         self._hash = hashlib.sha256(text.encode())
         self._seen: dict[int, Any] = {}
         self._modules: set[str] = set()
-        self.files = {file} - {""}
-        """Where the code that it reaches was written."""
+        self.files: dict[CodeKey, str] = {}
+        """The file of each piece of the user's code that it reaches."""
         self._add(implementation)
         self.digest = self._hash.hexdigest()[:16]
 
@@ -77,7 +84,7 @@ class Captured:
             case set() | frozenset():
                 yield from sorted(map(repr, value))
             case CodeType():
-                self.files.add(value.co_filename)
+                self.files |= {code_key(code): code.co_filename for code in _nested(value)}
                 # The text stands for its own file's code, whatever Python's version.
                 if value.co_filename != self._file:
                     yield from (value.co_code, value.co_consts, value.co_names)
@@ -102,7 +109,8 @@ class Captured:
     def _function_parts(self, function: FunctionType) -> Iterator[Any]:
         if self._owns(function.__globals__.get("__name__", "")):
             yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
-            names = sorted(_names(function.__code__) & function.__globals__.keys())
+            used = {name for code in _nested(function.__code__) for name in code.co_names}
+            names = sorted(used & function.__globals__.keys())
             yield from (function.__globals__[name] for name in names if not name.startswith("__"))
         else:
             yield from (function.__module__, function.__qualname__)
@@ -118,9 +126,11 @@ class Captured:
         return own
 
 
-def _names(code: CodeType) -> set[str]:
-    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
-    return set(code.co_names).union(*inner)
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
 
 
 def _members(owner: Any) -> list[tuple[str, Any]]:

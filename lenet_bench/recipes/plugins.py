@@ -15,7 +15,7 @@ from typing import Any, Literal, TypeVar, get_args
 
 from lenet_bench.errors import InputError, unknown
 from lenet_bench.notices import warn
-from lenet_bench.recipes.capture import Captured
+from lenet_bench.recipes.capture import Captured, CodeKey, code_key
 from lenet_bench.recipes.plugin_files import (
     described,
     loading_fault,
@@ -52,7 +52,7 @@ class Entry:
 
     key: Key
     digest: str
-    files: frozenset[str]
+    files: Mapping[CodeKey, str]
     pickled: bytes
 
 
@@ -174,9 +174,11 @@ def install_plugins(sources: Iterable[PluginSource]) -> None:
 
 def plugin_fault(error: BaseException) -> InputError | None:
     """The error with its file and line, if it came by way of a plugin's code."""
-    files = {file for _, entry in _entries.values() for file in entry.files}
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]
-    return located(error, frames[-1].filename, frames[-1].lineno) if frames else None
+    files = {code: file for _, entry in _entries.values() for code, file in entry.files.items()}
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if file := files.get(code_key(frame.f_code)):
+            return located(error, file, line)
+    return None
 
 
 def _checked_name(kind: str, name: str | None, implementation: Any) -> str:
@@ -254,7 +256,7 @@ def _adopt(new: _Registration, captured: Captured, origin: str, pickle: bool = T
     else:
         implementation = _blaming(function) if kind in ("dataset", "init") else function
         CHOICES[kind][name] = Choice(description, implementation, captured.digest)
-    _entries[new.key] = origin, Entry(new.key, captured.digest, frozenset(captured.files), pickled)
+    _entries[new.key] = origin, Entry(new.key, captured.digest, captured.files, pickled)
 
 
 def _preset(new: _Registration, description: str) -> Preset:

@@ -16,7 +16,7 @@ from lenet_bench.engines.torch import layers
 from lenet_bench.errors import InputError
 from lenet_bench.networks.layers import RBF, Convolution, Dense, Layer, Network
 from lenet_bench.randomness import Stream, noise_key
-from lenet_bench.recipes.plugins import implementation_of
+from lenet_bench.recipes.plugins import implementation_of, plugin_fault
 
 
 class Stack:
@@ -147,7 +147,13 @@ def user_module(layer: Layer, seed: int) -> nn.Module:
             raise InputError(
                 f'architecture "{layer.name}" must give an nn.Module, not {type(module).__name__}'
             )
-        scores = module.eval()(torch.zeros(2, *layer.input))
+        try:
+            scores = module.eval()(torch.zeros(2, *layer.input))
+        except Exception as error:
+            raise InputError(
+                f'architecture "{layer.name}" fails on images of shape {(2, *layer.input)}, whose '
+                f"side is the image_size setting: {plugin_fault(error) or error}"
+            ) from None
     if not isinstance(scores, Tensor) or scores.shape != (2, layer.units):
         given = tuple(scores.shape) if isinstance(scores, Tensor) else type(scores).__name__
         raise InputError(

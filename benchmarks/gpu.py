@@ -1,0 +1,111 @@
+"""Training samples a second on a GPU: a stack of runs beside plain PyTorch and the native engine.
+
+Run it on an idle machine, as `python -m benchmarks.gpu`.
+"""
+
+import argparse
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
+import numpy as np
+import torch
+from loky import cpu_count
+from threadpoolctl import threadpool_limits
+
+from benchmarks.peers import plain_pytorch
+from benchmarks.timing import Loop, interleaved_rates
+from lenet_bench.data.prepare import prepare
+from lenet_bench.data.sources import DataOptions, load_dataset
+from lenet_bench.data.splits import Examples
+from lenet_bench.engines.choice import make_engine
+from lenet_bench.engines.protocol import Member
+from lenet_bench.engines.torch.devices import check_device
+from lenet_bench.errors import InputError
+from lenet_bench.networks.build import build_network
+from lenet_bench.networks.weights import initial_weights
+from lenet_bench.recipes.presets import make_recipe
+from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.results.provenance import machine, processor
+
+# Each with its target on an H100, for 64 runs, as a multiple of plain PyTorch.
+WORK = {
+    "LeNet-5, per-sample, SDLM": (make_recipe("lenet5"), 200),
+    "`lenet5-modern`, batch 128": (make_recipe("lenet5-modern"), 15),
+}
+MNIST_EPOCH = 60_000
+
+
+def ours(engine: str, device: str, recipe: Recipe, data: Examples, runs: int) -> Loop:
+    """One epoch, with as large a share of curvature estimation as an epoch of MNIST has."""
+    network = build_network(recipe)
+    members = [Member(recipe, seed, initial_weights(network, recipe, seed)) for seed in range(runs)]
+    trainer = make_engine(engine, device, network, members, data)
+    order = np.stack([np.random.default_rng(seed).permutation(len(data)) for seed in range(runs)])
+    probes = order[:, : max(1, recipe.curvature_samples * len(data) // MNIST_EPOCH)]
+    rates = np.full((runs, len(data) // recipe.batch_size), recipe.lr)
+    epochs = count()
+
+    def loop() -> float:
+        if recipe.optimizer == "sdlm":
+            trainer.estimate_curvature(probes)
+        trainer.train_epoch(next(epochs), order, rates, np.ones(runs, bool))
+        return order.size
+
+    return loop
+
+
+def on_all_cores(recipe: Recipe, data: Examples, threads: ThreadPoolExecutor) -> Loop:
+    """A native run on each core. The kernels release the GIL."""
+    loops = [ours("native", "cpu", recipe, data, 1) for _ in range(cpu_count())]
+    return lambda: sum(threads.map(lambda loop: loop(), loops))
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--runs", type=int, default=64)
+    parser.add_argument("--steps", type=int, default=3840, help="of an epoch, if the images last")
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=2, help="of each repeat")
+    parser.add_argument("--profile", action="store_true", help="also list the costliest kernels")
+    options = parser.parse_args(arguments)
+    try:
+        device = check_device(options.device)[0]
+    except InputError as error:
+        parser.error(str(error))
+
+    facts = machine("torch", device)
+    print(
+        f"{facts['hardware']} ({device}); {cpu_count()} cores of {processor()}; PyTorch "
+        f"{facts['versions']['torch']}. Samples a second, medians of {options.repeats} repeats.\n\n"
+        f"| Work | {options.runs} runs stacked | Plain PyTorch | Ratio | H100 target "
+        "| Native, all cores | Ratio |\n|---|---|---|---|---|---|---|"
+    )
+    profiles = []
+    for name, (recipe, target) in WORK.items():
+        whole = prepare(load_dataset("mnist-5k", DataOptions()), recipe).train
+        size = min(options.steps, len(whole) // recipe.batch_size) * recipe.batch_size
+        data = Examples(whole.images[:size], whole.labels[:size])
+        with ThreadPoolExecutor(cpu_count()) as threads, threadpool_limits(1):
+            network = build_network(recipe)
+            loops = {
+                "stack": ours("torch", device, recipe, data, options.runs),
+                "plain": plain_pytorch(network, recipe, data.images, data.labels, device),
+                "native": on_all_cores(recipe, data, threads),
+            }
+            rates = interleaved_rates(loops, options.repeats, options.seconds)
+        stack, plain, native = rates.values()
+        print(
+            f"| {name} | {stack:,.0f} | {plain:,.0f} | {stack / plain:.1f}× | {target}× "
+            f"| {native:,.0f} | {stack / native:.2f}× |"
+        )
+        if options.profile:
+            with torch.profiler.profile() as profile:
+                loops["stack"]()
+            order = "self_cpu_time_total" if device == "cpu" else "self_device_time_total"
+            profiles.append(f"\n{name}\n{profile.key_averages().table(order, row_limit=20)}")
+    print(*profiles, sep="\n", end="")
+
+
+if __name__ == "__main__":
+    main()
