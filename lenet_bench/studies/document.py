@@ -29,6 +29,7 @@ Place = tuple[str | int, ...]
 
 NUMBER_ADVICE = "write numbers with a decimal point and no thousands separator, as in 0.01 or 10000"
 
+_NO_BREAK_SPACE = re.compile(rb"^[ -]*+(\w++:)?\xc2\xa0", re.MULTILINE)
 _TAG = "tag:yaml.org,2002:"
 _PLAIN = {"map", "seq", "str", "int", "float", "bool", "null", "timestamp", "value", "merge"}
 
@@ -136,6 +137,9 @@ class Document:
 
 
 def _compose(content: bytes, file: str) -> Node | None:
+    if pasted := _NO_BREAK_SPACE.search(content):
+        line = content.count(b"\n", 0, pasted.start()) + 1
+        raise InputError(f"{file}:{line}: a no-break space, as web pages have; type a plain one")
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = 2 * MAX_DEPTH
     try:

@@ -52,7 +52,8 @@ def tune(plan: Plan, run: Train) -> tuple[Plan, list[Trial]]:
         for tuner in going:
             tuner.learn(records)
 
-    variants, trials, warnings = [], [], []
+    variants, trials = [], []
+    warnings: list[str] = []
     for tuner in tuners:
         variant, best = tuner.variant, winner(tuner.trials)
         tuned = best.settings if best else {}
@@ -149,7 +150,7 @@ def _studies(plan: Plan, trials: Sequence[Trial], path: Path | None) -> dict[str
     by_variant = defaultdict(list)
     for trial in trials:
         by_variant[trial.variant].append(trial)
-    storage = path and new_journal(path)
+    storage = new_journal(path) if path else None
     return {
         label: as_study(plan.search, f"{plan.name}: {label}", own, storage)
         for label, own in by_variant.items()

@@ -91,6 +91,8 @@ def test_values_are_read_as_their_settings_need(tmp_path):
         ("set:\n  lr: [1, 2]", 2, "list them in grid:"),
         ("set:\n  lr:", 2, "lr has no value"),
         ("set:\n\tlr: 1", 2, "no tab"),
+        ("set:\n\xa0\xa0lr: 1", 2, "no-break space"),
+        ("set:\n  lr:\xa01", 2, "no-break space"),
         ("set:\n  lr: 0,01", 2, "decimal point"),
         ("seeds: 2\nset: {lr: 0,5}", 2, "decimal point"),
         ("grid:\n  lr: [1,5, 2,5]", 2, "decimal point"),
