@@ -6,13 +6,14 @@ import typer
 from typer.core import TyperGroup
 
 from lenet_bench.cli.new import new
+from lenet_bench.cli.predict import predict
 from lenet_bench.cli.report import report
+from lenet_bench.cli.reproduce import reproduce
 from lenet_bench.cli.run import run
 from lenet_bench.cli.ui import ui
 from lenet_bench.errors import InputError
 from lenet_bench.notices import note
 
-_KEPT = "Finished runs are kept, and the same command carries on from them."
 
 
 class _Commands(TyperGroup):
@@ -25,14 +26,19 @@ class _Commands(TyperGroup):
             note(f"error: {error}")
             raise typer.Exit(2) from None
         except KeyboardInterrupt:
-            note(f"\nInterrupted. {_KEPT}")
+            note(f"\nInterrupted.{_reassurance(ctx)}")
             raise typer.Exit(130) from None
         except BrokenPipeError:
             raise  # as in `| head`, on which Typer ends quietly
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
-            note(f"error: {place}{error.strerror or error}. {_KEPT}")
+            note(f"error: {place}{error.strerror or error}.{_reassurance(ctx)}")
             raise typer.Exit(1) from None
+
+
+def _reassurance(ctx: Any) -> str:
+    trains = ctx.invoked_subcommand in ("run", "reproduce")
+    return " Finished runs are kept, and the same command carries on from them." if trains else ""
 
 
 app = typer.Typer(
@@ -67,6 +73,8 @@ def _overview(
 app.command()(new)
 app.command()(run)
 app.command()(report)
+app.command()(reproduce)
+app.command()(predict)
 app.command()(ui)
 
 

@@ -118,6 +118,6 @@ class Table:
     """The row whose mistakes and filters the scorecard shows."""
 
     @property
-    def core_minutes(self) -> float:
-        """Roughly what the whole table takes on one core, with nothing cached."""
-        return sum(row.seconds * (row.seeds or 1) for row in self.rows) / 60
+    def seconds(self) -> float:
+        """Roughly what it takes on one core. Claims on one pass read another row's runs."""
+        return sum(row.seconds * (row.seeds or 1) for row in self.rows if not row.claims[0].epoch)

@@ -1,7 +1,7 @@
 """A table's claims, each beside what its records measured, with a verdict."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from math import isfinite, isnan, nan
 
@@ -115,7 +115,9 @@ def score_table(schedule: Schedule, records: Mapping[str, Record]) -> Scorecard:
         ranked = [score for score in scores if score.claim.metric == "test_error"]
         wrong = sum(a.measured <= b.measured for a, b in combinations(ranked, 2))
         n, planned = min(s.n for s in ranked), max(s.planned for s in ranked)
-        scores.append(scored(row, claim, [wrong], n, planned))
+        scores.append(
+            replace(scored(row, claim, [wrong], n, planned), measured=wrong if n else nan)
+        )
     return Scorecard(table, tuple(scores), found, notes)
 
 

@@ -44,10 +44,13 @@ def pairwise(data: Splits, *, ridge: float, gain: float) -> Classifier:
     return Classifier(scores, size, size)
 
 
-def pca_quadratic(data: Splits, *, components: int, ridge: float) -> Classifier:
-    """A linear layer on the pairwise products of the leading principal components."""
+def pca_quadratic(data: Splits, *, components: int, lowest_degree: int, ridge: float) -> Classifier:
+    """A linear layer on the pairwise products of the leading principal components.
+
+    With a `lowest_degree` of 1 it also reads the components themselves.
+    """
     pca = PCA(components, svd_solver="covariance_eigh").fit(pixels(data.train.images))
-    products = PolynomialFeatures((2, 2), include_bias=False)
+    products = PolynomialFeatures((lowest_degree, 2), include_bias=False)
 
     def features(images: Images) -> NDArray:
         return products.fit_transform(pca.transform(pixels(images)))

@@ -99,7 +99,7 @@ _TUNED = "chosen on validation data"
 _FIT = f"The fit: we use ridge regression on ±1 targets, with its constants {_TUNED}."
 _SIXTEEN = "How the 16×16 digits were made: we area-resample the central 20×20."
 
-_LINEAR = Row("linear", "Linear", _figures(12.0), 2, **_method("linear", _FIT, ridge=100))
+_LINEAR = Row("linear", "Linear", _figures(12.0), 2, **_method("linear", _FIT, ridge=1000))
 _SQUASHED = Row(
     "linear-squashed",
     "Linear, squashed units",
@@ -123,11 +123,13 @@ _SVM_GUESS = (
     "Scaling and the scheme: we use inputs of unit length and one class against the rest, with "
     f"C and the kernel's offset {_TUNED}."
 )
-_KERNEL = {"offset": 0}
+_KERNELS = {
+    degree: {"degree": degree, "offset": offset} for degree, offset in ((4, 0), (5, 0), (9, 1))
+}
 
 
 def _svm(name: str, degree: int, claims: tuple[Claim, ...]) -> Row:
-    method = _method("svm", _SVM_GUESS, degree=degree, c=10, **_KERNEL)
+    method = _method("svm", _SVM_GUESS, c=10, **_KERNELS[degree])
     return Row(name, f"SVM, degree {degree}", claims, 60, **method)
 
 
@@ -165,7 +167,7 @@ _ROWS = (
         "Pairwise linear",
         _figures(7.6, costs=(36, 35)),
         6,
-        **_method("pairwise", _FIT, "Each unit is squashed before the sums.", ridge=10, gain=3),
+        **_method("pairwise", _FIT, "Each unit is squashed before the sums.", ridge=100, gain=10),
     ),
     _KNN,
     _deslanted(_KNN, _figures(2.4, 8.1, (24_000, 24_000)), 12),
@@ -174,14 +176,28 @@ _ROWS = (
         "40 PCA + quadratic",
         _figures(3.3, costs=(39, 40)),
         3,
-        **_method("pca-quadratic", _FIT, components=40, ridge=10),
+        **_method("pca-quadratic", _FIT, components=40, lowest_degree=2, ridge=10),
+    ),
+    Row(
+        "pca-quadratic-full",
+        "40 PCA + quadratic, with linear terms",
+        UNPUBLISHED,
+        3,
+        **_method(
+            "pca-quadratic",
+            "The paper's 821 inputs leave no room for the 40 linear terms; this row adds them.",
+            _FIT,
+            components=40,
+            lowest_degree=1,
+            ridge=10,
+        ),
     ),
     Row(
         "rbf-network",
         "1000 RBF + linear",
         _figures(3.6, costs=(794, 794)),
         10,
-        method={"name": "rbf-network", "per_class": 100, "width": 5, "ridge": 1e-3},
+        method={"name": "rbf-network", "per_class": 100, "width": 4, "ridge": 1e-4},
         notes=(_FIT, "Adaptive K-means: we use the mini-batch kind, and one width for all units."),
     ),
     Row(
@@ -198,7 +214,7 @@ _ROWS = (
             "resolutions.",
             "The memory counts seven tangents stored with each image, as well as the image.",
             k=3,
-            smoothing=0.75,
+            smoothing=0.5,
             candidates=300,
         ),
     ),
@@ -214,11 +230,10 @@ _ROWS = (
         **_method(
             "reduced-svm",
             "All ten classes share 820 vectors, fitted together; the source fits a set for each.",
-            degree=5,
             vectors=820,
             steps=150,
             rate=0.01,
-            **_KERNEL,
+            **_KERNELS[5],
         ),
     ),
     _SVM_9,
@@ -232,9 +247,8 @@ _ROWS = (
             "virtual-svm",
             "The virtual vectors: we shift the support vectors of all classes by one pixel, in "
             "four directions.",
-            degree=9,
             c=10,
-            **_KERNEL,
+            **_KERNELS[9],
         ),
     ),
     _MLP_300,
@@ -312,7 +326,6 @@ LECUN_1998_CURVES = Table(
                 id=f"pass-{epoch}",
                 label=f"After pass {epoch}",
                 claims=(Claim("test_error", error, "Figure 5", _UNCERTAINTY, epoch),),
-                seconds=0,  # the runs are those of the full training set, below
             )
             for epoch, error in enumerate(_FIGURE_5, 1)
         ),
