@@ -5,6 +5,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from lenet_bench.cli.describe import describe
+from lenet_bench.cli.listing import list_all
 from lenet_bench.cli.new import new
 from lenet_bench.cli.predict import predict
 from lenet_bench.cli.report import report
@@ -74,6 +76,8 @@ app.command()(new)
 app.command()(run)
 app.command()(report)
 app.command()(reproduce)
+app.command()(describe)
+app.command("list")(list_all)
 app.command()(predict)
 app.command()(ui)
 

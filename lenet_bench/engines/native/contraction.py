@@ -5,16 +5,23 @@
 Tables of offsets stand in for unfolding the image. A tile of rows i and lanes j stays in
 registers while t runs. Rows are written one after the other, so with `out` as `base` they may
 overlap, which is how a convolution's gradient is scattered back onto its input.
+
+With eight maps or fewer, each value of `a` would feed one multiply-add, and loads would set the
+pace. Sliding tiles serve that case: where rows and terms both step along a row of the image,
+row r of term t reads the same pixel as row r + 1 of term t − 1, so it is loaded once for all.
 """
 
 from functools import cache
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
 from lenet_bench.engines.native.memory import LANES
 from lenet_bench.engines.native.vectors import (
@@ -36,19 +43,31 @@ def _pieces(width: int) -> list[tuple[int, int]]:
     return [(first, min(_WIDEST, width - first)) for first in range(0, width, _WIDEST)]
 
 
-TILES = [
-    (rows, width)
+class Tile(NamedTuple):
+    rows: int
+    width: int
+    run: int = 1
+    """Terms taken at a time; more than one makes it a sliding tile."""
+    banks: int = 1
+    """Sets of sums that take turns, where one set is too few to hide the latency."""
+
+
+_PLAIN = [
+    Tile(rows, width)
     for width in range(LANES, 6 * LANES, LANES)
     for rows in range(1, _MOST_ROWS + 1)
     if (rows + 1) * len(_pieces(width)) + 1 <= _REGISTERS
 ]
-"""The (rows, lanes) whose sums fit in registers, beside a row of b and one value of a."""
+"""Those whose sums fit in registers, beside a row of b and one value of a."""
+_SLIDING = [Tile(7, LANES, 5), Tile(8, LANES, 5), Tile(5, LANES, 4, banks=2)]
+"""For 5×5 kernels: the forward pass on maps 28 and 24 wide, and the weights' gradient."""
+TILES = _PLAIN + _SLIDING
 
 
 def _cycles(rows: int, width: int) -> float:
     """One term of a tile: two multiply-adds and two loads a cycle, and a latency of four."""
     registers = len(_pieces(width))
-    return max(rows * registers / 2, (rows + registers + 1) / 2, 4) + 0.5
+    return max(rows * registers / 2, (rows + registers + 2) / 2, 4) + 0.5
 
 
 def _cheapest_cover(length: int, costs: dict[int, float]) -> tuple[float, dict[int, int]]:
@@ -69,12 +88,24 @@ def _cheapest_cover(length: int, costs: dict[int, float]) -> tuple[float, dict[i
     return cost, {size: sizes.count(size) for size in sorted(set(sizes), reverse=True)}
 
 
+def tiling(a_rows: NDArray, terms: NDArray, width: int) -> list[tuple[Tile, range, range]]:
+    """Cover a product with blocks of equal tiles: (tile, rows, lanes) for each."""
+
+    def in_runs(offsets: NDArray, run: int, step: int) -> bool:
+        return len(offsets) % run == 0 and bool((np.diff(offsets.reshape(-1, run)) == step).all())
+
+    for tile in _SLIDING if width == LANES else ():
+        adjacent = in_runs(a_rows, tile.rows, 1) and in_runs(terms[:, 0], tile.run, 1)
+        if adjacent and in_runs(terms[:, 1], tile.run, LANES):
+            return [(tile, range(len(a_rows)), range(width))]
+    return _plain_tiling(len(a_rows), width)
+
+
 @cache
-def tiling(rows: int, width: int) -> list[tuple[int, range, range]]:
-    """Cover a product with blocks of equal tiles: (index in TILES, rows, lanes) for each."""
+def _plain_tiling(rows: int, width: int) -> list[tuple[Tile, range, range]]:
     strips = {
-        w: _cheapest_cover(rows, {r: _cycles(r, w) for r, tile_width in TILES if tile_width == w})
-        for _, w in TILES
+        w: _cheapest_cover(rows, {t.rows: _cycles(t.rows, w) for t in _PLAIN if t.width == w})
+        for w in sorted({tile.width for tile in _PLAIN})
     }
     blocks, lane = [], 0
     for w, across in _cheapest_cover(width, {w: cost for w, (cost, _) in strips.items()})[
@@ -82,9 +113,7 @@ def tiling(rows: int, width: int) -> list[tuple[int, range, range]]:
     ].items():
         row = 0
         for r, down in strips[w][1].items():
-            blocks.append(
-                (TILES.index((r, w)), range(row, row + r * down), range(lane, lane + w * across))
-            )
+            blocks.append((Tile(r, w), range(row, row + r * down), range(lane, lane + w * across)))
             row += r * down
         lane += w * across
     return blocks
@@ -115,7 +144,7 @@ def contract(
             switch.add_case(tile.type(number), case)
             builder.position_at_end(case)
             kind = ir.FunctionType(ir.VoidType(), [value.type for value in arguments])
-            function = ir.Function(builder.module, kind, "contract_{}x{}".format(*shape))
+            function = ir.Function(builder.module, kind, "contract_{}x{}x{}".format(*shape))
             function.linkage = "internal"
             function.attributes.add("noinline")
             _emit_tiles(ir.IRBuilder(function.append_basic_block()), shape, *function.args)
@@ -127,10 +156,9 @@ def contract(
     return types.void(out, base, a, b, rows, count, terms, count, count, count), generate
 
 
-def _emit_tiles(builder: Any, shape: tuple[int, int], *arguments: Any) -> None:
+def _emit_tiles(builder: Any, tile: Tile, *arguments: Any) -> None:
     out, base, a, b, rows, row_count, terms, term_count, width = arguments
-    height, lanes = shape
-    pieces = _pieces(lanes)
+    pieces = _pieces(tile.width)
     number = width.type
 
     def moved(pointer: Any, *offsets: Any) -> Any:
@@ -142,32 +170,41 @@ def _emit_tiles(builder: Any, shape: tuple[int, int], *arguments: Any) -> None:
         cell = moved(table, builder.mul(row, number(columns)), column)
         return builder.sext(builder.load(cell), number)
 
-    with (
-        cgutils.for_range_slice(builder, number(0), width, number(lanes)) as (j, _),
-        cgutils.for_range_slice(builder, number(0), row_count, number(height)) as (i, _),
-    ):
-        sums = {}
-        for r in range(height):
-            for first, count in pieces:
-                zero = ir.VectorType(FLOAT, count)(None)
-                sums[r, first] = cgutils.alloca_once_value(builder, zero)
-        a_rows = [moved(a, entry(rows, 3, i, 3 * r + 2)) for r in range(height)]
+    def steps(stop: Any, step: int) -> Any:
+        return cgutils.for_range_slice(builder, number(0), stop, number(step))
 
-        with cgutils.for_range(builder, term_count) as loop:
-            a_term, b_term = (entry(terms, 2, loop.index, column) for column in (0, 1))
-            b_row = [emit_load(builder, moved(b, j, b_term, first), n) for first, n in pieces]
-            for r, a_row in enumerate(a_rows):
+    with steps(width, tile.width) as (j, _), steps(row_count, tile.rows) as (i, _):
+        sums = {
+            (bank, r, first): cgutils.alloca_once_value(builder, ir.VectorType(FLOAT, lanes)(None))
+            for bank, r, (first, lanes) in product(range(tile.banks), range(tile.rows), pieces)
+        }
+        a_rows = [moved(a, entry(rows, 3, i, 3 * r + 2)) for r in range(tile.rows)]
+        if tile.run > 1:
+            a_rows = [moved(a_rows[0], r) for r in range(tile.rows + tile.run - 1)]
+
+        with steps(term_count, tile.run) as (t, _):
+            a_term, b_term = (entry(terms, 2, t, column) for column in (0, 1))
+            b_rows = {
+                (u, first): emit_load(builder, moved(b, j, b_term, u * LANES + first), lanes)
+                for u, (first, lanes) in product(range(tile.run), pieces)
+            }
+            for k, a_row in enumerate(a_rows):
                 scalar = builder.load(moved(a_row, a_term))
-                for (first, count), b_piece in zip(pieces, b_row, strict=True):
-                    factors = emit_splat(builder, scalar, count), b_piece
-                    cell = sums[r, first]
-                    builder.store(emit_call(builder, "fmuladd", *factors, builder.load(cell)), cell)
+                for (u, first), b_row in b_rows.items():
+                    if cell := sums.get((u % tile.banks, k - u, first)):
+                        operands = (
+                            emit_splat(builder, scalar, b_row.type.count),
+                            b_row,
+                            builder.load(cell),
+                        )
+                        builder.store(emit_call(builder, "fmuladd", *operands), cell)
 
-        for r in range(height):
+        for r in range(tile.rows):
             out_row = moved(out, j, entry(rows, 3, i, 3 * r))
             base_row = moved(base, j, entry(rows, 3, i, 3 * r + 1))
-            for first, count in pieces:
-                start = emit_load(builder, moved(base_row, first), count)
-                value = builder.fadd(start, builder.load(sums[r, first]))
+            for first, lanes in pieces:
+                value = emit_load(builder, moved(base_row, first), lanes)
+                for bank in range(tile.banks):
+                    value = builder.fadd(value, builder.load(sums[bank, r, first]))
                 emit_store(builder, moved(out_row, first), value)
     builder.ret_void()

@@ -10,6 +10,7 @@ from numba import njit
 from numba.core import event
 from numpy.typing import NDArray
 
+from lenet_bench.engines.native import batch_norm_kernels as norms
 from lenet_bench.engines.native import layer_kernels as layers
 from lenet_bench.engines.native import training_kernels as training
 from lenet_bench.engines.native.contraction import contract
@@ -121,11 +122,11 @@ def _call(
     elif op == Op.DENSE_DESCEND:
         layers.dense_descend(a, b, c, d, e, table, j, k, m > 0, n > 0, rate)
     elif op == Op.BATCH_MOMENTS:
-        layers.batch_moments(a, b, c, d, i, j, k, m, n > 0)
+        norms.batch_moments(a, b, c, d, i, j, k, m, n > 0)
     elif op == Op.BATCH_NORM:
-        layers.batch_norm(a, b, c, d, e, i, j)
+        norms.batch_norm(a, b, c, d, e, i, j)
     elif op == Op.BATCH_NORM_BACKWARD:
-        layers.batch_norm_backward(a, b, c, d, e, f, g, i, j, k, m, n > 0)
+        norms.batch_norm_backward(a, b, c, d, e, f, g, i, j, k, m, n > 0)
     elif op == Op.RBF:
         layers.rbf(a, b, c, d, i, j)
     elif op == Op.RBF_BACKWARD:

@@ -17,47 +17,52 @@ from lenet_bench.engines.native.vectors import (
     kernel,
     load,
     splat,
-    sqrt,
     store,
     total,
     transpose_block,
 )
-from lenet_bench.networks.layers import BatchNorm
 from lenet_bench.randomness import NOISE_RANGE, noise
 
-# tanh(x) = x P(x²) / Q(x²): a minimax fit up to where float32 rounds tanh to 1.
+# tanh(a) = a P(a²) / Q(a²): a minimax fit, up to where float32 rounds tanh to 1.
 _TANH_LIMIT = 8.7
-_P = (0.134032058, 0.00352192755, 2.10435738e-05, 1.39618115e-08)
-_Q = (0.467365304, 0.0259771832, 0.000332873852, 8.02378628e-07)
+_P = (1, 0.134032058, 0.00352192755, 2.10435738e-05, 1.39618115e-08)
+_Q = (1, 0.467365304, 0.0259771832, 0.000332873852, 8.02378628e-07)
 
-_EPSILON, _MOMENTUM = BatchNorm.EPSILON, BatchNorm.MOMENTUM
 _noise = kernel(noise)
 
 
-@kernel
-def _tanh(x: Vector) -> Vector:
-    x = if_greater(x, _TANH_LIMIT, _TANH_LIMIT, x)
-    x = if_greater(-_TANH_LIMIT, x, -_TANH_LIMIT, x)
-    z = x * x
-    p = fma(fma(fma(fma(_P[3], z, _P[2]), z, _P[1]), z, _P[0]), z, 1)
-    q = fma(fma(fma(fma(_Q[3], z, _Q[2]), z, _Q[1]), z, _Q[0]), z, 1)
-    return x * p / q
+def squash_constants(amplitude: float, steepness: float, centre: float) -> list[float]:
+    """For f(a) = A tanh(S a) + B, which covers the logistic function too.
+
+    S is folded into the polynomials, which are then made monic: that saves three multiplications.
+    """
+    p, q = ([c * steepness ** (2 * i) for i, c in enumerate(cs)] for cs in (_P, _Q))
+    gain = amplitude * steepness * p[4] / q[4]
+    slope = [amplitude * steepness, -steepness / amplitude]
+    monic = [c / cs[4] for cs in (p, q) for c in cs[:4]]
+    return [centre, *slope, _TANH_LIMIT / steepness, gain, *monic]
 
 
 @kernel
 def squash(y: Pointer, constants: Pointer, size: int) -> None:
-    """y = A tanh(S y) + B, in place, which covers the logistic function too."""
-    amplitude, steepness, centre = constants[0], constants[1], constants[2]
+    centre, limit, gain = constants[0], constants[3], constants[4]
+    p0, p1, p2, p3 = constants[5], constants[6], constants[7], constants[8]
+    q0, q1, q2, q3 = constants[9], constants[10], constants[11], constants[12]
     for i in range(0, size, LANES):
-        store(y, i, fma(amplitude, _tanh(load(y, i) * steepness), centre))
+        a = if_greater(load(y, i), limit, limit, load(y, i))
+        a = if_greater(-limit, a, -limit, a)
+        z = a * a
+        p = fma(fma(fma(z + p3, z, p2), z, p1), z, p0)
+        q = fma(fma(fma(z + q3, z, q2), z, q1), z, q0)
+        store(y, i, fma(a * gain, p / q, centre))
 
 
 @kernel
 def squash_backward(dy: Pointer, y: Pointer, constants: Pointer, size: int, squared: bool) -> None:
-    amplitude, steepness, centre = constants[0], constants[1], constants[2]
+    centre, steepest, bend = constants[0], constants[1], constants[2]
     for i in range(0, size, LANES):
         swing = load(y, i) - centre
-        slope = fma(swing * swing, -steepness / amplitude, steepness * amplitude)
+        slope = fma(swing * swing, bend, steepest)
         store(dy, i, load(dy, i) * (slope * slope if squared else slope))
 
 
@@ -210,11 +215,8 @@ def dense_descend(
     needs_dx: bool,
     rate: float,
 ) -> None:
-    """One sample's backward pass and its descent step, in one sweep over W.
-
-    The sweep runs from the last row up, to start on what the forward pass left in the cache.
-    """
-    for n in range(count - 1, -1, -1):
+    """One sample's backward pass and its descent step, in one sweep over W."""
+    for n in range(count):
         i = rows[n]
         w, step = at(weight, i * width), at(steps, i * width)
         pull, through = splat(-rate * x[i]), splat(0)
@@ -226,94 +228,6 @@ def dense_descend(
             store(w, j, fma(pull, delta * load(step, j) if has_steps else delta, old))
         if needs_dx:
             dx[i] = total(through)
-
-
-@kernel
-def _normalised(x: Pointer, i: int, moments: Pointer, lane: int, pitch: int) -> Vector:
-    return (load(x, i) - load(moments, lane)) * load(moments, pitch + lane)
-
-
-@kernel
-def batch_moments(
-    moments: Pointer,
-    x: Pointer,
-    mean: Pointer,
-    variance: Pointer,
-    samples: int,
-    stride: int,
-    size: int,
-    pitch: int,
-    training: bool,
-) -> None:
-    """Set `moments` to each map's mean, then its 1 / deviation: the batch's or the running ones."""
-    count = samples * (size // pitch)
-    for lane in range(0, pitch, LANES):
-        centre, spread = load(mean, lane), load(variance, lane)
-        if training:
-            sums, squares = splat(0), splat(0)
-            for start in range(lane, samples * stride, stride):
-                part = splat(0)
-                for i in range(start, start + size, pitch):
-                    part = part + load(x, i)
-                sums = sums + part
-            batch_centre = sums / count
-            for start in range(lane, samples * stride, stride):
-                part = splat(0)
-                for i in range(start, start + size, pitch):
-                    part = fma(load(x, i) - batch_centre, load(x, i) - batch_centre, part)
-                squares = squares + part
-            store(mean, lane, fma(_MOMENTUM, batch_centre - centre, centre))
-            store(variance, lane, fma(_MOMENTUM, squares / max(count - 1, 1) - spread, spread))
-            centre, spread = batch_centre, squares / count
-        store(moments, lane, centre)
-        store(moments, pitch + lane, 1 / sqrt(spread + _EPSILON))
-
-
-@kernel
-def batch_norm(
-    y: Pointer, x: Pointer, moments: Pointer, weight: Pointer, bias: Pointer, size: int, pitch: int
-) -> None:
-    for lane in range(0, pitch, LANES):
-        for i in range(lane, size, pitch):
-            normal = _normalised(x, i, moments, lane, pitch)
-            store(y, i, fma(normal, load(weight, lane), load(bias, lane)))
-
-
-@kernel
-def batch_norm_backward(
-    dx: Pointer,
-    dy: Pointer,
-    x: Pointer,
-    moments: Pointer,
-    weight: Pointer,
-    d_weight: Pointer,
-    d_bias: Pointer,
-    samples: int,
-    stride: int,
-    size: int,
-    pitch: int,
-    squared: bool,
-) -> None:
-    """For the whole batch. Curvature takes the moments as constants."""
-    count = samples * (size // pitch)
-    for lane in range(0, pitch, LANES):
-        weight_sum, bias_sum = splat(0), splat(0)
-        for start in range(lane, samples * stride, stride):
-            weight_part, bias_part = splat(0), splat(0)
-            for i in range(start, start + size, pitch):
-                normal = _normalised(x, i, moments, lane, pitch)
-                weight_part = fma(load(dy, i), normal * normal if squared else normal, weight_part)
-                bias_part = bias_part + load(dy, i)
-            weight_sum, bias_sum = weight_sum + weight_part, bias_sum + bias_part
-        store(d_weight, lane, load(d_weight, lane) + weight_sum)
-        store(d_bias, lane, load(d_bias, lane) + bias_sum)
-
-        gain = load(weight, lane) * load(moments, pitch + lane)
-        weight_mean, bias_mean = weight_sum / count, bias_sum / count
-        for start in range(lane, samples * stride, stride):
-            for i in range(start, start + size, pitch):
-                shared = fma(_normalised(x, i, moments, lane, pitch), weight_mean, bias_mean)
-                store(dx, i, gain * (gain * load(dy, i) if squared else load(dy, i) - shared))
 
 
 @kernel
@@ -396,12 +310,13 @@ def copy_rows(y: Pointer, x: Pointer, rows: Pointer, count: int, length: int) ->
 def add_rows(y: Pointer, x: Pointer, count: int, stride: int, width: int) -> None:
     """y += the sum of x's rows: a bias's gradient."""
     for j in range(0, width, LANES):
-        even, odd = load(y, j), splat(0)
-        for i in range(0, count - 1, 2):
-            even, odd = even + load(x, i * stride + j), odd + load(x, (i + 1) * stride + j)
-        if count % 2:
-            even = even + load(x, (count - 1) * stride + j)
-        store(y, j, even + odd)
+        running, whole = load(y, j), count - count % 4
+        for i in range(0, whole, 4):
+            a, b, c, d = _block(x, i * stride + j, stride, 2 * stride)
+            running = running + ((a + b) + (c + d))
+        for i in range(whole, count):
+            running = running + load(x, i * stride + j)
+        store(y, j, running)
 
 
 @kernel

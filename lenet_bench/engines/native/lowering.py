@@ -8,6 +8,7 @@ from lenet_bench.engines.native import stages
 from lenet_bench.engines.native.memory import Layout, Memory, Tensor
 from lenet_bench.engines.native.program import Op, Program, Writer
 from lenet_bench.engines.native.training_kernels import Loss
+from lenet_bench.engines.native.weighted_stages import ConvolutionStage, DenseStage
 from lenet_bench.networks.layers import (
     RBF,
     BatchNorm,
@@ -82,7 +83,7 @@ class Lowered:
 
     def _update(self, code: Writer) -> None:
         optimizer = self.recipe.optimizer
-        done = [s.weight for s in self.stages if code.fused and isinstance(s, stages.DenseStage)]
+        done = [s.weight for s in self.stages if code.fused and isinstance(s, DenseStage)]
         for p in self.memory.parameters.values():
             if not p.trained or p in done:
                 continue
@@ -117,9 +118,9 @@ class Lowered:
     def _stage(self, layer: Layer, x: Tensor, y: Tensor) -> stages.Stage:
         match layer:
             case Convolution():
-                return stages.ConvolutionStage(self.memory, layer, x, y)
+                return ConvolutionStage(self.memory, layer, x, y)
             case Dense():
-                return stages.DenseStage(self.memory, layer, x, y)
+                return DenseStage(self.memory, layer, x, y)
             case Pooling(kind="max"):
                 return stages.MaxPoolingStage(self.memory, layer, x, y)
             case Pooling(kind="subsample" | "average"):

@@ -3,7 +3,7 @@
 Maps lie channels-last: each position holds `pitch` floats, one lane a map, padded to whole
 vectors. Images and the outputs of full layers lie map by map, padded at the end. A weight matrix
 has one row for each float that its layer reads and one lane for each output. Padding weights are
-zero and never move, so whatever a padding lane holds has no effect.
+zero and never move, so any finite value that a padding lane holds has no effect.
 """
 
 from dataclasses import dataclass

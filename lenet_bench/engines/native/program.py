@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lenet_bench.engines.native.contraction import tiling
+from lenet_bench.engines.native.contraction import TILES, tiling
 from lenet_bench.engines.native.memory import Place
 
 PLACES, NUMBERS = 7, 6
@@ -58,6 +58,10 @@ class Program(NamedTuple):
     """The tables of offsets, end to end; an instruction names one by where it starts."""
 
 
+def _side_by_side(*columns: ArrayLike) -> NDArray[np.int32]:
+    return np.stack([np.ravel(c) for c in np.broadcast_arrays(*columns)], 1).astype(np.int32)
+
+
 class Writer:
     """Collects a program's instructions, for one group of a batch's samples at a time."""
 
@@ -87,7 +91,7 @@ class Writer:
 
     def table(self, *columns: ArrayLike) -> tuple[int, int]:
         """Store a table of offsets, and give its start and its count of rows."""
-        rows = np.stack([np.ravel(c) for c in np.broadcast_arrays(*columns)], 1).astype(np.int32)
+        rows = _side_by_side(*columns)
         if (key := rows.tobytes()) not in self._tables:
             self._tables[key] = self._table_size
             self._table_size += rows.size
@@ -105,12 +109,12 @@ class Writer:
     ) -> None:
         """`contraction`'s product: out and base with their rows, a with rows and terms, b with
         its terms."""
-        rows, count = self.table(out[1], base[1], a[1])
+        rows, _ = self.table(out[1], base[1], a[1])
         terms = self.table(a[2], b[1])
-        for tile, down, across in tiling(count, width):
+        for tile, down, across in tiling(np.ravel(a[1]), _side_by_side(a[2], b[1]), width):
             lane = across.start
             places = [out[0].plus(lane), base[0].plus(lane), a[0], b[0].plus(lane)]
-            numbers = (rows + 3 * down.start, len(down), *terms, len(across), tile)
+            numbers = (rows + 3 * down.start, len(down), *terms, len(across), TILES.index(tile))
             self._add(Op.CONTRACT, places, numbers, self.samples if each else 1)
 
     def finish(self) -> Program:

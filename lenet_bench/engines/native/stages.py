@@ -1,8 +1,15 @@
-"""Each kind of layer as a stage: its places in memory, and the instructions of its two passes."""
+"""A layer as a stage: its places in memory, and the instructions of its two passes."""
 
 import numpy as np
 
-from lenet_bench.engines.native.memory import Layout, Memory, Parameter, Place, Tensor, padded
+from lenet_bench.engines.native.layer_kernels import squash_constants
+from lenet_bench.engines.native.memory import (
+    Layout,
+    Memory,
+    Place,
+    Tensor,
+    padded,
+)
 from lenet_bench.engines.native.program import Op, Writer
 from lenet_bench.engines.protocol import SCALED_TANH
 from lenet_bench.networks.layers import RBF, BatchNorm, Convolution, Dense, Pooling
@@ -32,7 +39,9 @@ class ActivationStage(Stage):
 
     def __init__(self, memory: Memory, name: str, x: Tensor) -> None:
         super().__init__(x, x)
-        self.constants = None if name == "relu" else memory.constants(_SQUASHES[name])
+        self.constants = (
+            None if name == "relu" else memory.constants(squash_constants(*_SQUASHES[name]))
+        )
 
     def forward(self, code: Writer) -> None:
         if self.constants:
@@ -73,161 +82,6 @@ class PaddingStage(Stage):
         if self.x.learns:
             rows = code.table(self.outer, self.inner)
             code.each(Op.COPY_ROWS, [self.x.gradient, self.y.gradient], *rows, self.length)
-
-
-class _WeightedStage(Stage):
-    """A stage with a (rows, width) weight matrix."""
-
-    weight: Parameter
-
-    def __init__(self, memory: Memory, x: Tensor, y: Tensor, rows: int, width: int) -> None:
-        super().__init__(x, y)
-        self.rows, self.width = rows, width
-        self.transposed = memory.reserve(rows * width)
-        self.x_squared = memory.reserve(x.layout.size, per_sample=True)
-
-    def prepare(self, code: Writer) -> None:
-        if self.x.learns:
-            code.once(Op.TRANSPOSE, [self.transposed, self.weight.value], self.rows, self.width)
-            if code.squared:
-                code.once(Op.MULTIPLY, [self.transposed] * 3, self.weight.size)
-
-    def inputs_for_gradient(self, code: Writer) -> Place:
-        if not code.squared:
-            return self.x.value
-        code.each(Op.MULTIPLY, [self.x_squared, self.x.value, self.x.value], self.x.layout.size)
-        return self.x_squared
-
-
-class ConvolutionStage(_WeightedStage):
-    """The weights have a row for each (kernel row, kernel column, input lane)."""
-
-    def __init__(self, memory: Memory, layer: Convolution, x: Tensor, y: Tensor) -> None:
-        side, maps = layer.kernel, np.arange(layer.output[0])
-        lanes = x.layout.lanes if x.learns else np.arange(layer.input[0])
-        pitch = x.layout.pitch if x.learns else len(lanes)
-        super().__init__(memory, x, y, side * side * pitch, y.layout.pitch)
-        self.layer = layer
-        rows = self.width * (
-            pitch * np.arange(side * side).reshape(side, side) + lanes[:, None, None]
-        )
-        self.weight = memory.parameter(
-            f"{layer.name}.weight", np.add.outer(maps, rows), self.rows * self.width, layer.mask
-        )
-        bias = y.layout if layer.per_unit_bias else Layout.channels_last((len(maps), 1, 1))
-        index = bias.index.reshape(layer.bias_shape)
-        self.bias = memory.parameter(f"{layer.name}.bias", index, bias.size)
-        # A tap is one weight of a kernel: where it reads x, from a corner, and its row of weights.
-        self.taps = x.layout.index[:, :side, :side].transpose(1, 2, 0)
-        self.tap_rows = rows.transpose(1, 2, 0)
-        _, height, width = layer.output
-        self.corners = x.layout.positions[:: layer.stride, :: layer.stride][:height, :width]
-
-    def forward(self, code: Writer) -> None:
-        positions = self.y.layout.positions
-        code.product(
-            out=(self.y.value, positions),
-            base=(self.bias.value, positions if self.layer.per_unit_bias else 0),
-            a=(self.x.value, self.corners, self.taps),
-            b=(self.weight.value, self.tap_rows),
-            width=self.width,
-            each=True,
-        )
-
-    def backward(self, code: Writer) -> None:
-        size = self.bias.size
-        copies = self.y.layout.size // size
-        code.each(Op.ADD_ROWS, [self.bias.gradient, self.y.gradient], copies, size, size)
-        gradient = (self.weight.gradient, self.tap_rows)
-        code.product(
-            out=gradient,
-            base=gradient,
-            a=(self.inputs_for_gradient(code), self.taps, self.corners),
-            b=(self.y.gradient, self.y.layout.positions),
-            width=self.width,
-            each=True,
-        )
-        if self.x.learns:
-            self._scatter(code)
-
-    def _scatter(self, code: Writer) -> None:
-        """dx, one row at a time. A kernel row's inputs are adjacent, so they form the lanes."""
-        layer, positions = self.layer, self.y.layout.positions
-        maps, span = self.y.layout.lanes, self.rows // layer.kernel
-        code.each(Op.CLEAR, [self.x.gradient], self.x.layout.size)
-        for row in range(layer.padding, layer.padding + layer.input[1]):
-            kernel_rows = row - layer.stride * np.arange(len(positions))
-            reads = (kernel_rows >= 0) & (kernel_rows < layer.kernel)
-            if reads.any():
-                dx = (self.x.gradient.plus(self.x.layout.positions[row, 0]), self.corners[0])
-                code.product(
-                    out=dx,
-                    base=dx,
-                    a=(self.y.gradient, positions[0], positions[reads, :1] + maps),
-                    b=(self.transposed, span * kernel_rows[reads, None] + self.rows * maps),
-                    width=span,
-                    each=True,
-                )
-
-
-class DenseStage(_WeightedStage):
-    def __init__(self, memory: Memory, layer: Dense, x: Tensor, y: Tensor) -> None:
-        super().__init__(memory, x, y, x.layout.size, y.layout.size)
-        self.inputs, self.outputs = x.layout.index.ravel(), y.layout.index.ravel()
-        index = self.outputs[:, None] + self.width * self.inputs
-        size = self.rows * self.width
-        self.weight = memory.parameter(f"{layer.name}.weight", index, size, layer.wiring)
-        self.bias = memory.parameter(f"{layer.name}.bias", self.outputs, self.width)
-        self.zeros = memory.reserve(self.rows)
-        self.is_wired = layer.wiring is not None
-        self.inputs = np.sort(self.inputs)
-
-    def prepare(self, code: Writer) -> None:
-        if not code.fused:
-            super().prepare(code)
-
-    def forward(self, code: Writer) -> None:
-        x, y, samples = self.x.value, self.y.value, np.arange(code.samples)
-        if code.batch == 1:
-            code.once(Op.DENSE, [y, x, self.weight.value, self.bias.value], self.rows, self.width)
-            return
-        code.product(
-            out=(y, y.stride * samples),
-            base=(self.bias.value, 0),
-            a=(x, x.stride * samples, self.inputs),
-            b=(self.weight.value, self.width * self.inputs),
-            width=self.width,
-            each=False,
-        )
-
-    def backward(self, code: Writer) -> None:
-        dx, dy, samples = self.x.gradient, self.y.gradient, np.arange(code.samples)
-        code.once(Op.ADD_ROWS, [self.bias.gradient, dy], code.samples, dy.stride, self.width)
-        if code.fused:
-            places = [dx, dy, self.x.value, self.weight.value, self.weight.steps]
-            has_steps = self.is_wired or code.fused == "sdlm"
-            rows = code.table(self.inputs)
-            code.once(Op.DENSE_DESCEND, places, *rows, self.width, has_steps, self.x.learns)
-            return
-        x = self.inputs_for_gradient(code)
-        gradient = (self.weight.gradient, self.width * self.inputs)
-        code.product(
-            out=gradient,
-            base=gradient,
-            a=(x, self.inputs, x.stride * samples),
-            b=(dy, dy.stride * samples),
-            width=self.width,
-            each=False,
-        )
-        if self.x.learns:
-            code.product(
-                out=(dx, dx.stride * samples),
-                base=(self.zeros, 0),
-                a=(dy, dy.stride * samples, self.outputs),
-                b=(self.transposed, self.rows * self.outputs),
-                width=self.rows,
-                each=False,
-            )
 
 
 def pooled_layout(layer: Pooling) -> Layout:

@@ -1,0 +1,183 @@
+"""Convolutions and full layers, as tables of offsets for the one matrix product."""
+
+import numpy as np
+
+from lenet_bench.engines.native.memory import (
+    LANES,
+    Layout,
+    Memory,
+    Parameter,
+    Place,
+    Tensor,
+    padded,
+)
+from lenet_bench.engines.native.program import Op, Writer
+from lenet_bench.engines.native.stages import Stage
+from lenet_bench.networks.layers import Convolution, Dense
+
+
+class _WeightedStage(Stage):
+    """A stage with a (rows, width) weight matrix."""
+
+    weight: Parameter
+
+    def __init__(self, memory: Memory, x: Tensor, y: Tensor, rows: int, width: int) -> None:
+        super().__init__(x, y)
+        self.rows, self.width = rows, width
+        self.transposed = memory.reserve(rows * width)
+        self.x_squared = memory.reserve(x.layout.size, per_sample=True)
+
+    def prepare(self, code: Writer) -> None:
+        if self.x.learns:
+            code.once(Op.TRANSPOSE, [self.transposed, self.weight.value], self.rows, self.width)
+            if code.squared:
+                code.once(Op.MULTIPLY, [self.transposed] * 3, self.weight.size)
+
+    def inputs_for_gradient(self, code: Writer) -> Place:
+        if not code.squared:
+            return self.x.value
+        code.each(Op.MULTIPLY, [self.x_squared, self.x.value, self.x.value], self.x.layout.size)
+        return self.x_squared
+
+
+class ConvolutionStage(_WeightedStage):
+    """The weights have a row for each (kernel row, kernel column, input lane).
+
+    Each kernel row's are padded to whole vectors, its `span`.
+    """
+
+    def __init__(self, memory: Memory, layer: Convolution, x: Tensor, y: Tensor) -> None:
+        side, maps = layer.kernel, np.arange(layer.output[0])
+        lanes = x.layout.lanes if x.learns else np.arange(layer.input[0])
+        self.packed_pitch = int(lanes.max()) + 1
+        self.span = padded(side * self.packed_pitch)
+        super().__init__(memory, x, y, side * self.span, y.layout.pitch)
+        self.layer = layer
+        source, row, column = np.indices((len(lanes), side, side))
+        rows = self.width * (row * self.span + column * self.packed_pitch + lanes[source])
+        self.weight = memory.parameter(
+            f"{layer.name}.weight", np.add.outer(maps, rows), self.rows * self.width, layer.mask
+        )
+        bias = y.layout if layer.per_unit_bias else Layout.channels_last((len(maps), 1, 1))
+        index = bias.index.reshape(layer.bias_shape)
+        self.bias = memory.parameter(f"{layer.name}.bias", index, bias.size)
+        # A tap is one weight of a kernel: where it reads x, from a corner, and its row of weights.
+        self.taps = x.layout.index[:, :side, :side].transpose(1, 2, 0)
+        self.tap_rows = rows.transpose(1, 2, 0)
+        _, height, width = layer.output
+        self.corners = x.layout.positions[:: layer.stride, :: layer.stride][:height, :width]
+        self.packed_size = self.packed_pitch * x.layout.positions.size + LANES
+        self.packed_dx = memory.reserve(self.packed_size)
+
+    def forward(self, code: Writer) -> None:
+        positions = self.y.layout.positions
+        code.product(
+            out=(self.y.value, positions),
+            base=(self.bias.value, positions if self.layer.per_unit_bias else 0),
+            a=(self.x.value, self.corners, self.taps),
+            b=(self.weight.value, self.tap_rows),
+            width=self.width,
+            each=True,
+        )
+
+    def backward(self, code: Writer) -> None:
+        size = self.bias.size
+        copies = self.y.layout.size // size
+        code.each(Op.ADD_ROWS, [self.bias.gradient, self.y.gradient], copies, size, size)
+        gradient = (self.weight.gradient, self.tap_rows)
+        code.product(
+            out=gradient,
+            base=gradient,
+            a=(self.inputs_for_gradient(code), self.taps, self.corners),
+            b=(self.y.gradient, self.y.layout.positions),
+            width=self.width,
+            each=True,
+        )
+        if self.x.learns:
+            self._scatter(code)
+
+    def _scatter(self, code: Writer) -> None:
+        """dx, one row at a time. With no gaps between positions, all the inputs of one kernel row
+        are adjacent, and form the lanes."""
+        layer, positions, maps = self.layer, self.y.layout.positions, self.y.layout.lanes
+        height, width = self.x.layout.positions.shape
+        packed = self.packed_pitch * np.arange(height * width).reshape(height, width)
+        # A load stalls on a recent store that it overlaps in part, so neighbours go far apart.
+        columns = np.argsort(np.arange(layer.output[2]) % 3, kind="stable")
+        code.each(Op.CLEAR, [self.packed_dx], self.packed_size)
+        inside = slice(layer.padding, height - layer.padding)
+        for row in range(height)[inside]:
+            kernel_rows = row - layer.stride * np.arange(len(positions))
+            reads = (kernel_rows >= 0) & (kernel_rows < layer.kernel)
+            if reads.any():
+                dx = (self.packed_dx.plus(packed[row, 0]), packed[0, layer.stride * columns])
+                code.product(
+                    out=dx,
+                    base=dx,
+                    a=(self.y.gradient, positions[0, columns], positions[reads, :1] + maps),
+                    b=(self.transposed, self.span * kernel_rows[reads, None] + self.rows * maps),
+                    width=self.span,
+                    each=True,
+                )
+        rows = code.table(self.x.layout.positions[inside, inside], packed[inside, inside])
+        code.each(Op.COPY_ROWS, [self.x.gradient, self.packed_dx], *rows, self.x.layout.pitch)
+
+
+class DenseStage(_WeightedStage):
+    def __init__(self, memory: Memory, layer: Dense, x: Tensor, y: Tensor) -> None:
+        super().__init__(memory, x, y, x.layout.size, y.layout.size)
+        inputs, self.outputs = x.layout.index.ravel(), y.layout.index.ravel()
+        index = self.outputs[:, None] + self.width * inputs
+        size = self.rows * self.width
+        self.weight = memory.parameter(f"{layer.name}.weight", index, size, layer.wiring)
+        self.bias = memory.parameter(f"{layer.name}.bias", self.outputs, self.width)
+        self.zeros = memory.reserve(self.rows)
+        self.is_wired = layer.wiring is not None
+        self.inputs = np.sort(inputs)
+
+    def prepare(self, code: Writer) -> None:
+        if not code.fused:
+            super().prepare(code)
+
+    def forward(self, code: Writer) -> None:
+        x, y, samples = self.x.value, self.y.value, np.arange(code.samples)
+        if code.batch == 1:
+            code.once(Op.DENSE, [y, x, self.weight.value, self.bias.value], self.rows, self.width)
+            return
+        code.product(
+            out=(y, y.stride * samples),
+            base=(self.bias.value, 0),
+            a=(x, x.stride * samples, self.inputs),
+            b=(self.weight.value, self.width * self.inputs),
+            width=self.width,
+            each=False,
+        )
+
+    def backward(self, code: Writer) -> None:
+        dx, dy, samples = self.x.gradient, self.y.gradient, np.arange(code.samples)
+        code.once(Op.ADD_ROWS, [self.bias.gradient, dy], code.samples, dy.stride, self.width)
+        if code.fused:
+            places = [dx, dy, self.x.value, self.weight.value, self.weight.steps]
+            has_steps = self.is_wired or code.fused == "sdlm"
+            rows = code.table(self.inputs)
+            code.once(Op.DENSE_DESCEND, places, *rows, self.width, has_steps, self.x.learns)
+            return
+        x = self.inputs_for_gradient(code)
+        gradient = (self.weight.gradient, self.width * self.inputs)
+        code.product(
+            out=gradient,
+            base=gradient,
+            a=(x, self.inputs, x.stride * samples),
+            b=(dy, dy.stride * samples),
+            width=self.width,
+            each=False,
+        )
+        if self.x.learns:
+            code.product(
+                out=(dx, dx.stride * samples),
+                base=(self.zeros, 0),
+                a=(dy, dy.stride * samples, self.outputs),
+                b=(self.transposed, self.rows * self.outputs),
+                width=self.rows,
+                each=False,
+            )

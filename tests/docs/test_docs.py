@@ -1,0 +1,74 @@
+"""The manual's examples run, its links lead somewhere, and its generated page is current.
+
+On each page, in order and in an empty folder: a block that opens with a comment naming a file is
+saved as that file, `$` lines of console blocks are run, and Python blocks are run as one script.
+"""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(console|python|yaml)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+def steps(page):
+    """(file name, text) to save, or (None, shell command) to run."""
+    script = []
+    for language, text in blocks(page):
+        if named := re.match(r"# ([\w./-]+\.\w+)\n", text):
+            yield named[1], text
+        elif language == "console":
+            yield from ((None, line) for line in re.findall(r"^\$ ((?:.*\\\n)*.*)", text, re.M))
+        elif language == "python":
+            script.append(text)
+        if script and (language != "python" or (language, text) == blocks(page)[-1]):
+            yield None, shlex.join(["python", "-c", "\n".join(script)])
+            script = []
+
+
+RUNNABLE = [page for page in PAGES if any(name is None for name, _ in steps(page))]
+
+
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
+def test_a_pages_examples_run(page, tmp_path):
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    environment.pop("LENET_BENCH_DATA", None)
+    for name, text in steps(page):
+        if name:
+            (tmp_path / name).write_text(text, "utf-8")
+            continue
+        done = subprocess.run(
+            ["bash", "-ec", text], cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, f"{text}\n{done.stdout}\n{done.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_to_files_and_headings(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_settings_page_is_what_the_registry_gives():
+    code = "import sys, write_settings; sys.stdout.buffer.write(write_settings.page().encode())"
+    page = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "docs")
+    assert page.decode() == (ROOT / "docs" / "settings.md").read_text("utf-8")

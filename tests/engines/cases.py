@@ -1,0 +1,94 @@
+"""Recipes drawn across all settings, and both engines set up alike on small random data."""
+
+import random
+
+import numpy as np
+import torch
+
+from lenet_bench.data.splits import Examples
+from lenet_bench.engines.native.engine import NativeEngine
+from lenet_bench.engines.protocol import Member
+from lenet_bench.engines.torch.engine import TorchEngine
+from lenet_bench.networks.build import build_network
+from lenet_bench.networks.weights import initial_weights
+from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.recipes.registry import CHOICES
+
+BUILT_IN = {
+    setting: [name for name, choice in values.items() if not choice.implementation]
+    for setting, values in CHOICES.items()
+}
+SMOOTH = {
+    "activation": ["scaled-tanh", "tanh", "sigmoid", "none"],
+    "dense_activation": [None, "tanh"],
+    "pooling": ["subsample", "average", "stride"],
+}
+
+
+def draw_recipe(draw, **allowed):
+    """The valid recipe numbered `draw`, uniform in each setting; `allowed` narrows some."""
+    rng = random.Random(draw)
+    categorical = (
+        "architecture pooling activation connections biases head prototypes targets loss init "
+        "bias_init optimizer augment"
+    )
+    values = {name: BUILT_IN[name] for name in categorical.split()} | {
+        "dense_activation": [None, *BUILT_IN["activation"]],
+        "hidden": [(), (13,), (20, 84)],
+        "batch_size": [1, 2, 5],
+        "batch_norm": [False, False, True],
+        "dropout": [0, 0, 0.25],
+        "weight_decay": [0, 0, 0.1],
+        "loss_scale": [1, 0.2, 2],
+        "map_j": [1, 50],
+        "background": [0, -1, -0.1],
+        "padding_value": [None, 0.5],
+    }
+    chosen = {name: rng.choice(v) for name, v in (values | allowed).items()}
+    if chosen["loss"] == "map":
+        chosen["head"] = "rbf"
+    if chosen["batch_norm"]:
+        chosen["batch_size"] = 5
+    if chosen["architecture"] == "net1" or (chosen["architecture"], chosen["hidden"]) == (
+        "mlp",
+        (),
+    ):
+        chosen["prototypes"] = "learned"
+    if chosen["prototypes"] == "bitmap" and chosen["architecture"] != "lenet5":
+        chosen["prototypes"] = "random"
+    return Recipe(**chosen)
+
+
+class Case:
+    def __init__(self, recipe, count=12, channels=1, classes=10, seed=3):
+        rng = np.random.default_rng(seed)
+        self.recipe = recipe
+        self.network = build_network(recipe, (channels, 9, 9), classes)
+        images = rng.integers(0, 256, (count, *self.network.input), dtype=np.uint8)
+        self.data = Examples(images, rng.integers(0, classes, count))
+        self.weights = initial_weights(self.network, recipe, seed)
+        self.seed = seed
+
+    def engine(self, name):
+        members = [Member(self.recipe, self.seed, self.weights)]
+        if name == "native":
+            return NativeEngine(self.network, members, self.data)
+        return TorchEngine(self.network, members, self.data, "cpu", dtype=torch.float64)
+
+    def engines(self):
+        return self.engine("native"), self.engine("torch")
+
+
+def assert_close(actual, expected, tolerance, floor=0.0, name=""):
+    """No element is further off than `tolerance` × the largest expected value, plus `floor`."""
+    assert np.shape(actual) == np.shape(expected), name
+    assert np.isfinite(expected).all(), name
+    limit = tolerance * np.abs(expected).max() + floor
+    error = np.abs(actual - expected).max()
+    assert error <= limit, f"{name} is off by {error:.2g}, above {limit:.2g}"
+
+
+def assert_all_close(actual, expected, tolerance, floor=0.0):
+    assert actual.keys() == expected.keys()
+    for name in expected:
+        assert_close(actual[name], expected[name], tolerance, floor, name)

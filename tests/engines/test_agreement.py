@@ -1,0 +1,129 @@
+"""The float32 native engine against the float64 PyTorch engine.
+
+A tolerance is a share of the largest value in the array compared, above a floor of `NOISE` × the
+largest value in any of the network's arrays. Batch normalisation makes gradients sum to zero over
+the batch, leaving only the rounding of much larger terms, so there the floor is `CANCELLED`.
+"""
+
+import numpy as np
+import pytest
+
+from lenet_bench.recipes.presets import PRESETS, make_recipe
+from tests.engines.cases import BUILT_IN, SMOOTH, Case, assert_all_close, assert_close, draw_recipe
+
+OUTPUTS = 2e-5
+DERIVATIVES = 2e-4
+STEPS = 2e-3
+NOISE = 2e-6
+CANCELLED = 2e-4
+
+ARCHITECTURES = BUILT_IN["architecture"]
+ALIVE = np.array([True])
+
+
+def largest(arrays):
+    return max(np.abs(values).max() for values in arrays.values())
+
+
+def floor(case, arrays):
+    return (CANCELLED if case.recipe.batch_norm else NOISE) * largest(arrays)
+
+
+def assert_passes_agree(case):
+    native, reference = case.engines()
+    ours, theirs = native.evaluate(case.data), reference.evaluate(case.data)
+    assert_close(ours.scores, theirs.scores, OUTPUTS, 1e-7)
+    assert_close(ours.losses, theirs.losses, OUTPUTS, OUTPUTS * np.abs(theirs.scores).max())
+
+    batch = np.arange(case.recipe.batch_size)[::-1].copy()
+    expected = reference.gradients(0, batch)
+    assert_all_close(native.gradients(0, batch), expected, DERIVATIVES, floor(case, expected))
+
+    for engine in (native, reference):
+        engine.estimate_curvature(np.array([[4, 0, 7]]))
+    expected = reference.curvature(0)
+    assert_all_close(native.curvature(0), expected, DERIVATIVES, NOISE * largest(expected))
+
+
+@pytest.mark.parametrize("draw", range(10 * len(ARCHITECTURES)))
+def test_outputs_gradients_and_curvature_agree_for_any_recipe(draw):
+    architecture = ARCHITECTURES[draw % len(ARCHITECTURES)]
+    recipe = draw_recipe(draw, architecture=[architecture], optimizer=["sdlm"])
+    classes = 10 if recipe.prototypes == "bitmap" else (10, 3, 17, 10, 2)[draw % 5]
+    assert_passes_agree(Case(recipe, channels=3 if draw % 7 == 0 else 1, classes=classes))
+
+
+@pytest.mark.parametrize("preset", list(PRESETS))
+def test_every_preset_agrees(preset):
+    recipe = make_recipe(preset, optimizer="sdlm")
+    assert_passes_agree(Case(recipe, count=max(recipe.batch_size, 8)))
+
+
+@pytest.mark.parametrize("decay", [0, 0.1])
+@pytest.mark.parametrize("optimizer", BUILT_IN["optimizer"])
+def test_optimizers_take_the_same_steps_on_identical_gradients(optimizer, decay):
+    recipe = make_recipe("lenet5", optimizer=optimizer, weight_decay=decay, prototypes="learned")
+    case = Case(recipe)
+    native, reference = case.engines()
+    for engine in (native, reference) if optimizer == "sdlm" else ():
+        engine.estimate_curvature(np.array([[1, 2]]))
+    for step in range(4):
+        gradients = native.gradients(0, np.array([step]))
+        for engine in (native, reference):
+            engine.apply_gradients(0, gradients, 1e-3 / (1 + step))
+    assert_moved_alike(case, native, reference, 1e-4)
+
+
+def assert_moved_alike(case, native, reference, tolerance):
+    ours, theirs = (
+        {name: values - case.weights[name] for name, values in engine.weights(0).items()}
+        for engine in (native, reference)
+    )
+    assert largest(theirs) > 0
+    for name, start in case.weights.items():
+        rounding = 1e-6 * np.abs(start).max() + floor(case, theirs)
+        assert_close(ours[name], theirs[name], tolerance, rounding, name)
+
+
+def assert_training_agrees(case, rate):
+    native, reference = case.engines()
+    count = len(case.data)
+    order = np.random.default_rng(0).permutation(count)[None]
+    rates = rate * np.linspace(1, 0.5, -(-count // case.recipe.batch_size))[None]
+    for epoch in range(2):
+        tallies = []
+        for engine in (native, reference):
+            if case.recipe.optimizer == "sdlm":
+                engine.estimate_curvature(order[:, :3])
+            tallies.append(engine.train_epoch(epoch, order, rates, ALIVE))
+        assert_close(tallies[0].loss, tallies[1].loss, STEPS)
+        assert abs(tallies[0].mistakes - tallies[1].mistakes) <= 1  # a near tie may fall either way
+    assert_moved_alike(case, native, reference, STEPS)
+
+
+# Adam divides by the gradient's size, which turns a gradient of pure rounding into a full step.
+@pytest.mark.parametrize("draw", range(40))
+def test_smooth_recipes_agree_over_several_steps(draw):
+    optimizers, inits = ["sgd", "momentum", "sdlm"], ["lush", "paper", "xavier"]
+    recipe = draw_recipe(draw, **SMOOTH, optimizer=optimizers, init=inits)
+    assert_training_agrees(Case(recipe, count=8), 1e-5)
+
+
+@pytest.mark.parametrize("batch_size", [1, 70])
+@pytest.mark.parametrize("optimizer", BUILT_IN["optimizer"])
+def test_each_optimizer_agrees_per_sample_and_in_large_ragged_batches(optimizer, batch_size):
+    recipe = make_recipe("net5", optimizer=optimizer, batch_size=batch_size, init="lecun")
+    assert_training_agrees(Case(recipe, count=4 * batch_size + 3), 1e-3)
+
+
+@pytest.mark.parametrize("engine", ["native", "torch"])
+@pytest.mark.parametrize("tied", [(0, 1, 2, 3), (1, 2, 3), (1, 3), (2, 3), (0, 2)])
+def test_a_tie_in_max_pooling_goes_to_the_first_index(engine, tied):
+    recipe = make_recipe("lenet1", pooling="max", activation="none", biases="per-unit")
+    case = Case(recipe)
+    block = np.isin(np.arange(4), tied).reshape(2, 2)
+    case.weights["H1.weight"][:] = 0
+    case.weights["H1.bias"][:] = np.tile(block, (12, 12))
+    gradient = case.engine(engine).gradients(0, np.array([0]))["H1.bias"]
+    reached = np.abs(gradient).reshape(4, 12, 2, 12, 2).sum(axis=(0, 1, 3)).ravel() > 0
+    assert np.flatnonzero(reached).tolist() == [tied[0]]

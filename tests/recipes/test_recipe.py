@@ -1,0 +1,40 @@
+import pytest
+
+from lenet_bench.errors import SettingError
+from lenet_bench.recipes.presets import make_recipe
+from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.results.run import Run
+
+
+def test_values_are_read_as_people_type_them():
+    typed = make_recipe(
+        "LeNet5", pooling=" Max", lr="1e-3", epochs="4", hidden=30, train_size="None"
+    )
+    assert typed == make_recipe("lenet5", pooling="max", lr=0.001, epochs=4, hidden=[30])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"poolin": "max"}, 'unknown setting "poolin"; did you mean "pooling"'),
+        ({"pooling": "maxx"}, 'unknown pooling "maxx"; did you mean "max"'),
+        ({"epochs": True}, "epochs cannot be true or false"),
+        ({"epochs": 2.5}, "epochs should be a valid integer"),
+        ({"lr": float("nan")}, "lr should be a finite number"),
+        ({"lr": 0}, "lr should be greater than 0"),
+    ],
+)
+def test_a_bad_value_is_refused_by_name(settings, message):
+    with pytest.raises(SettingError, match=message):
+        make_recipe("lenet5", **settings)
+
+
+def test_a_setting_added_later_leaves_ids_as_they_are(monkeypatch):
+    from lenet_bench.networks import effective
+
+    class Later(Recipe):
+        novelty: float = 0.5
+
+    before = Run(Recipe(lr=0.1), 0, "data").id
+    monkeypatch.setattr(effective, "_DEFAULTS", Later().settings())
+    assert Run(Later(lr=0.1), 0, "data").id == before != Run(Later(lr=0.1, novelty=1), 0, "data").id

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+
+from lenet_bench.data.prepare import prepare
+from lenet_bench.data.sources import DataOptions, load_dataset
+from lenet_bench.engines.protocol import Member
+from lenet_bench.networks.effective import effective_settings, inert_settings
+from lenet_bench.recipes.presets import make_recipe
+from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.training.loop import epoch_order, train
+from lenet_bench.training.schedules import epoch_rates
+from tests.engines.cases import BUILT_IN
+
+
+def run(recipe, seed=0, **options):
+    data = prepare(load_dataset("mnist-5k", DataOptions()), recipe)
+    return train([(recipe, seed)], data, **options)[0]
+
+
+def test_lenet5_learns_real_digits_and_counts_its_work():
+    outcome = run(make_recipe("lenet5", epochs=2, validation=0.25, schedule="constant"))
+    assert outcome.status == "finished"
+    assert outcome.metrics["test_error"] < 12
+    assert (outcome.metrics["samples"], outcome.metrics["updates"]) == (6000, 6000)
+    assert outcome.curves[1]["running_loss"] < outcome.curves[0]["running_loss"]
+    wrong = outcome.arrays["test_predictions"] != outcome.arrays["test_labels"]
+    assert outcome.metrics["test_error"] == pytest.approx(100 * wrong.mean())
+
+
+def test_the_printed_recipe_starts_at_the_papers_ceiling_of_step_sizes():
+    outcome = run(make_recipe("lenet5-as-printed", epochs=1, train_size=100))
+    assert outcome.curves[0]["largest_step"] == pytest.approx(5e-4 / 0.02, rel=1e-3)
+
+
+@pytest.mark.parametrize("engine", ["native", "torch"])
+def test_a_diverged_run_stops_and_its_outputs_count_as_errors(engine):
+    recipe = make_recipe("net2", activation="none", head="linear", optimizer="sgd", lr=1e6)
+    outcome = run(recipe.with_settings({"train_size": 50}), engine=engine)
+    assert (outcome.status, len(outcome.curves)) == ("diverged", 1)
+    assert outcome.metrics["test_error"] == 100
+
+
+def test_pruning_really_stops_training():
+    recipe = make_recipe("net2", train_size=50)
+    outcome = run(recipe, should_prune=lambda _, curve: len(curve) == 2)
+    assert (outcome.status, outcome.metrics["samples"]) == ("pruned", 100)
+
+
+OTHER_VALUES = {name: values[:2] for name, values in BUILT_IN.items()} | {
+    "hidden": [[7]],
+    "batch_norm": [True],
+    "step_epochs": [1],
+    "split_seed": [5],
+    "curvature_samples": [3],
+}
+
+
+@pytest.mark.parametrize("preset", ["net1", "net2", "net3", "lenet5", "tutorial-linear"])
+def test_settings_left_out_of_an_id_really_have_no_effect(preset):
+    recipe = make_recipe(preset, train_size=30, epochs=1, batch_size=2)
+    changes = {
+        name: next(v for v in OTHER_VALUES.get(name, [0.7]) if v != getattr(recipe, name))
+        for name in inert_settings(recipe)
+    }
+    changed = recipe.with_settings(changes)
+    assert effective_settings(changed) == effective_settings(recipe)
+    np.testing.assert_array_equal(
+        run(changed).arrays["test_scores"], run(recipe).arrays["test_scores"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("order", "shuffles", "repeats"),
+    [("stored", False, True), ("shuffled-once", True, True), ("shuffled", True, False)],
+)
+def test_each_order_presents_every_example_once(order, shuffles, repeats):
+    first, second = (epoch_order(Member(Recipe(order=order), 0, {}), e, 50) for e in (0, 1))
+    assert sorted(first) == sorted(second) == list(range(50))
+    assert (list(first) != list(range(50))) == shuffles
+    assert (list(first) == list(second)) == repeats
+
+
+PRINTED_ETA = [5e-4] * 2 + [2e-4] * 3 + [1e-4] * 3 + [5e-5] * 4 + [1e-5] * 8
+
+
+@pytest.mark.parametrize(
+    ("settings", "updates", "expected"),
+    [
+        ({"schedule": "lenet5", "lr": 5e-4, "epochs": 20}, 3, np.repeat(PRINTED_ETA, 3)),
+        ({"schedule": "lenet5", "lr": 5e-4, "epochs": 2}, 10, PRINTED_ETA),
+        ({"schedule": "constant"}, 2, [1, 1, 1, 1]),
+        ({"schedule": "linear", "final_lr_ratio": 0.2}, 2, [1, 0.8, 0.6, 0.4]),
+        ({"schedule": "cosine", "epochs": 3}, 1, [1, 0.75, 0.25]),
+        ({"schedule": "step", "epochs": 3}, 2, [1, 1, 0.3, 0.3, 0.09, 0.09]),
+        ({"schedule": "step", "epochs": 3, "step_epochs": 2, "step_factor": 0.5}, 1, [1, 1, 0.5]),
+        ({"schedule": "inverse"}, 1, [1, 1.0001**-0.75]),
+    ],
+)
+def test_schedules_give_the_stated_rates(settings, updates, expected):
+    recipe = Recipe(**{"lr": 1, "epochs": 2} | settings)
+    rates = [epoch_rates(recipe, epoch, updates) for epoch in range(recipe.epochs)]
+    np.testing.assert_allclose(np.concatenate(rates), expected)
