@@ -92,7 +92,7 @@ def recipe_blocks(
     runs = findings.tables.runs
     if runs.empty:
         return
-    yield _provenance([records[run] for run in runs["run_id"].unique()])
+    yield provenance_table([records[run] for run in runs["run_id"].unique()])
     rows = [
         (label, ", ".join(f"{run.seed}:\u00a0{run.run_id}" for run in own.itertuples()))
         for label, own in runs.groupby("variant", sort=False)
@@ -124,7 +124,8 @@ def _settings(plan: Plan) -> Iterator[Block]:
     yield Folded(title, [Code("\n".join(shared))])
 
 
-def _provenance(records: list[Record]) -> Table:
+def provenance_table(records: list[Record]) -> Table:
+    """On what data, machines and versions the runs were computed."""
     seen: dict[str, dict[str, None]] = {}
 
     def add(name: str, text: str) -> None:

@@ -61,7 +61,10 @@ def write_report(
         cautions=[*cautions(findings), *warnings],
         sections=[Section(title, blocks) for title, blocks in parts.items() if blocks],
     )
-    files = {f"{name}.csv": csv_bytes(table) for name, table in vars(tables).items()}
+    files = {
+        f"{name}.csv": csv_bytes(table, 8) if name == "curves" else csv_bytes(table)
+        for name, table in vars(tables).items()
+    }
     files["study.yaml"] = study_yaml(plan).encode()
     files["table.tex"] = booktabs(paper_table(findings)).encode()
     publish(folder, files | render(document))

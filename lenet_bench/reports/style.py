@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
@@ -36,8 +37,9 @@ LINE = 0.14
 """Inches for a line of a label."""
 
 _FONT = "DejaVu Sans"
+_LOG_TICKS = ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3))
 _STYLE = {
-    "figure.dpi": 240,
+    "figure.dpi": 220,
     "font.size": 8.5,
     "text.color": INK,
     "text.parse_math": False,
@@ -55,6 +57,9 @@ _STYLE = {
     "grid.linewidth": 0.6,
     "legend.fontsize": 8,
     "legend.frameon": False,
+    "legend.columnspacing": 1.4,
+    "legend.handlelength": 1.8,
+    "legend.handletextpad": 0.6,
     "lines.linewidth": 1.3,
     "lines.markersize": 4,
     **{
@@ -109,7 +114,7 @@ def picture(figure: Figure, name: str, caption: str) -> Picture:
     pixels = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
     png, pdf = BytesIO(), BytesIO()
     # A palette makes the file a third of the size.
-    pixels.quantize(method=Image.Quantize.MAXCOVERAGE).save(png, "png", dpi=(figure.dpi,) * 2)
+    pixels.quantize(128, method=Image.Quantize.MAXCOVERAGE).save(png, "png", dpi=(figure.dpi,) * 2)
     figure.set_layout_engine(None)
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return Picture(name, caption, png.getvalue(), pdf.getvalue(), pixels.size)
@@ -134,7 +139,7 @@ def fold(text: str, width: int = 30, lines: int = 3) -> str:
 def row_figure(labels: Sequence[str], extra: float = 0.0) -> tuple[Figure, Axes, NDArray]:
     """Axes with a labelled row for each label, from the top, and the rows' heights on them."""
     folded = [fold(label) for label in labels]
-    gap = 0.16 if len(labels) <= 12 else 0.06
+    gap = 0.3 if len(labels) <= 2 else 0.16 if len(labels) <= 12 else 0.06
     heights = np.array([LINE * (text.count("\n") + 1) + gap for text in folded])
     rows = np.cumsum(heights) - heights / 2
     figure = new_figure(heights.sum() + 0.6 + extra)
@@ -149,9 +154,11 @@ def row_figure(labels: Sequence[str], extra: float = 0.0) -> tuple[Figure, Axes,
 
 def legend_below(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> None:
     """The figure grows to make room for it."""
-    labels = [shorten(label, 72) for label in labels]
-    columns = min(max(80 // (max(map(cell_len, labels)) + 7), 1), len(labels))
-    figure.legend(handles, labels, loc="outside lower center", ncols=columns, columnspacing=1.4)
+    labels = [shorten(label, 68) for label in labels]
+    font = font_manager.FontProperties(size=rcParams["legend.fontsize"])
+    points = max(text_to_path.get_text_width_height_descent(x, font, False)[0] for x in labels)
+    columns = min(max(int(72 * WIDTH // (points + 32)), 1), len(labels))
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns)
     figure.set_figheight(figure.get_figheight() + 0.17 * -(-len(labels) // columns) + 0.1)
 
 
@@ -163,10 +170,9 @@ def scale_axis(axis: Axis, values: ArrayLike, ratio: float = 8, ticks: int = 6) 
     span = positive.max() / positive.min() if 0 < len(positive) == len(finite) else 1
     if logarithmic := bool(span > ratio):
         axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
-        subs = (
-            (1, 2, 5) if span < 10 ** (ticks / 3) else (1, 3) if span < 10 ** (ticks / 2) else (1,)
-        )
-        axis.set_major_locator(LogLocator(subs=subs, numticks=99 if len(subs) > 1 else ticks))
+        fitting = (subs for subs in _LOG_TICKS if len(subs) * np.log10(span) <= ticks + 1)
+        subs = next(fitting, None)
+        axis.set_major_locator(LogLocator(subs=subs or (1,), numticks=99 if subs else ticks))
         axis.set_minor_locator(NullLocator())
     else:
         axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))

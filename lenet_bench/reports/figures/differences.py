@@ -56,8 +56,8 @@ def forest(cast: Cast, table: pd.DataFrame, name: str) -> Iterator[Picture]:
     sizes = ends.abs().max(axis=1).loc[lambda size: size > 0]
     if squeezed := bool(len(sizes) and sizes.max() > _SQUEEZE * sizes.min()):
         _squeeze(axes, max(sizes.min(), sizes.max() / 1e3), min(ends.min()), max(ends.max()))
-    unit = ", points" * scale.percent
-    axes.set_xlabel(f"Difference in {scale.name.lower()}{unit}\n← better     worse →")
+    unit = " (points)" * scale.percent
+    axes.set_xlabel(f"Difference in {scale.name.lower()}{unit}\nLeft of zero is better")
 
     subject = "Each effect"
     if "variant" in table:

@@ -12,13 +12,13 @@ from lenet_bench.analysis.rejection import rejection_curve
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.figures.cast import Cast
 from lenet_bench.reports.findings import Findings, quoted
-from lenet_bench.reports.style import INK, VERMILION, WIDTH, fold, new_figure, picture, shorten
+from lenet_bench.reports.style import INK, WIDTH, fold, new_figure, picture, shorten
 from lenet_bench.results.record import Record
 from lenet_bench.studies.plan import Variant
 
 TestImages = Callable[[Variant], NDArray | None]
 
-_REJECTED = np.linspace(0, 30, 121)
+_REJECTED = np.linspace(0, 30, 61)
 _MOST_CLASSES_NAMED = 26
 _MOST_CLASSES_COUNTED = 12
 _ACROSS = 10
@@ -94,7 +94,7 @@ def _confusions(cast: Cast, answers: Mapping[str, _Answers]) -> Iterator[Picture
         return
     titles = [fold(cast.names[label], 34, 2) for label in answers]
     longest = min(max(len(name) for own in answers.values() for name in own.classes), 10)
-    figure = new_figure(2.95 + 0.14 * ("\n" in "".join(titles)) + 0.04 * longest)
+    figure = new_figure(3.05 + 0.14 * ("\n" in "".join(titles)) + 0.04 * longest)
     panels = figure.subplots(1, len(answers), squeeze=False)[0]
     for axes, title, (label, matrix) in zip(panels, titles, matrices.items(), strict=True):
         shades = np.ma.masked_where(np.eye(len(matrix), dtype=bool), matrix)
@@ -140,7 +140,7 @@ def _rejection(cast: Cast, answers: Mapping[str, _Answers]) -> Picture:
     figure = new_figure(2.5)
     axes = figure.subplots()
     for label in sound:
-        axes.plot(_REJECTED, answers[label].errors, markevery=20, clip_on=False, **cast.look(label))
+        axes.plot(_REJECTED, answers[label].errors, markevery=10, clip_on=False, **cast.look(label))
     axes.set(xlabel="Test images refused (%)", ylabel="Error on the rest (%)")
     axes.set(xlim=(0, _REJECTED[-1]), ylim=(0, None))
     axes.grid()
@@ -184,7 +184,7 @@ def _disputes(
     )
     caption = (
         f"The test images {subject}. An image is missed if most seeds get it wrong. "
-        "Under each are its true class and the usual wrong answer."
+        "“4 as 9” is a 4 that is usually taken for a 9."
     )
     yield picture(figure, "disagreements", caption)
 
@@ -196,12 +196,12 @@ def _strip(axes: Axes, images: NDArray, chosen: NDArray, answers: _Answers) -> N
         axes.imshow(pixels, cmap="gray_r", vmin=0, vmax=255, extent=extent, interpolation="none")
         guesses = answers.guesses[:, example]
         usual = np.bincount(guesses[guesses != answers.labels[example]] + 1).argmax() - 1
-        truth = shorten(answers.classes[answers.labels[example]], 8)
-        guess = shorten(answers.classes[usual], 7) if usual >= 0 else "?"
+        truth = shorten(answers.classes[answers.labels[example]], 9)
+        guess = shorten(answers.classes[usual], 6) if usual >= 0 else "?"
         short = len(truth + guess) <= 4
-        text = f"{truth} → {guess}" if short else f"{truth}\n→{guess}"
+        text = f"{truth} as {guess}" if short else f"{truth}\nas {guess}"
         axes.text(
-            place + 0.5, -0.04, text, ha="center", va="top", size=8 if short else 6, color=VERMILION
+            place + 0.5, -0.04, text, ha="center", va="top", size=8 if short else 6, color=INK
         )
     axes.set(xlim=(0, _ACROSS), ylim=(-0.4, 0.92))
     axes.set_axis_off()

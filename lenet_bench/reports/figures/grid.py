@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import NullLocator
 from rich.cells import cell_len
 
@@ -57,9 +58,11 @@ def heat_map(cast: Cast) -> Iterator[Picture]:
     wide = 0 < 8 * finite.min() < finite.max()
     norm = (LogNorm if wide else Normalize)(finite.min(), finite.max())
     axes.pcolormesh(
-        np.ma.masked_invalid(means), cmap="cividis_r", norm=norm, edgecolors="white", linewidth=1
+        np.ma.masked_invalid(means), cmap="Blues", norm=norm, edgecolors="white", linewidth=1
     )
     for (i, j), mean in np.ndenumerate(means):
+        if mean == finite.min():
+            axes.add_patch(Rectangle((j, i), 1, 1, fill=False, color=INK, clip_on=False))
         if not np.isnan(mean):
             axes.text(
                 j + 0.5,
@@ -68,8 +71,7 @@ def heat_map(cast: Cast) -> Iterator[Picture]:
                 ha="center",
                 va="center",
                 size=min(8.5, 55 / len(columns)),
-                weight="bold" if mean == finite.min() else "normal",
-                color="white" if np.isfinite(mean) and norm(mean) > 0.45 else INK,
+                color="white" if np.isfinite(mean) and norm(mean) > 0.6 else INK,
             )
     slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     axes.set_xticks(np.arange(len(columns)) + 0.5, [fold(c, 18, 1) for c in columns], **slant)
@@ -78,7 +80,7 @@ def heat_map(cast: Cast) -> Iterator[Picture]:
     axes.invert_yaxis()
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    caption = "The mean of each cell of the grid. Lighter is better, and the lowest is in bold."
+    caption = "The mean of each cell of the grid. Lighter is better, and the lowest is framed."
     if cells["trouble"].any():
         caption += " A star marks seeds that diverged, stayed at chance or missed the target."
     yield picture(figure, "heat-map", caption)
