@@ -94,8 +94,8 @@ def expand(study: Study, overrides: Settings, document: Document) -> tuple[list[
         raise document.error(("exclude",), "exclude leaves no variant")
     drafts = [d for base, group in groups for d in _compared(study, base, group, document)]
     _check_labels(study, drafts, document)
-    unmatched = (i for i in range(len(study.exclude)) if i not in matched)
-    return drafts, [str(document.error(("exclude", i), "this excludes nothing")) for i in unmatched]
+    unmatched = (rule for i, rule in enumerate(study.exclude) if i not in matched)
+    return drafts, [f"exclude matches no variant with {label_of(rule)}" for rule in unmatched]
 
 
 def _placed(settings: Settings, *place: str) -> Placed:

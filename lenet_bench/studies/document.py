@@ -109,7 +109,7 @@ class Document:
         if kind not in _PLAIN:
             raise self.error(place, f"a study holds plain values only, not the tag {kind}")
         if isinstance(node, ScalarNode):
-            return None if kind == "null" else node.value.strip()
+            return None if kind == "null" else _text(node.value)
         if line := _decimal_comma(node):
             raise InputError(f"{self.file}:{line}: a comma splits a number; {NUMBER_ADVICE}")
         if isinstance(node, SequenceNode):
@@ -122,7 +122,7 @@ class Document:
             line = key.start_mark.line + 1
             if not isinstance(key, ScalarNode):
                 raise InputError(f"{self.file}:{line}: a key must be plain text")
-            name = key.value.strip()
+            name = _text(key.value)
             if name in own:
                 first = self.lines[(*place, name)]
                 raise InputError(f'{self.file}:{line}: duplicate key "{name}", as on line {first}')
@@ -134,6 +134,11 @@ class Document:
                 raise self.error((*place, "<<"), "<< can merge only mappings")
             own = other | own
         return own
+
+
+def _text(scalar: str) -> str:
+    """JSON, which is YAML too, escapes an emoji as two halves that the parser leaves apart."""
+    return scalar.encode("utf-16", "surrogatepass").decode("utf-16", "replace").strip()
 
 
 def _compose(content: bytes, file: str) -> Node | None:

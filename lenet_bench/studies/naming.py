@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Any
 
 from lenet_bench.errors import InputError
@@ -34,7 +35,8 @@ def with_suffix(name: str, overrides: Mapping[str, Any]) -> str:
     """`pooling-dataset-mnist`. Where that would be ambiguous or too long, a hash ends it."""
     overrides = dict(sorted(overrides.items()))
     exact = "".join(f"-{setting}-{show(value)}" for setting, value in overrides.items())
-    suffix = re.sub(r"-*[^A-Za-z0-9_.-]+-*", "-", exact)[:_MAX_SUFFIX].rstrip(".-")
+    short = "".join(f"-{setting}-{PurePath(show(v)).name}" for setting, v in overrides.items())
+    suffix = re.sub(r"-*[^A-Za-z0-9_.-]+-*", "-", short)[:_MAX_SUFFIX].rstrip(".-")
     if suffix != exact:
         suffix += "-" + hashlib.sha256(ascii(label_of(overrides)).encode()).hexdigest()[:6]
     return name + suffix

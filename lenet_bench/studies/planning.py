@@ -86,7 +86,7 @@ def plan_study(
     margin = DEFAULT_MARGIN if study.metric.endswith("_error") else 0.0
     return Plan(
         name=name,
-        question=study.question,
+        question=" ".join(study.question.split()),
         variants=variants,
         seeds=tuple(range(study.seeds)) if isinstance(study.seeds, int) else study.seeds,
         design=study.design,

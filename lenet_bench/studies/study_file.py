@@ -86,7 +86,7 @@ class SearchKeys(_Keys):
 
 class Study(_Keys):
     name: str | None = Field(None, description="Names the report; the file's stem by default.")
-    question: str = Field("", description="What the study asks; the report opens with it.")
+    question: str = Field("", max_length=1000, description="The report opens with it.")
     plugins: Annotated[list[str], BeforeValidator(_listed)] = Field(
         [], description="Python files to load, relative to the study file."
     )
@@ -224,7 +224,7 @@ def _validated(model: type[Model], data: Any, document: Document, place: Place) 
         case "dict_type" | "model_type":
             message = f'{key} should hold "name: value" pairs, not {_quoted(problem["input"])}'
         case _:
-            reason = problem["msg"].removeprefix("Input ").split(", unable")[0]
+            reason = re.sub(r"^(Input|String) ", "", problem["msg"]).split(", unable")[0]
             message = f"{key} {reason}, not {_quoted(problem['input'])}"
     raise document.error(place, message)
 

@@ -106,7 +106,7 @@ def test_an_impossible_cell_is_refused_until_it_is_excluded(tmp_path):
         ("rbf", "map"),
         ("linear", "mse"),
     ]
-    assert plan.warnings == (f"{tmp_path / 'study.yaml'}:4: this excludes nothing",)
+    assert plan.warnings == ("exclude matches no variant with pooling=[stride]",)
 
 
 def test_attribute_says_which_changes_to_group(tmp_path):

@@ -1,4 +1,5 @@
 import io
+import json
 
 import numpy as np
 import pytest
@@ -149,6 +150,11 @@ def alias_bomb():
 )
 def test_input_past_a_limit_is_refused_with_the_limit(tmp_path, text, says):
     assert says in refusal(tmp_path, text)
+
+
+def test_json_is_a_study_file_too(tmp_path):
+    plan = plan_of(tmp_path, json.dumps({"question": "Two\nlines?", "variants": {"快 🚀": {}}}))
+    assert (plan.question, plan.variants[0].label) == ("Two lines?", "快 🚀")
 
 
 def test_a_mapping_gives_the_plan_of_the_same_file(tmp_path):
