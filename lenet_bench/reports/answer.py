@@ -100,10 +100,10 @@ def _namer(findings: Findings) -> Callable[[Any], str]:
     return lambda row: _named(findings, row.variant)
 
 
-def _named(findings: Findings, label: str, detail: str = "") -> str:
+def _named(findings: Findings, label: str) -> str:
     """A variant, with any trouble that its numbers would hide."""
-    details = "; ".join(filter(None, (detail, findings.trouble(label))))
-    return quoted(label) + (f" ({details})" if details else "")
+    trouble = findings.trouble(label)
+    return quoted(label) + f" ({trouble})" * bool(trouble)
 
 
 def _fate(findings: Findings) -> str:
@@ -188,7 +188,7 @@ def _factorial(findings: Findings, main: Sequence[Any]) -> str:
             f"the result is inconclusive{_reach(findings, main, ', and ')}."
         )
     else:
-        voice = _Voice("main effect", _OF_VARIANTS)
+        voice = _Voice("setting", _OF_VARIANTS)
         clauses = _clauses(findings, main, voice, lambda r: quoted(r.effect), than=True)
         first = f"On {scale.noun}, averaged over the rest of the grid, {clauses}."
     return f"{first} {_interactions(findings)}"
@@ -213,15 +213,15 @@ def _comparisons(findings: Findings, rows: Sequence[Any]) -> str:
     unsure = [row for row in rows if row.verdict == "inconclusive"]
     settled = [row for row in rows if row.verdict != "inconclusive"]
     name = _namer(findings)
-    reference = "its baseline"
+    reference = f"its baseline on {scale.noun}"
     if baseline is not None:
-        reference = _named(findings, baseline, scale.value(findings.summary[baseline].mean))
+        level = scale.whose.format(scale.value(findings.summary[baseline].mean))
+        reference = f"{_named(findings, baseline)}, {level}"
 
     if not settled:
         top = max(unsure, key=lambda row: abs(row.difference) if isfinite(row.difference) else -1)
         subject = f"{name(top)} cannot" if len(rows) == 1 else "no variant can"
-        claim = f"on {scale.noun}, {subject} be told apart from {reference}"
-        first = f"The result is inconclusive: {claim}."
+        first = f"The result is inconclusive: {subject} be told apart from {reference}."
         if not isfinite(top.difference):
             return first
         which = "difference" if len(rows) == 1 else f"largest difference, that of {name(top)},"
@@ -233,7 +233,7 @@ def _comparisons(findings: Findings, rows: Sequence[Any]) -> str:
 
     voice = _Voice("variant", _OF_VARIANTS)
     clauses = _clauses(findings, settled, voice, name, than=baseline is None)
-    opening = f"On {scale.noun}, against {reference}" if baseline else f"On {scale.noun}"
+    opening = f"Against {reference}" if baseline else f"On {scale.noun}"
     if not unsure:
         return f"{opening}, {clauses}."
     last = _clauses(findings, unsure, _Voice("other variant", _OF_VARIANTS), name)
@@ -260,14 +260,17 @@ def _clauses(
             if len(group) == 1 or (len(group) == 2 and decided <= _MOST_NAMED):
                 second = [f" and {name(row)}{f' {one}' * than}{sizes[1]}" for row in group[1:]]
                 clauses.append(f"{name(group[0])} {one}{sizes[0]}{''.join(second)}")
+            elif len(group) <= _MOST_NAMED and not than and sizes[0]:
+                names = listed([name(row) for row in group])
+                clauses.append(f"{names} {several}, the first most of all,{sizes[0]}")
             else:
                 lead = f", which {one}" if than else ","
                 clauses.append(f"{many}, above all {name(group[0])}{sizes[0] and lead}{sizes[0]}")
         elif len(group) > _MOST_NAMED:
             clauses.append(many)
         elif group:
-            names = [name(row) + f" against {quoted(row.baseline)}" * than for row in group]
-            clauses.append(f"{listed(names)} {one if len(group) == 1 else several}")
+            names = listed([name(r) + f" against {quoted(r.baseline)}" * than for r in group])
+            clauses.append(f"{names} {one if len(group) == 1 else several}")
     return "; ".join(clauses)
 
 

@@ -7,7 +7,7 @@ from textwrap import wrap
 from lenet_bench.reports.document import Table
 from lenet_bench.reports.escaping import latex, one_line
 
-_LINE = 92
+_LINE = 80
 """About the characters in a line of an article, at the table's size."""
 _PAGE = 50
 """The lines that fit on its page."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from lenet_bench.analysis.differences import NO_SPREAD, UNPAIRED
 from lenet_bench.networks.effective import effective_settings
 from lenet_bench.notices import counted
-from lenet_bench.reports.findings import Findings, listed, quoted
+from lenet_bench.reports.findings import TROUBLES, Findings, listed, quoted
 
 _MOST_NAMED = 5
 _DEFINE_THE_LOSS = ("loss", "loss_scale", "head", "targets", "prototypes", "map_j")
@@ -18,10 +18,12 @@ def cautions(findings: Findings) -> list[str]:
 def _about_runs(findings: Findings) -> Iterator[str]:
     plan, summary = findings.plan, findings.tables.summary
 
-    def tally(column: str) -> tuple[str, str]:
+    def tally(column: str, verb: str) -> str:
         hit = summary[summary[column] > 0]
-        names = [f"{n} of {quoted(v)}" for v, n in zip(hit["variant"], hit[column], strict=True)]
-        return counted(int(hit[column].sum()), "run"), listed(names, _MOST_NAMED)
+        counts = zip(hit["variant"], hit[column], strict=True)
+        names = [f"{counted(n, 'seed')} of {quoted(label)}" for label, n in counts]
+        total = f"{hit[column].sum():,} runs {verb}: "
+        return f"{names[0]} {verb}." if len(names) == 1 else f"{total}{listed(names, _MOST_NAMED)}."
 
     if missing := int(summary["missing"].sum()):
         planned = len(plan.variants) * len(plan.seeds)
@@ -30,21 +32,17 @@ def _about_runs(findings: Findings) -> Iterator[str]:
             "train. Each comparison uses the seeds that both its sides have."
         )
     if summary["failed"].any():
-        yield "{} crashed ({}). They are left out; running the study again retries them.".format(
-            *tally("failed")
-        )
-    kept = "Such runs stay in the means, so read the medians too."
-    if summary["diverged"].any():
-        yield "{} diverged ({}). {}".format(*tally("diverged"), kept)
-    if summary["at_chance"].any():
-        yield "{} stayed at chance ({}). {}".format(*tally("at_chance"), kept)
+        yield f"{tally('failed', 'crashed')} Crashed runs are left out until they are run again."
+    for column in ("diverged", "at_chance"):
+        if summary[column].any():
+            kept = "Such runs stay in the means, so read the medians too."
+            yield f"{tally(column, TROUBLES[column])} {kept}"
     if summary["missed_target"].any():
         runs = findings.tables.runs
         budget = runs.loc[runs["missed_target"].eq(True), "samples_to_target"].max()
         yield (
-            "{} never reached the target ({}). ".format(*tally("missed_target"))
-            + f"Each counts as {budget:,.0f} samples, the study's longest training, so those "
-            "means are lower bounds."
+            f"{tally('missed_target', 'never reached the target')} Such a run counts as "
+            f"{budget:,.0f} samples, the study's longest training, so those means are lower bounds."
         )
 
 
@@ -76,7 +74,8 @@ def _about_comparisons(findings: Findings) -> Iterator[str]:
             yield f"The variants differ in {listed(unlike)}, so their losses do not compare."
 
     unsure = comparisons[comparisons["verdict"] == "inconclusive"]
-    if any(findings.variants[label].recipe.dataset == "mnist-5k" for label in unsure["variant"]):
+    small = (findings.variants[label].recipe.dataset == "mnist-5k" for label in unsure["variant"])
+    if part == "test" and any(small):
         varied = len({variant.recipe.dataset for variant in plan.variants}) > 1
         yield (
             "mnist-5k has 1,000 test images, too few to settle small effects however many seeds "

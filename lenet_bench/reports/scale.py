@@ -15,8 +15,15 @@ class Scale:
     """As in "lowers …"."""
     name: str
     """For a column or an axis."""
-    percent: bool
+    unit: str
+    """Of a difference."""
+    whose: str
+    """Says a variant's value, which goes in its braces."""
     digits: int
+
+    @property
+    def percent(self) -> bool:
+        return self.unit == "points"
 
     @property
     def heading(self) -> str:
@@ -41,19 +48,20 @@ class Scale:
         return self.number(x) + "%" * self.percent
 
     def with_unit(self, number: str) -> str:
-        """A difference, which between percentages is in points."""
-        return f"{number} points" if self.percent else number
+        return f"{number} {self.unit}".strip()
 
 
 def scale_of(plan: Plan, tables: Tables) -> Scale:
     if plan.metric == "samples_to_target":
-        noun = f"the samples needed for {plan.target:g}% validation error"
-        return Scale(noun, f"Samples to {plan.target:g}% error", False, 0)
+        goal = f"{plan.target:g}% validation error"
+        name, whose = f"Samples to {plan.target:g}% error", f"which needs {{}} samples for {goal}"
+        return Scale(f"the number of samples needed for {goal}", name, "samples", whose, 0)
     noun = plan.metric.replace("_", " ")
+    whose = f"whose {noun} is {{}}"
     if plan.metric != "test_loss":
-        return Scale(noun, noun.capitalize(), True, 2)
+        return Scale(noun, noun.capitalize(), "points", whose, 2)
     least = min((x for x in np.abs(tables.summary["mean"]) if isfinite(x) and x), default=1)
-    return Scale(noun, noun.capitalize(), False, min(max(3 - floor(log10(least)), 1), 8))
+    return Scale(noun, noun.capitalize(), "", whose, min(max(3 - floor(log10(least)), 1), 8))
 
 
 def p_text(p: float) -> str:

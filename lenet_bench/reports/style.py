@@ -80,13 +80,14 @@ _STYLE = {
 def plot_style(texts: Iterable[str] = ()) -> Iterator[None]:
     """Make and save figures within this. Installed fonts are found for the scripts in `texts`."""
     fonts = [_FONT]
-    lacking = _not_in(_FONT, set("".join(map(one_line, texts))))
-    installed = {font.name for font in font_manager.fontManager.ttflist if font.weight == 400}
-    for name in sorted(
-        installed - {"Last Resort High-Efficiency"}, key=lambda n: ("Sans" not in n, "Mono" in n, n)
-    ):
-        if lacking and (left := _not_in(name, lacking)) != lacking:
-            fonts.append(name)
+    lacking = _not_in(_font_file(_FONT), set("".join(map(one_line, texts))))
+    upright = (
+        f for f in font_manager.fontManager.ttflist if (f.weight, f.style) == (400, "normal")
+    )
+    for font in sorted(upright, key=lambda f: ("Sans" not in f.name, "Mono" in f.name, f.name)):
+        placeholders = font.name.startswith("Last Resort")
+        if lacking and not placeholders and (left := _not_in(font.fname, lacking)) != lacking:
+            fonts.append(font.name)
             lacking = left
     # Publishers ask for TrueType in a PDF, but not every installed font can be embedded so.
     chosen = {"font.family": fonts, "pdf.fonttype": 42 if len(fonts) == 1 else 3}
@@ -99,7 +100,7 @@ def can_draw(text: str) -> bool:
     """Whether the fonts of the current `plot_style` have all its characters."""
     lacking = set(one_line(text))
     for name in rcParams["font.family"]:
-        lacking = _not_in(name, lacking)
+        lacking = _not_in(_font_file(name), lacking)
     return not lacking
 
 
@@ -136,15 +137,16 @@ def fold(text: str, width: int = 30, lines: int = 3) -> str:
     return "\n".join(wrap(text, max(letters, 1), break_on_hyphens=False))
 
 
-def row_figure(labels: Sequence[str], extra: float = 0.0) -> tuple[Figure, Axes, NDArray]:
+def row_figure(labels: Sequence[str]) -> tuple[Figure, Axes, NDArray]:
     """Axes with a labelled row for each label, from the top, and the rows' heights on them."""
-    folded = [fold(label) for label in labels]
-    gap = 0.3 if len(labels) <= 2 else 0.16 if len(labels) <= 12 else 0.06
+    crowded = len(labels) > 20
+    folded = [fold(label, 46, 2) if crowded else fold(label) for label in labels]
+    gap = 0.3 if len(labels) <= 2 else 0.16 if len(labels) <= 12 else 0.045
     heights = np.array([LINE * (text.count("\n") + 1) + gap for text in folded])
     rows = np.cumsum(heights) - heights / 2
-    figure = new_figure(heights.sum() + 0.6 + extra)
+    figure = new_figure(heights.sum() + 0.6)
     axes = figure.subplots()
-    axes.set_yticks(rows, folded)
+    axes.set_yticks(rows, folded, size=7 if crowded else None)
     axes.set_ylim(heights.sum() + 0.03, -0.03)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
@@ -189,6 +191,10 @@ def plain_number(x: float) -> str:
     return text.replace("e-0", "e-").replace("e+", "e").replace("-", "−")
 
 
-def _not_in(family: str, characters: set[str]) -> set[str]:
-    font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties([family])))
+def _font_file(family: str) -> str:
+    return font_manager.findfont(font_manager.FontProperties(family=[family]))
+
+
+def _not_in(file: str, characters: set[str]) -> set[str]:
+    font = font_manager.get_font(file)
     return {c for c in characters if not font.get_char_index(ord(c))}

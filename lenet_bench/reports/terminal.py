@@ -8,7 +8,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from lenet_bench.analysis.tables import Tables
-from lenet_bench.reports.answer import answer, question
+from lenet_bench.reports.answer import answer, question, rounded
 from lenet_bench.reports.cautions import cautions
 from lenet_bench.reports.document import Table
 from lenet_bench.reports.escaping import one_line
@@ -34,7 +34,9 @@ def print_report(plan: Plan, tables: Tables, console: Console) -> None:
     shown = ["variant", "mean", "interval", "n", "run"]
     if any(map(findings.trouble, findings.summary)):
         shown.insert(3, "median")
-    _print_columns(console, [columns[key] for key in (*shown, "flags")], "summary.csv")
+    tuned = [", ".join(f"{n}={rounded(x)}" for n, x in v.tuned.items()) for v in plan.variants]
+    columns["tuned"] = ("Tuned", "text", tuned)
+    _print_columns(console, [columns[key] for key in (*shown, "tuned", "flags")], "summary.csv")
 
     effects = tables.effects if findings.factorial else findings.effects("share")
     for table, name in ((tables.comparisons, "comparisons.csv"), (effects, "effects.csv")):

@@ -55,7 +55,11 @@ def learning_curves(cast: Cast) -> Iterator[Picture]:
         MaxNLocator(5, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
     )
     panels[0].set_xlabel("Epoch")
-    long = scale_axis(panels[1].xaxis, [c["seconds"].iloc[-1] for c in means.values()], 5, ticks=4)
+    # A variant that diverged stopped early, and says nothing of how long training takes.
+    whole = [
+        x for label, x in means.items() if len(x) == cast.findings.variants[label].recipe.epochs
+    ]
+    long = scale_axis(panels[1].xaxis, [curve["seconds"].iloc[-1] for curve in whole], 5, ticks=4)
     panels[1].set(xlabel="Training time (s)" + ", log scale" * long, ylabel=None)
     logarithmic = scale_axis(panels[0].yaxis, values["mean"], ratio=4)
     panels[0].set_ylabel(name + ", log scale" * logarithmic)

@@ -12,7 +12,7 @@ from lenet_bench.analysis.rejection import rejection_curve
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.figures.cast import Cast
 from lenet_bench.reports.findings import Findings, quoted
-from lenet_bench.reports.style import INK, WIDTH, fold, new_figure, picture, shorten
+from lenet_bench.reports.style import INK, LINE, WIDTH, fold, new_figure, picture, shorten
 from lenet_bench.results.record import Record
 from lenet_bench.studies.plan import Variant
 
@@ -92,9 +92,9 @@ def _confusions(cast: Cast, answers: Mapping[str, _Answers]) -> Iterator[Picture
     most = max(matrix.max() for matrix in matrices.values())
     if not most:
         return
-    titles = [fold(cast.names[label], 34, 2) for label in answers]
+    titles = [fold(cast.names[label], 32, 2) for label in answers]
     longest = min(max(len(name) for own in answers.values() for name in own.classes), 10)
-    figure = new_figure(3.05 + 0.14 * ("\n" in "".join(titles)) + 0.04 * longest)
+    figure = new_figure(3.05 + LINE * max(t.count("\n") for t in titles) + 0.04 * longest)
     panels = figure.subplots(1, len(answers), squeeze=False)[0]
     for axes, title, (label, matrix) in zip(panels, titles, matrices.items(), strict=True):
         shades = np.ma.masked_where(np.eye(len(matrix), dtype=bool), matrix)

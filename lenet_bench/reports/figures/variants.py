@@ -62,7 +62,8 @@ def seeds(cast: Cast) -> Iterator[Picture]:
             color=colour,
             marker=marker,
             s=16,
-            alpha=0.7,
+            alpha=0.75,
+            zorder=4,
             linewidth=0,
         )
     logarithmic = scale_axis(axes.xaxis, dots["value"], ticks=5)

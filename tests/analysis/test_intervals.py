@@ -1,0 +1,82 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from statsmodels.formula.api import ols
+from statsmodels.stats.anova import anova_lm
+
+from lenet_bench.analysis.intervals import estimate, t_interval
+
+
+@pytest.mark.parametrize("n", [2, 3, 10, 30])
+def test_the_interval_over_seeds_is_scipys_paired_t(n):
+    a, b = np.random.default_rng(n).normal(2, 0.3, (2, n))
+    expected = stats.ttest_rel(a, b)
+
+    assert t_interval(a - b) == pytest.approx(tuple(expected.confidence_interval()))
+    assert t_interval(a - b, 0.9) == pytest.approx(tuple(expected.confidence_interval(0.9)))
+    assert estimate(a - b).p == pytest.approx(expected.pvalue)
+
+
+@pytest.mark.parametrize("values", [[], [1.5], [1, np.inf, 2]])
+def test_too_few_or_infinite_values_give_no_interval(values):
+    assert np.isnan(t_interval(values)).all()
+
+
+def test_the_wide_interval_follows_from_statsmodels_two_way_anova():
+    rng = np.random.default_rng(0)
+    n, m = 8, 40
+    table = rng.normal(0.3, 0.2, (n, 1)) + rng.normal(0, 1, m) + rng.normal(0, 1, (n, m))
+    long = pd.DataFrame([(i, j, x) for (i, j), x in np.ndenumerate(table)], columns=list("sex"))
+    anova = anova_lm(ols("x ~ C(s) + C(e)", long).fit())
+    seed, example, residual = anova["mean_sq"]
+    combined = seed + example - residual
+    df = combined**2 / (anova["mean_sq"] ** 2 / anova["df"]).sum()
+    error = np.sqrt(combined / (n * m))
+
+    result = estimate(table.mean(axis=1), [table])
+
+    assert result.wide_interval() == pytest.approx(stats.t.interval(0.95, df, table.mean(), error))
+    assert result.p == pytest.approx(2 * stats.t.sf(abs(table.mean()) / error, df))
+
+
+def test_seeds_that_all_agree_are_left_with_the_luck_of_the_test_set():
+    row = np.repeat([1.0, -1.0, 0.0], [12, 8, 980])
+    expected = stats.ttest_1samp(row, 0)
+
+    result = estimate(np.full(5, row.mean()), [np.tile(row, (5, 1))])
+
+    assert result.interval() == pytest.approx((0.004, 0.004))
+    assert result.wide_interval() == pytest.approx(tuple(expected.confidence_interval()))
+    assert result.p == pytest.approx(expected.pvalue)
+
+
+def test_the_wide_interval_holds_the_narrow_one_and_agrees_with_p():
+    rng = np.random.default_rng(1)
+    for _ in range(200):
+        table = rng.normal(0.2, 0.2, (3, 1)) + rng.normal(0, 1, 50) + rng.normal(0, 1, (3, 50))
+        result = estimate(table.mean(axis=1), [table])
+        (low, high), (wide_low, wide_high) = result.interval(), result.wide_interval()
+
+        assert wide_low <= low < high <= wide_high
+        assert (result.p < 0.05) == (wide_low > 0 or wide_high < 0)
+
+
+@pytest.mark.parametrize("n", [2, 3, 6, 10])
+def test_with_no_variance_p_is_the_sign_tests(n):
+    differences = np.linspace(2.3, 7.1, n) - np.linspace(2.1, 6.9, n)  # 0.2, but for rounding
+
+    result = estimate(differences)
+
+    assert result.sd == 0
+    assert result.p == pytest.approx(stats.binomtest(n, n).pvalue)
+
+
+def test_the_detectable_effect_is_found_about_four_times_in_five():
+    values = np.random.default_rng(2).normal(0, 1, 10)
+    result = estimate(values)
+    critical = stats.t.ppf(0.975, 9)
+
+    power = stats.nct.sf(critical, 9, result.detectable(0.05) / stats.sem(values))
+
+    assert power == pytest.approx(0.8, abs=0.01)
