@@ -7,7 +7,7 @@ from scipy import ndimage
 from scipy.spatial import ConvexHull
 
 from lenet_bench.data.pictures import border
-from lenet_bench.data.profile import INK_THRESHOLD
+from lenet_bench.data.profile import INK_THRESHOLD, measure_glyph
 
 Plane = NDArray[np.float32]
 
@@ -35,14 +35,23 @@ def find_ink(grey: Plane, stroke_share: float) -> Plane | None:
     if level is None:
         dark_ink = _shared_edges(grey, bright) <= _shared_edges(grey, dim)
     else:
-        dark_ink = level - grey.min() > grey.max() - level
+        dark_ink = bool(level - grey.min() > grey.max() - level)
 
-    if dark_ink:
-        # Light multiplies paper and ink alike. The floor keeps grain in deep shadow from growing.
-        ink = _main_mark((bright - grey) / np.maximum(bright, max(0.35 * bright.max(), 32)))
-    else:
-        ink = _main_mark((grey - dim) / 255)
-    if ink is not None and level is not None and border(ink).max() >= INK_THRESHOLD:
+    # Light multiplies paper and ink alike. The floor keeps grain in deep shadow from growing.
+    contrasts = {
+        True: (bright - grey) / np.maximum(bright, max(0.35 * bright.max(), 32)),
+        False: (grey - dim) / 255,
+    }
+    if level is None:
+        for contrast in (contrasts[dark_ink], contrasts[not dark_ink]):
+            if (ink := _main_mark(contrast)) is not None:
+                # A patch of light can be as strong as pencil, but never has so even an outline.
+                faint = np.average(contrast, weights=ink) < 0.2
+                if _outline_evenness(ink, grey) > (0.65 if faint else 0.3):
+                    return ink
+        return None
+    ink = _main_mark(contrasts[dark_ink])
+    if ink is not None and border(ink).max() >= INK_THRESHOLD:
         # In a drawing that is cropped tight, a stroke along the edge has passed for shadow.
         return _main_mark((level - grey if dark_ink else grey - level) / 255)
     return ink
@@ -83,45 +92,79 @@ def _without_table(grey: Plane) -> Plane:
     corners = points[ConvexHull(points, qhull_options="QJ").vertices]
     ImageDraw.Draw(canvas).polygon(corners.ravel().tolist(), fill=1)
     outline = np.asarray(canvas)
-    # A bold light stroke is neither this solid nor this broad.
+    # A bold light digit is not at once this solid, this broad and this four-cornered.
     depth = ndimage.distance_transform_edt(np.pad(outline, 1))[1:-1, 1:-1]
-    if sheet.sum() < 0.88 * outline.sum() or depth.max() ** 2 < 0.13 * outline.sum():
+    solid = ndimage.binary_fill_holes(sheet).sum() >= 0.95 * (area := outline.sum())
+    if not solid or depth.max() ** 2 < 0.12 * area or _quadrilateral_area(corners) < 0.84 * area:
         return grey
     outside = depth < 0.06 * depth.max()
     nearest = ndimage.distance_transform_edt(outside, return_distances=False, return_indices=True)
     return np.where(outside, ndimage.uniform_filter(grey, 5)[tuple(nearest)], grey)
 
 
+def _quadrilateral_area(points: NDArray) -> float:
+    """Of the four points made by the longest diagonal and the farthest on each side of it."""
+    steps = points[:, None] - points
+    start, end = np.unravel_index((steps**2).sum(axis=2).argmax(), steps.shape[:2])
+    dx, dy = steps[end, start]
+    return float(np.ptp(points @ (dy, -dx))) / 2
+
+
 def _main_mark(contrast: Plane) -> Plane | None:
     """Take the paper's grain, specks and faint ruling out of a map of contrast with the paper."""
     side = max(contrast.shape)
-    low, middle = np.percentile(contrast, [7, 31])
-    grain = float(middle - low)  # one deviation, measured where there is surely no ink
-    contrast = contrast - np.float32(middle + grain / 2)
-    # Not the very darkest pixel, which may be dust, but as many as the smallest mark has.
-    rank = min(int(1 + _SMALLEST * side), contrast.size)
-    peak = float(np.partition(contrast.ravel(), -rank)[-rank])
+    # Two and one deviations below the paper's mean: so low that there is surely no ink.
+    lowest, low = np.percentile(contrast, [2, 16])
+    grain = float(low - lowest)
+    contrast = contrast - np.float32(low + grain)
+    if _is_ruled(inked := contrast >= max(INK_THRESHOLD * _peak(contrast), 4 * grain)):
+        ruling = np.percentile(border(contrast)[border(inked)], 90)
+        contrast, grain = contrast - ruling, max(grain, float(ruling) / 14)
+    peak = _peak(contrast)
     if peak < max(_FAINTEST, 7 * grain):
         return None
-    for threshold in (INK_THRESHOLD, 0.45, 0.6):
-        pieces, _ = ndimage.label(contrast >= max(threshold * peak, 4 * grain), _TOUCHING)
-        if not _is_ruled(pieces):
-            break
-    else:
-        return None
+    pieces, _ = ndimage.label(contrast >= max(INK_THRESHOLD * peak, 4 * grain), _TOUCHING)
     mark, size = _gathered(pieces, contrast)
     if size < max(_SMALLEST * side, 3):
         return None
     # Keep the soft edge around the mark, and bring all of the stroke to full strength.
     ink = np.where(ndimage.maximum_filter(mark, 3 + 2 * (size // 60)), contrast, 0)
-    return (ink / np.percentile(contrast[mark], 80)).clip(0, 1).astype(np.float32)
+    return (ink / np.percentile(contrast[mark], 60)).clip(0, 1).astype(np.float32)
 
 
-def _is_ruled(pieces: NDArray[np.int32]) -> bool:
+def _peak(contrast: Plane) -> float:
+    """Not the very strongest pixel, which may be dust, but as many as the smallest mark has."""
+    rank = int(1 + _SMALLEST * max(contrast.shape))
+    return float(np.partition(contrast.ravel(), -rank)[-rank])
+
+
+def _is_ruled(inked: NDArray[np.bool_]) -> bool:
     """Whether ink meets two opposite edges of a large picture again and again."""
-    edges = (pieces[:, 0], pieces[:, -1], pieces[0], pieces[-1])
+    edges = (inked[:, 0], inked[:, -1], inked[0], inked[-1])
     left, right, top, bottom = (ndimage.label(edge)[1] for edge in edges)
-    return max(pieces.shape) >= _LARGE and max(min(left, right), min(top, bottom)) >= 4
+    return max(inked.shape) >= _LARGE and max(min(left, right), min(top, bottom)) >= 4
+
+
+def _outline_evenness(ink: Plane, grey: Plane) -> float:
+    """The picture's weak steps around the mark over its strong ones: near 1 for a stroke."""
+    glyph = measure_glyph(ink)
+    reach = 2 + int(glyph.stroke / 3)
+    box = tuple(
+        slice(max(axis.start - 2 * reach, 0), axis.stop + 2 * reach)
+        for axis in (glyph.rows, glyph.columns)
+    )
+    slopes = (
+        [ndimage.gaussian_filter(plane[box], reach / 2, order) for order in ((0, 1), (1, 0))]
+        for plane in (ink, grey)
+    )
+    (ink_x, ink_y), (grey_x, grey_y) = slopes
+    steepness = ink_x**2 + ink_y**2
+    outline = steepness > steepness.max() / 16
+    steps = (ink_x * grey_x + ink_y * grey_y)[outline] / steepness[outline]
+    if not steps.any():
+        return 0
+    weak, strong = np.percentile(steps * np.sign(steps.sum()), [10, 75])
+    return float(weak / strong) if strong > 0 else 0
 
 
 def _gathered(pieces: NDArray[np.int32], contrast: Plane) -> tuple[NDArray[np.bool_], int]:

@@ -22,7 +22,7 @@ from lenet_bench.errors import InputError
 
 LABEL_COLUMNS = ("label", "labels", "class", "digit", "target", "category", "character", "y")
 _FEWEST_CELLS = 5
-"""A label and 2×2 pixels. Shorter rows above the table are its title."""
+"""A label and 2×2 pixels. Shorter rows of text above the table are its title."""
 
 Row = tuple[int, list[str]]
 """A line's number and its cells."""
@@ -96,11 +96,16 @@ def _rows(path: Path, stream: TextIO) -> Iterator[Row]:
         for cells in reader:
             while cells and not cells[-1].strip():
                 cells.pop()
-            begun = begun or len(cells) >= _FEWEST_CELLS
+            begun = begun or not _is_title(cells)
             if begun and cells:
                 yield reader.line_num, cells
     except csv.Error as error:
         raise InputError(f"{path}:{reader.line_num}: {error}; is a quote left open?") from None
+
+
+def _is_title(cells: list[str]) -> bool:
+    numbers = len(cells) > 1 and not np.isnan([_number(cell) for cell in cells]).any()
+    return len(cells) < _FEWEST_CELLS and not numbers
 
 
 def _lines(path: Path, stream: TextIO) -> Iterator[str]:
@@ -123,10 +128,10 @@ def _parse(path: Path, rows: Iterator[Row]) -> Table:
     if label is None:
         # Either end may be the label, so both are kept as text until the whole file is read.
         kept, pixels = [0, width - 1], list(range(1, width - 1))
-        flat_shape(width - 1, str(path))
+        flat_shape(width - 1, f"{path}:{first[0]}")
     else:
         kept = [label]
-        flat_shape(len(pixels), str(path))
+        flat_shape(len(pixels), f"{path}:{first[0]}")
 
     values, texts, lines = [], [], []
     pick, needed = itemgetter(*pixels), max(*pixels, *kept) + 1
@@ -179,7 +184,7 @@ def _is_header(cells: list[str]) -> bool:
     numbers = [_number(cell) for cell in cells]
     counting = all(later == earlier + 1 for earlier, later in pairwise(numbers[2:-1]))
     named = sum(bool(np.isnan(n) and cell.strip()) for n, cell in zip(numbers, cells, strict=True))
-    return 2 * named > len(cells) or (counting and numbers[2] <= 2)
+    return 2 * named > len(cells) or (len(cells) >= _FEWEST_CELLS and counting and numbers[2] <= 2)
 
 
 def _columns(path: Path, header: list[str]) -> tuple[int | None, list[int]]:
