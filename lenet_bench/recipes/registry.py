@@ -106,6 +106,7 @@ _BUILT_IN = {
         "fashion-mnist": "60,000 / 10,000 garments, 28×28",
         "kmnist": "60,000 / 10,000 cursive Japanese characters, 28×28",
         "qmnist": "MNIST rebuilt from its sources: 60,000 / 60,000 digits",
+        "shifted-digits": "320 / 160 binary 16×16 digits for Net-1 to Net-5; embedded",
     },
     "resample": {
         "bilinear": "bilinear with antialiasing, as torchvision resizes",
