@@ -169,7 +169,14 @@ def install_plugins(sources: Iterable[PluginSource]) -> None:
             known = _entries.get(entry.key)
             if entry.pickled and not (known and known[1].digest == entry.digest):
                 _entries[entry.key] = source.origin, entry
-                CHOICES[kind][name] = Choice("", _unpickling(entry), entry.digest)
+                CHOICES[kind][name] = Choice("", _Deferred(entry.pickled), entry.digest)
+
+
+def implementation_of(kind: str, name: str) -> Callable[..., Any]:
+    """The very function or class that was registered."""
+    implementation = CHOICES[kind][name].implementation
+    assert implementation is not None
+    return implementation.load() if isinstance(implementation, _Deferred) else implementation
 
 
 def plugin_fault(error: BaseException) -> InputError | None:
@@ -254,7 +261,7 @@ def _adopt(new: _Registration, captured: Captured, origin: str, pickle: bool = T
     if kind == "preset":
         PRESETS[name] = _preset(new, description)
     else:
-        implementation = _blaming(function) if kind in ("dataset", "init") else function
+        implementation = _blaming(new) if kind == "dataset" else function
         CHOICES[kind][name] = Choice(description, implementation, captured.digest)
     _entries[new.key] = origin, Entry(new.key, captured.digest, captured.files, pickled)
 
@@ -273,12 +280,7 @@ def _preset(new: _Registration, description: str) -> Preset:
     return Preset(description, f"Your plugin, {new.where.rpartition(':')[0]}", settings)
 
 
-def _unpickling(entry: Entry) -> Callable[..., Any]:
-    deferred = Deferred(entry.pickled)
-    return _blaming(deferred) if entry.key[0] == "init" else deferred
-
-
-class Deferred:
+class _Deferred:
     """A worker's stand-in for a plugin's function or class."""
 
     def __init__(self, pickled: bytes) -> None:
@@ -288,19 +290,14 @@ class Deferred:
         return self.load()(*arguments, **named)
 
 
-def implementation_of(kind: str, name: str) -> Callable[..., Any]:
-    """The very function or class that was registered."""
-    implementation = CHOICES[kind][name].implementation
-    assert implementation is not None
-    return implementation.load() if isinstance(implementation, Deferred) else implementation
+def _blaming(new: _Registration) -> Callable[[], Any]:
+    """A data set is made during planning, where its failure is bad input."""
 
-
-def _blaming(function: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*arguments: Any) -> Any:
+    def call() -> Any:
         try:
-            return function(*arguments)
+            return new.implementation()
         except Exception as error:
-            raise plugin_fault(error) or error from None
+            raise plugin_fault(error) or InputError(f"{new.where}: {described(error)}") from None
 
     return call
 

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from lenet_bench import InputError, register
+from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.data.splits import Splits
 from lenet_bench.recipes import plugins
 from lenet_bench.recipes.presets import make_recipe
@@ -253,8 +254,6 @@ def test_a_missing_or_utf_16_file_and_one_name_in_two_files_are_refused(plugin, 
 @pytest.mark.parametrize(
     ("kind", "code", "message"),
     [
-        ("activation", "lambda x: y", "ideas.py:3: NameError"),
-        ("init", "lambda *_: 1 / 0", "ideas.py:3: ZeroDivisionError"),
         ("activation", "lambda x: None", "but returned NoneType"),
         ("activation", "torch.nn.PReLU", "has parameters"),
         ("pooling", "lambda x: x", r"\(1, 4, 12, 12\), but returned \(1, 4, 24, 24\)"),
@@ -264,9 +263,25 @@ def test_a_missing_or_utf_16_file_and_one_name_in_two_files_are_refused(plugin, 
         ("architecture", "lambda: torch.nn.Linear(3, 3)", r"fails on images of shape \(2, 1, 16"),
     ],
 )
-def test_a_plugin_that_fails_in_training_is_named(plugin, kind, code, message):
+def test_a_plugin_that_gives_the_wrong_thing_is_named(plugin, kind, code, message):
     plugin(f'register("{kind}", "bad")({code})')
     recipe = make_recipe("lenet1", **{"optimizer": "sgd", kind: "bad"})
     as_on_a_worker()
     with pytest.raises(InputError, match=message):
         weights_after(recipe)
+
+
+@pytest.mark.parametrize("kind", ["activation", "init"])
+def test_a_fault_on_a_worker_is_traced_to_the_plugins_file_and_line(plugin, kind):
+    plugin(f'@register("{kind}")\ndef bad(*_):\n    return [1 / n for n in [0]]')
+    recipe = make_recipe("net2", **{kind: "bad"})
+    as_on_a_worker()
+    with pytest.raises(ZeroDivisionError) as caught:
+        weights_after(recipe)
+    assert str(plugins.plugin_fault(caught.value)).startswith("ideas.py:5: ZeroDivisionError")
+
+
+def test_a_data_set_that_fails_is_bad_input_with_its_line(plugin):
+    plugin('@register("dataset")\ndef mine():\n    return open("absent.npz")')
+    with pytest.raises(InputError, match=r"ideas\.py:5: FileNotFoundError"):
+        load_dataset("mine", DataOptions())

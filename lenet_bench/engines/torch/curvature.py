@@ -34,7 +34,7 @@ def summed_curvature(
         visited.append((layer, x, a))
         x = layers.activate(layer.activation, a)
 
-    curvature = {}
+    curvature: dict[str, Tensor] = {}
     d2 = torch.full_like(x, recipe.loss_scale)
     if recipe.loss == "cross-entropy":
         p = layers.scores_of(network.layers[-1], x).softmax(2).view_as(x)

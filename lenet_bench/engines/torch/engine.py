@@ -12,14 +12,13 @@ from torch import Tensor
 from lenet_bench.data.splits import Examples
 from lenet_bench.engines.protocol import Evaluation, Member, Tally
 from lenet_bench.engines.torch.curvature import summed_curvature
-from lenet_bench.engines.torch.devices import CHUNK, out_of_memory, stackable
+from lenet_bench.engines.torch.devices import CHUNK, stackable
 from lenet_bench.engines.torch.losses import example_losses
 from lenet_bench.engines.torch.optimizers import SDLM, make_optimizer
 from lenet_bench.engines.torch.replay import Capture, Replay, capture_cuda_graph
 from lenet_bench.engines.torch.stacks import LayerStack, ModuleStack, Stack
 from lenet_bench.networks.layers import Dropout, Network, UserModule, Weights
 from lenet_bench.randomness import NOISE_RANGE, Stream, noise, noise_key
-from lenet_bench.recipes.plugins import plugin_fault
 
 
 def block_steps(batch_size: int) -> int:
@@ -221,12 +220,7 @@ class TorchEngine:
                 undo.enter_context(torch.cuda.device(self.device))
                 undo.enter_context(full_precision())
                 torch.cuda.manual_seed(seed)
-            try:
-                yield
-            except Exception as error:
-                if not out_of_memory(error) and (fault := plugin_fault(error)):
-                    raise fault from error
-                raise
+            yield
 
 
 @contextmanager

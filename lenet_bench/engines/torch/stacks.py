@@ -4,6 +4,7 @@ All trained weights are views of one (runs, weights) buffer, so that an update c
 operations however many layers and runs there are.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from inspect import signature
 
@@ -19,7 +20,7 @@ from lenet_bench.randomness import Stream, noise_key
 from lenet_bench.recipes.plugins import implementation_of, plugin_fault
 
 
-class Stack:
+class Stack(ABC):
     """`trained` holds autograd's leaves; `fixed` has prototypes and running statistics."""
 
     parameters: int
@@ -31,6 +32,7 @@ class Stack:
         self.flat = self.joined(trained)
         self.trained = {n: v.detach().requires_grad_() for n, v in self.named(self.flat).items()}
         self.fixed = dict(fixed)
+        self._gradient = torch.empty_like(self.flat)
 
     def joined(self, named: Mapping[str, Tensor]) -> Tensor:
         """One (runs, weights) tensor in the buffer's layout."""
@@ -48,12 +50,13 @@ class Stack:
         """Zero, in place, what belongs to weights that do not exist."""
         return flat if self.unconnected is None else flat.masked_fill_(self.unconnected, 0)
 
+    @abstractmethod
     def scores(self, x: Tensor, training: bool = False, kept: Tensor | None = None) -> Tensor:
-        raise NotImplementedError
+        """(runs, examples, classes). `kept` is what dropout multiplies by."""
 
+    @abstractmethod
     def gradient(self, losses: Tensor, shares: Tensor) -> Tensor:
-        """Of the sum of `losses` times `shares`, in the buffer's layout."""
-        raise NotImplementedError
+        """Of the sum of `losses` times `shares`, in the buffer's layout, until the next call."""
 
 
 class LayerStack(Stack):
@@ -94,7 +97,7 @@ class LayerStack(Stack):
 
     def gradient(self, losses: Tensor, shares: Tensor) -> Tensor:
         pieces = torch.autograd.grad(losses, list(self.trained.values()), shares)
-        return self.connected(torch.cat([piece.flatten(1) for piece in pieces], 1))
+        return self.connected(torch.cat([p.flatten(1) for p in pieces], 1, out=self._gradient))
 
 
 class ModuleStack(Stack):
@@ -123,7 +126,7 @@ class ModuleStack(Stack):
         pieces = torch.autograd.grad(
             losses, list(self._own.values()), shares, materialize_grads=True
         )
-        return torch.cat([piece.flatten() for piece in pieces]).unsqueeze(0)
+        return torch.cat([piece.reshape(1, -1) for piece in pieces], 1, out=self._gradient)
 
     def _find_fixed(self) -> None:
         """A module may replace its buffers, rather than change them, as it trains."""
