@@ -5,9 +5,8 @@ import unicodedata
 from itertools import groupby
 
 _CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
-_MARKDOWN = re.compile(
-    r"[\\`*\[\]|#~$]|(?<![^\W_])_|_(?![^\W_])|:(?=[\w+-]+:|//)|^[-+=]|(?<=\d)[.)](?= )"
-)
+_MARKDOWN = re.compile(r"[\\`*\[\]|#~$]|(?<![^\W_])_|_(?![^\W_])|:(?=[\w+-]+:|//)|^[-+](?!\w)")
+_NUMBERED = re.compile(r"^(\d+)([.)])(?= |$)")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
@@ -52,7 +51,8 @@ def one_line(text: str) -> str:
 def markdown(text: str) -> str:
     """For a heading, a paragraph or a table cell of GitHub's Markdown."""
     text = one_line(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return _MARKDOWN.sub(lambda match: f"\\{match[0]}", text)
+    text = _MARKDOWN.sub(r"\\\g<0>", text)
+    return _NUMBERED.sub(r"\1\\\2", text)
 
 
 def csv_cell(text: str) -> str:

@@ -53,11 +53,12 @@ def difference_columns(findings: Findings, table: pd.DataFrame) -> dict[str, Col
     scale, rows = findings.scale, list(table.itertuples())
     subject = table.columns[0]
     reach = [r.detectable if r.verdict == "inconclusive" else float("nan") for r in rows]
+    against = ["" if getattr(r, "kind", "") == "interaction" else r.baseline for r in rows]
     cells = table["cell"] if subject == "effect" else [""] * len(rows)
     return {
         "label": (subject.capitalize(), "text", list(table[subject])),
         "cell": ("Cell", "text", list(cells)),
-        "baseline": ("Against", "text", list(table["baseline"])),
+        "baseline": ("Against", "text", against),
         "verdict": ("Verdict", "verdict", list(table["verdict"].fillna(""))),
         "difference": (
             scale.difference_heading,

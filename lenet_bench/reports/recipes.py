@@ -24,6 +24,7 @@ _MOST_COLUMNS = 5
 def study_yaml(plan: Plan) -> str:
     yaml, text = YAML(), StringIO()
     yaml.default_flow_style = None
+    yaml.width = 4096  # a label folded over two lines would no longer be a key
     yaml.dump(portable(plan.resolved), text)
     return text.getvalue()
 

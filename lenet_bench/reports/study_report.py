@@ -97,7 +97,8 @@ def _differences(cast: Cast) -> Iterator[Block]:
         yield from forest(cast, grid_effects, "effects")
         caption = (
             "A main effect is averaged over the rest of the grid. An interaction, a × b, is what "
-            "the two do together beyond the sum of what each does alone."
+            "the two do together beyond the sum of what each does alone, and its verdict is "
+            "against that sum."
         )
         yield _foldable("effects", difference_table(findings, grid_effects, caption))
 

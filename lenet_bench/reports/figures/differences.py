@@ -39,7 +39,7 @@ def forest(cast: Cast, table: pd.DataFrame, name: str) -> Iterator[Picture]:
     if "variant" in table:
         labels = [cast.names[label] for label in shown["variant"]]
     else:
-        labels = [f"{r.effect} ({r.cell})" if r.cell else r.effect for r in shown.itertuples()]
+        labels = list(shown["effect"])
     figure, axes, rows = row_figure(labels)
     colours = [VERDICT_COLOURS.get(verdict, GREY) for verdict in shown["verdict"]]
     axes.axvspan(-margin, margin, color=GREEN, alpha=0.1, linewidth=0)
@@ -59,7 +59,7 @@ def forest(cast: Cast, table: pd.DataFrame, name: str) -> Iterator[Picture]:
     unit = " (points)" * scale.percent
     axes.set_xlabel(f"Difference in {scale.name.lower()}{unit}\nLeft of zero is better")
 
-    subject = "Each effect"
+    subject = "Main effects, each against the value in the table below, and interactions (×)"
     if "variant" in table:
         base = cast.findings.baseline
         subject = f"Each variant minus {'its baseline' if base is None else quoted(base)}"

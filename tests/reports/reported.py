@@ -1,0 +1,28 @@
+"""Reports of made-up records."""
+
+import numpy as np
+
+from lenet_bench.analysis.tables import tabulate
+from lenet_bench.reports.study_report import write_report
+from tests.analysis.made_up import EXAMPLES, records_of
+
+QUESTION = "Is <b>this</b> 100% *safe*?"
+AWKWARD = (
+    "<script>alert(1)</script>",
+    "=1+1",
+    "a|b",
+    "50%_x",
+    "[bold]$x^{2$ & #1 ~\\",
+    "最大池化",
+    "Усреднение, η",
+    "a label that goes on " + "and_on_" * 12,
+)
+
+
+def report(folder, plan, make, trials=()):
+    records = records_of(plan, make)
+    images = np.random.default_rng(0).integers(0, 256, (EXAMPLES, 1, 8, 8), np.uint8)
+    tables = tabulate(plan, records, trials)
+    command = "lenet-bench run made-up.yaml"
+    write_report(folder, plan, tables, records, command=command, test_images=lambda _: images)
+    return folder

@@ -1,0 +1,168 @@
+"""Every seed misses the first so many of 1,000 images, so each number can be worked by hand.
+
+k more mistakes are k/10 points, with a standard error of √(k (1000 − k) / 999) / 10.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lenet_bench.analysis.tables import tabulate
+from lenet_bench.reports.answer import answer, question
+from lenet_bench.reports.cautions import cautions
+from lenet_bench.reports.findings import Findings
+from tests.analysis.made_up import by_label, first, planned, record, records_of, tabulated
+
+BY_2 = "by 2.00 points (95% interval 1.13 to 2.87)"
+BY_3 = "by 3.00 points (95% interval 1.94 to 4.06)"
+BY_5 = "by 5.00 points (95% interval 3.65 to 6.35)"
+CHANGES = {"a": {"epochs": 3}, "b": {"activation": "tanh"}}
+GRID = {"pooling": ["max", "average"], "activation": ["relu", "tanh"]}
+
+
+def found(make, **study):
+    return Findings(*tabulated(make, **{"seeds": 3} | study))
+
+
+def among(mistakes, **study):
+    make, variants = by_label({label: first(count) for label, count in mistakes.items()})
+    return found(make, variants=variants, **study)
+
+
+def test_each_verdict_gets_its_clause():
+    assert answer(among({"base": 50, "a": 30, "b": 80, "c": 50, "d": 52})) == (
+        f"Against “base”, whose test error is 5.00%, “a” is better {BY_2}; “b” is worse {BY_3}; "
+        "“c” is equivalent to within 0.1 points. "
+        "“d” is inconclusive: this study could have seen a difference of about 0.47 points."
+    )
+
+
+def test_many_variants_are_counted_and_the_largest_named():
+    assert answer(among({"base": 80, "a": 60, "b": 30, "c": 55, "d": 50})) == (
+        f"Against “base”, whose test error is 8.00%, 4 variants are better, above all “b”, {BY_5}."
+    )
+
+
+def test_an_inconclusive_study_says_what_it_could_have_seen_and_points_to_full_mnist():
+    findings = among({"base": 50, "a": 48})
+
+    assert answer(findings) == (
+        "The result is inconclusive: “a” cannot be told apart from “base”, whose test error is "
+        "5.00%. The difference is −0.20 points (95% interval −0.48 to +0.08), and this study "
+        "could have seen a difference of about 0.40 points."
+    )
+    assert "--set dataset=mnist" in cautions(findings)[0]
+
+
+def test_identical_variants_are_called_one_recipe():
+    findings = found(lambda *_: first(50), grid={"targets": ["plus-minus", "one-hot"]})
+
+    assert question(findings) == "How does targets affect test error?"
+    assert answer(findings).endswith("“targets=one-hot” is the same recipe.")
+
+
+def test_one_seed_gets_no_verdict():
+    assert answer(among({"base": 50, "a": 10}, seeds=1)) == (
+        "With one seed there is no interval and no verdict. "
+        "“a” has the lowest mean test error, 1.00%."
+    )
+
+
+def test_a_lone_variant_gets_its_mean_and_interval():
+    assert answer(found(lambda _, run: first(40 + 10 * run.seed))) == (
+        "For lenet5-modern, test error came to 5.00% (95% interval 2.52 to 7.48), "
+        "as a mean over 3 seeds."
+    )
+
+
+def test_a_ladder_gives_its_total_and_then_its_steps():
+    findings = found(lambda v, _: first([80, 30, 50][len(v.changes)]), ladder=CHANGES)
+
+    assert answer(findings) == (
+        f"Together, the 2 steps lower test error from 8.00% to 5.00%, {BY_3}. "
+        f"Step by step, “a” helps {BY_5}; “b” hurts {BY_2}."
+    )
+
+
+def test_an_attribution_gives_its_total_and_then_the_shares():
+    findings = found(lambda v, _: first(30 + 50 * ("b" in v.changes)), attribute=CHANGES)
+
+    assert answer(findings) == (
+        f"Together, the 2 changes raise test error from 3.00% to 8.00%, {BY_5}. Averaged over "
+        f"every order of making them, “b” hurts {BY_5}; “a” matters by less than 0.1 points."
+    )
+
+
+def test_a_grid_gives_main_effects_and_says_when_they_interact():
+    def make(variant, _):
+        return first(90 if list(variant.cell.values()) == ["average", "tanh"] else 30)
+
+    text = answer(found(make, grid=GRID))
+
+    assert "“pooling=average” is worse than “pooling=max” by 3.00 points" in text
+    assert "The interaction “pooling=average × activation=tanh” is clear" in text
+
+
+def test_a_design_across_a_grid_names_each_variants_own_baseline():
+    def make(variant, _):
+        return first(30 + 20 * (variant.label == "pooling=average, activation=tanh"))
+
+    text = answer(
+        found(make, ablate={"pooling": ["average"]}, grid={"activation": GRID["activation"]})
+    )
+
+    assert (
+        f"“pooling=average, activation=tanh” is worse than “base, activation=tanh” {BY_2}" in text
+    )
+
+
+def test_a_variant_that_diverged_is_flagged_where_it_is_named():
+    def make(variant, run):
+        diverged = record(run, first(1000), status="diverged", loss=np.nan)
+        return diverged if variant.recipe.lr == 9 else first(50)
+
+    findings = found(make, grid={"lr": [0.001, 9]}, metric="test_loss", seeds=6)
+
+    assert answer(findings).endswith("“lr=9” (6 of 6 seeds diverged) is worse.")
+    assert cautions(findings)[0].startswith("6 seeds of “lr=9” diverged.")
+
+
+def test_a_study_in_which_nothing_learned_says_so():
+    assert answer(among({"a": 900, "b": 900})) == "Nothing was learned: every run stayed at chance."
+
+
+def test_a_race_to_a_target_is_told_in_samples():
+    def make(variant, run):
+        return record(run, first(10), curve=[9, 9, 1] if variant.label == "slow" else [1, 1, 1])
+
+    variants = by_label(dict.fromkeys(["slow", "fast"]))[1]
+
+    findings = found(make, variants=variants, metric="samples_to_target", target=2, seeds=6)
+
+    assert answer(findings) == (
+        "Against “slow”, which needs 12,000 samples for 2% validation error, "
+        "“fast” is better by 8,000 samples on every seed."
+    )
+    assert "sign test" in cautions(findings)[0]
+
+
+def test_an_unfinished_study_says_how_far_it_is():
+    findings = found(lambda _, run: None if run.seed else first(30), grid=GRID)
+
+    assert answer(findings).startswith("There is no verdict yet")
+    assert "8 of 12 runs still to train" in cautions(findings)[0]
+
+
+def test_a_comparison_across_test_sets_says_that_it_is_not_paired():
+    plan = planned(grid={"pooling": GRID["pooling"]}, seeds=2)
+    plan = replace(plan, variants=(plan.variants[0], replace(plan.variants[1], fingerprint="x")))
+
+    findings = Findings(plan, tabulate(plan, records_of(plan, lambda *_: 3)))
+
+    assert "not paired by example" in cautions(findings)[0]
+
+
+def test_unlike_losses_are_said_not_to_compare():
+    findings = found(lambda *_: 3, grid={"loss": ["mse", "cross-entropy"]}, metric="test_loss")
+
+    assert "The variants differ in loss, so their losses do not compare." in cautions(findings)

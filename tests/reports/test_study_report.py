@@ -1,0 +1,137 @@
+import csv
+import re
+import shutil
+from dataclasses import replace
+from html import unescape
+
+import numpy as np
+import pandas as pd
+from markdown_it import MarkdownIt
+from PIL import Image
+
+from lenet_bench.data.sources import DataOptions
+from lenet_bench.studies.planning import plan_study
+from lenet_bench.studies.search import tune
+from tests.analysis.made_up import first, noisy, planned, record
+from tests.reports.reported import AWKWARD, QUESTION, report
+
+ALWAYS = {"differences", "seeds", "curves", "confusion", "rejection", "disagreements"}
+
+
+def figures(folder):
+    names = {path.stem for path in (folder / "figures").iterdir()}
+    for name in names:
+        assert (folder / f"figures/{name}.pdf").read_bytes().startswith(b"%PDF")
+        assert np.asarray(Image.open(folder / f"figures/{name}.png").convert("L")).std() > 10
+    return names
+
+
+def text(path):
+    return path.read_text(encoding="utf-8")
+
+
+def test_the_folder_has_the_documented_tables_and_figures(awkward):
+    comparison = "baseline n difference ci_low ci_high wide_low wide_high p_holm verdict"
+    columns = {
+        "runs": "run_id variant seed status engine test_error train_error validation_error "
+        "test_loss parameters updates samples train_seconds pooling lr",
+        "curves": "run_id variant seed epoch samples test_error test_loss",
+        "summary": "variant n mean median sd ci_low ci_high diverged at_chance",
+        "comparisons": f"variant {comparison}",
+        "effects": f"effect {comparison}",
+        "trials": "variant trial state validation_error",
+    }
+
+    for name, expected in columns.items():
+        assert set(expected.split()) <= set(pd.read_csv(awkward / f"{name}.csv")), name
+    assert figures(awkward) == ALWAYS
+    assert set(re.findall(r"\(figures/(.+)\.png\)", text(awkward / "report.md"))) == ALWAYS
+
+
+def test_both_pages_name_every_run_and_the_command(awkward):
+    ids = pd.read_csv(awkward / "runs.csv", dtype=str)["run_id"]
+
+    assert len(ids) == 3 * len(AWKWARD)
+    for page in ("index.html", "report.md"):
+        assert all(word in text(awkward / page) for word in [*ids, "lenet-bench run made-up.yaml"])
+
+
+def test_the_saved_study_gives_the_same_runs(awkward):
+    plan = plan_study(awkward / "study.yaml", data=DataOptions())
+
+    ids = [variant.run(seed).id for variant in plan.variants for seed in plan.seeds]
+    assert ids == list(pd.read_csv(awkward / "runs.csv", dtype=str)["run_id"])
+
+
+def test_labels_stay_text_in_markdown(awkward):
+    html = MarkdownIt().enable(["table", "strikethrough"]).render(text(awkward / "report.md"))
+
+    cells = {unescape(cell) for cell in re.findall("<td[^>]*>([^<]*)</td>", html)}
+    assert set(AWKWARD) <= cells
+    assert unescape(re.search("<h1>([^<]*)</h1>", html)[1]) == QUESTION
+    assert "<script" not in html
+
+
+def test_no_csv_cell_is_a_formula(awkward):
+    with (awkward / "summary.csv").open(encoding="utf-8", newline="") as file:
+        labels = [row["variant"] for row in csv.DictReader(file)]
+
+    assert labels == [label.replace("=1+1", "'=1+1") for label in AWKWARD]
+
+
+def test_a_search_over_an_attribution_in_a_grid_gets_every_figure(tmp_path):
+    def make(_, run):
+        recipe = run.recipe
+        if recipe.batch_size == 8 and recipe.activation == "tanh" and run.seed == 1:
+            return record(run, first(1000), status="diverged", curve=[100])
+        error = 3 + abs(np.log10(recipe.lr) + 3) + 3 * (recipe.activation == "tanh")
+        return record(run, noisy(error, run), parameters=1000 * recipe.batch_size)
+
+    space = {"lr": {"low": 1e-4, "high": 1, "log": True}, "hidden": [[30], [30, 10]]}
+    plan = planned(
+        set={"epochs": 2, "architecture": "mlp"},
+        attribute={"tanh": {"activation": "tanh"}},
+        grid={"batch_size": [2, 4, 8]},
+        search={"trials": 8, "sampler": "random", "space": space},
+        seeds=3,
+    )
+    plan, trials = tune(plan, lambda runs, _: {run.id: make(None, run) for run in runs})
+
+    folder = report(tmp_path / "all", plan, make, trials)
+
+    searched = {"search-history", "search-slices", "search-importances"}
+    designed = {"waterfall", "heat-map", "interaction", "effects", "cost"}
+    assert figures(folder) == ALWAYS | searched | designed
+    assert pd.read_csv(folder / "trials.csv").groupby("variant")["best"].sum().eq(1).all()
+    assert "1 seed of “tanh, batch_size=8” diverged" in text(folder / "index.html")
+
+
+def test_a_new_report_takes_away_old_figures_and_leaves_the_users_files(awkward, tmp_path):
+    folder = shutil.copytree(awkward, tmp_path / "report")
+    (folder / "notes.txt").write_text("mine")
+
+    report(folder, planned(grid={"pooling": ["max", "average"]}), lambda *_: None)
+
+    assert figures(folder) == set()
+    assert "no run has finished" in text(folder / "index.html")
+    assert text(folder / "notes.txt") == "mine"
+
+
+def test_no_file_holds_an_absolute_path(tmp_path):
+    plan = planned(seeds=1)
+    path = str(tmp_path / "private" / "digits.npz")
+    (variant,) = plan.variants
+    plan = replace(
+        plan,
+        variants=(replace(variant, recipe=variant.recipe.with_settings({"dataset": path})),),
+        resolved={"set": {"dataset": path}},
+        warnings=(f"{tmp_path / 'private' / 'study.yaml'}:3: this excludes nothing",),
+    )
+
+    folder = report(
+        tmp_path / "report", plan, lambda _, run: record(run, first(0), status="failed")
+    )
+
+    everything = "".join(text(file) for file in folder.glob("*.*"))
+    assert "digits.npz" in everything and "study.yaml:3: this excludes nothing" in everything
+    assert "private" not in everything

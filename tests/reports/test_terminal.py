@@ -1,0 +1,42 @@
+from io import BytesIO, TextIOWrapper
+
+import pytest
+from rich.console import Console
+
+from lenet_bench.reports.terminal import print_report
+from tests.analysis.made_up import by_label, tabulated
+from tests.reports.reported import AWKWARD
+
+
+@pytest.fixture(scope="module")
+def study():
+    make, variants = by_label({label: 9 - i for i, label in enumerate(AWKWARD)})
+    return tabulated(make, question="\x1b[31mRed?", variants=variants, seeds=3)
+
+
+def printed(study, encoding="utf-8", **options):
+    stream = TextIOWrapper(BytesIO(), encoding)
+    print_report(*study, Console(file=stream, width=80, color_system=None, **options))
+    stream.seek(0)
+    return stream.read()
+
+
+def test_piped_each_variant_is_one_plain_line_with_its_run_id(study):
+    output = printed(study, force_terminal=False)
+
+    for label in AWKWARD:
+        run = study[1].runs.query("variant == @label").iloc[0]["run_id"]
+        assert any(line.startswith(label) and run[:8] in line for line in output.splitlines())
+    assert "\x1b" not in output
+
+
+def test_a_narrow_terminal_folds_labels_and_keeps_numbers_whole(study):
+    output = printed(study, force_terminal=True)
+
+    assert max(map(len, output.splitlines())) <= 80
+    for row in study[1].comparisons.itertuples():
+        assert f"{row.wide_low:+.2f} to {row.wide_high:+.2f}" in output
+
+
+def test_an_ascii_terminal_gets_the_answer_too(study):
+    assert 'Against "<script>alert(1)</script>"' in printed(study, "ascii", force_terminal=False)
