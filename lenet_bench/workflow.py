@@ -111,7 +111,7 @@ def run_plan(
     with Runner(workspace, options) as runner:
         runner.store.create()
         with Tracker(workspace, plan.name, tracking, plan.question) as tracker:
-            tuned, trials = search.tune(plan, runner.run)
+            tuned, trials = search.tune(plan, lambda runs, t: runner.run(runs, f"{plan.name}, {t}"))
             _warn(tuned.warnings[len(plan.warnings) :])
             mirror = _StudyMirror(tracker, tuned, tracking)
             mirror.log_trials(plan, trials, runner.computed, runner.store)

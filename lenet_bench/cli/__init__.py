@@ -17,7 +17,6 @@ from lenet_bench.errors import InputError
 from lenet_bench.notices import note
 
 
-
 class _Commands(TyperGroup):
     """Turns what is not a bug into one message and an exit status."""
 

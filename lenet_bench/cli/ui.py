@@ -27,7 +27,7 @@ def ui(
     """Show the workspace's runs in the MLflow UI, served to this machine only."""
     import webbrowser
 
-    from lenet_bench.results.server import experiments, serve
+    from lenet_bench.results.server import experiments, runs_page, serve
 
     workspace = out.absolute()
     ids = experiments(workspace)
@@ -38,7 +38,7 @@ def ui(
     note("starting MLflow")
     try:
         with serve(workspace, port) as (address, server):
-            page = f"{address}/#/experiments/{shown}/runs?workflowType=machine_learning"
+            page = runs_page(address, shown)
             typer.echo(page)
             note("Ctrl-C stops it")
             if browser and sys.stdout.isatty():

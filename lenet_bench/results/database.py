@@ -22,6 +22,9 @@ MLFLOW_ENVIRONMENT = {
 }
 """For every process that imports MLflow: it is to be quiet, and to contact nobody."""
 
+VIEW = "results"
+"""The name of each experiment's saved view, since by default the UI shows no metric."""
+
 _MARKER = "/mlruns/lenet-bench-"
 _LOCATIONS = {
     "experiments": "artifact_location",

@@ -12,7 +12,7 @@ import os
 import re
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,6 +30,7 @@ KEY = "lenet_bench.key"
 VERSION = "lenet_bench.version"
 MODEL = "lenet_bench.model"
 _NOTE = "mlflow.note.content"
+_VIEW = f"mlflow.sharedViewState.{database.VIEW}"
 _MARKUP = re.compile(r"[\\`*_\[\]|#~<>&]")
 _STATUS = {"failed": "FAILED", "pruned": "KILLED"}
 
@@ -48,8 +49,10 @@ class Mirror:
         warnings.simplefilter("ignore")
         workspace = experiment.workspace
         self.lock = workspace_lock(workspace, "mlflow")
+        self._report_lock = workspace_lock(workspace, "report")
         self._known: dict[str, _Mirrored] = {}
-        self._parents: dict[str, None] = {}
+        self._parents: set[str] = set()
+        self._summarised: set[str] = set()
         with self.lock:
             location = None
             if not experiment.uri:
@@ -104,6 +107,7 @@ class Mirror:
 
     def summarise(self, group: Group, metrics: dict[str, float], tags: dict[str, str]) -> None:
         run_id = self._parent(group)
+        self._summarised.update(metrics)
         logged = self._client.get_run(run_id).data
         changed = [
             Metric(name, value, _milliseconds(None), 0)
@@ -114,16 +118,18 @@ class Mirror:
 
     def attach_report(self, group: Group, folder: Path) -> None:
         holder = self._parent(group)
-        self._client.log_artifacts(holder, str(folder), "report")
+        with self._report_lock:
+            self._client.log_artifacts(holder, str(folder), "report")
         page = f"#/experiments/{self._experiment}/runs/{holder}/artifacts/report/index.html"
         for run_id in self._parents:
-            self._client.set_tag(run_id, _NOTE, f"[The study's report]({page})")
+            self._client.set_tag(run_id, _NOTE, f"[The report]({page})")
+        self._client.set_experiment_tag(self._experiment, _VIEW, _view(self._summarised))
 
     def _open(self, experiment: Experiment, location: str | None) -> str:
         found = self._client.get_experiment_by_name(experiment.name)
         if found is None:
-            kind = {"mlflow.experimentKind": "custom_model_development"}
-            experiment_id = self._client.create_experiment(experiment.name, location, kind)
+            tags = {"mlflow.experimentKind": "custom_model_development", _VIEW: _view(())}
+            experiment_id = self._client.create_experiment(experiment.name, location, tags)
         else:
             experiment_id = found.experiment_id
             if found.lifecycle_stage != "active":  # it keeps its name, so there can be no other
@@ -141,7 +147,7 @@ class Mirror:
             tags={"variant": group.label},
             fill=lambda run_id: self._client.log_batch(run_id, params=_params(group.params)),
         )
-        self._parents[run_id] = None
+        self._parents.add(run_id)
         return run_id
 
     def _ensure(
@@ -201,6 +207,13 @@ class Mirror:
 
 def _hash(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:20]
+
+
+def _view(summarised: Iterable[str]) -> str:
+    """The few columns that fit on a screen."""
+    details = ("_n", "_median", "ci_low", "ci_high")
+    metrics = ["test_error", *sorted(name for name in summarised if not name.endswith(details))]
+    return json.dumps({"selectedColumns": [*(f"metrics.`{m}`" for m in metrics), "tags.`verdict`"]})
 
 
 def _milliseconds(moment: str | None) -> int:

@@ -37,6 +37,12 @@ def experiments(workspace: Path) -> dict[str, int]:
     )
 
 
+def runs_page(address: str, experiment: int) -> str:
+    """Without `workflowType`, the UI opens in its mode for generative AI."""
+    query = f"workflowType=machine_learning&viewStateShareKey={database.VIEW}"
+    return f"{address}/#/experiments/{experiment}/runs?{query}"
+
+
 @contextmanager
 def serve(workspace: Path, port: int | None) -> Iterator[tuple[str, subprocess.Popen]]:
     """The address and process of a server that is ready to answer."""

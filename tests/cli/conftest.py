@@ -1,0 +1,46 @@
+"""One small study, run once without mishap, for the commands' tests to copy and compare with."""
+
+import shutil
+
+import pytest
+
+from lenet_bench.reports.files import csv_bytes
+from tests.cli.workspaces import STUDY
+from tests.commands import lenet_bench
+
+
+@pytest.fixture(scope="session")
+def unbroken(tmp_path_factory):
+    """The finished command, with its workspace as `folder`. Tests leave that as it is."""
+    folder = tmp_path_factory.mktemp("unbroken")
+    (folder / "small.yaml").write_text(STUDY)
+    process = lenet_bench("run", folder / "small.yaml", cwd=folder)
+    process.folder = folder
+    return process
+
+
+@pytest.fixture
+def finished(unbroken, tmp_path):
+    """A copy of that workspace."""
+    return shutil.copytree(unbroken.folder, tmp_path / "finished")
+
+
+@pytest.fixture
+def fresh(tmp_path):
+    """A workspace with the study file alone."""
+    (tmp_path / "fresh").mkdir()
+    (tmp_path / "fresh/small.yaml").write_text(STUDY)
+    return tmp_path / "fresh"
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Spares `invoke` the seconds that drawing takes. The report keeps its tables."""
+
+    def write_tables(folder, plan, tables, records, **_):
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "index.html").write_text(plan.name)
+        for name in ("runs", "summary", "comparisons"):
+            (folder / f"{name}.csv").write_bytes(csv_bytes(getattr(tables, name)))
+
+    monkeypatch.setattr("lenet_bench.reports.study_report.write_report", write_tables)
