@@ -1,7 +1,7 @@
 """`lenet-bench predict`"""
 
 import json
-from collections import Counter
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -72,14 +72,16 @@ def _shown(path: Path) -> str:
 
 
 def _figure_paths(folder: Path, images: list[Path]) -> dict[Path, Path]:
-    """A name for each image's figure, numbered where two images share theirs."""
+    """A name for each image's figure, numbered if an image or another figure has it."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"--maps needs a folder, and {folder} gave: {error.strerror}") from None
-    seen: Counter[str] = Counter()
+    taken = {str(image.absolute()).casefold() for image in images}
     paths = {}
     for image in dict.fromkeys(images):
-        seen[stem := image.stem.casefold()] += 1
-        paths[image] = folder / f"{image.stem}-maps{f'-{seen[stem]}' * (seen[stem] > 1)}.png"
+        names = (f"{image.stem}-maps{f'-{n}' if n > 1 else ''}.png" for n in count(1))
+        free = (folder / n for n in names if str((folder / n).absolute()).casefold() not in taken)
+        paths[image] = next(free)
+        taken.add(str(paths[image].absolute()).casefold())
     return paths

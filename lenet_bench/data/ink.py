@@ -85,7 +85,8 @@ def _without_table(grey: Plane) -> Plane:
         return grey
     pieces, _ = ndimage.label(grey > (dark + light) / 2)
     sheet = pieces == 1 + np.bincount(pieces.ravel())[1:].argmax()
-    if sheet.mean() < 0.1 or border(sheet).mean() > 0.3:
+    # The lit part of a page runs out of the picture too, but its shadows are not so deep.
+    if sheet.mean() < 0.1 or border(sheet).mean() > (0.3 if dark < 0.45 * light else 0):
         return grey
     points = np.argwhere(sheet & ~ndimage.binary_erosion(sheet))[:, ::-1]
     canvas = Image.new("1", grey.shape[::-1])
@@ -117,7 +118,8 @@ def _main_mark(contrast: Plane) -> Plane | None:
     lowest, low = np.percentile(contrast, [2, 16])
     grain = float(low - lowest)
     contrast = contrast - np.float32(low + grain)
-    if _is_ruled(inked := contrast >= max(INK_THRESHOLD * _peak(contrast), 4 * grain)):
+    inked = contrast >= max(INK_THRESHOLD * _peak(contrast), 4 * grain)
+    if ruled := _is_ruled(inked):
         ruling = np.percentile(border(contrast)[border(inked)], 90)
         contrast, grain = contrast - ruling, max(grain, float(ruling) / 14)
     peak = _peak(contrast)
@@ -125,7 +127,7 @@ def _main_mark(contrast: Plane) -> Plane | None:
         return None
     pieces, _ = ndimage.label(contrast >= max(INK_THRESHOLD * peak, 4 * grain), _TOUCHING)
     mark, size = _gathered(pieces, contrast)
-    if size < max(_SMALLEST * side, 3):
+    if size < max(_SMALLEST * side, 3) or (ruled and border(mark).any()):
         return None
     # Keep the soft edge around the mark, and bring all of the stroke to full strength.
     ink = np.where(ndimage.maximum_filter(mark, 3 + 2 * (size // 60)), contrast, 0)

@@ -41,7 +41,7 @@ def part_named(name: str) -> str | None:
 
 def class_name(text: str) -> str:
     """One spelling for a name, as file systems and spreadsheets store accents differently."""
-    return unicodedata.normalize("NFC", text.encode(errors="replace").decode()).strip()
+    return " ".join(unicodedata.normalize("NFC", text.encode(errors="replace").decode()).split())
 
 
 def assemble(

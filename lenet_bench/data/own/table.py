@@ -10,6 +10,7 @@ from itertools import chain, pairwise
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple, TextIO
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -174,7 +175,7 @@ def _numbers(cells: Sequence[str], place: str) -> NDArray[np.float32]:
 def _number(cell: str) -> float:
     """NaN for what is not a number. No pixel needs a thousands mark, so a comma is decimal."""
     try:
-        return float(cell.replace(",", ".").replace("−", "-"))
+        return float(normalize("NFKC", cell).replace(",", ".").replace("−", "-"))
     except ValueError:
         return np.nan
 
@@ -194,7 +195,7 @@ def _columns(path: Path, header: list[str]) -> tuple[int | None, list[int]]:
     """
     names = [name.strip().lower() for name in header]
     numbers = {
-        column: [int(digits) for digits in re.findall("[0-9]{1,9}", name)]
+        column: [int(digits) for digits in re.findall(r"\d{1,9}", name)]
         for column, name in enumerate(names)
         if not name.startswith("unnamed:")
     }

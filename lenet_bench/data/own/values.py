@@ -1,6 +1,7 @@
 """Pixels and labels as people store them, turned into bytes and class names."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from math import isqrt
 
@@ -15,6 +16,8 @@ Locate = Callable[[int], str]
 """Names the place of the example with this index, for a message."""
 
 _ROUNDING = 1e-3
+_MISSING = "nan|n/?a|null|none|-?inf|#.+"
+"""How programs write a value that they do not have."""
 
 
 def as_images(values: NDArray, source: str) -> NDArray:
@@ -94,21 +97,27 @@ def as_labels(values: NDArray, source: str, locate: Locate) -> NDArray[np.str_]:
         raise InputError(
             f"{source} holds {values.dtype} of shape {values.shape}, not one label for each image"
         )
-    return np.array(
-        [label_name(value, locate, at) for at, value in enumerate(values.tolist())], str
-    )
+    names = [_label_name(value, locate, at) for at, value in enumerate(values.tolist())]
+    counts = Counter(names)
+    texts = [name for name in counts if not re.fullmatch("-?[0-9]+", name)]
+    if 10 * sum(counts[name] for name in texts) < len(names):
+        for name in texts:
+            if counts[name] == 1 or re.fullmatch(_MISSING, name, re.IGNORECASE):
+                place = locate(names.index(name))
+                raise InputError(f'{place} has the label "{name}", where the others have numbers')
+    return np.array(names, str)
 
 
-def label_name(value: object, locate: Locate, at: int) -> str:
+def _label_name(value: object, locate: Locate, at: int) -> str:
     """A label as its class's name, in which 7, 07 and 7.0 are the same."""
     text = class_name(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
     if not text or (text == "nan" and isinstance(value, float)) or value is None:
         raise InputError(f"{locate(at)} has no label")
     if len(text) > 255:
         raise InputError(f"{locate(at)} has a label of {len(text):,} characters; the limit is 255")
-    if re.fullmatch(r"[-+]?[0-9]+", text):
+    if re.fullmatch(r"[-+]?\d+", text):
         return str(int(text))
-    if re.fullmatch(r"[-+]?[0-9]+[.,][0-9]*([eE][-+]?[0-9]+)?", text):
+    if re.fullmatch(r"[-+]?\d+[.,]\d*([eE][-+]?\d+)?", text):
         number = float(text.replace(",", "."))
         return str(int(number)) if number.is_integer() else str(number)
     return text
