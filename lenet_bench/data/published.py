@@ -68,7 +68,16 @@ SOURCES = {
     ),
     "usps": Source("USPS", "", ("usps.bz2", "usps.t.bz2"), DIGITS, (7291, 2007)),
     "fashion-mnist": Source(
-        "FashionMNIST", "FashionMNIST/raw", _IDX_FILES, tuple(_GARMENTS.split(","))
+        "FashionMNIST",
+        "FashionMNIST/raw",
+        _IDX_FILES,
+        tuple(_GARMENTS.split(",")),
+        checksums=(
+            "f4a8712d7a061bf5bd6d2ca38dc4d50a",
+            "9018921c3c673c538a1fc5bad174d6f9",
+            "8181f5470baa50b63fa0f6fddb340f0a",
+            "15d484375f8d13e6eb1aabb0c3f46965",
+        ),
     ),
     "kmnist": Source("KMNIST", "KMNIST/raw", _IDX_FILES, tuple(_HIRAGANA.split(","))),
     "qmnist": Source(

@@ -11,6 +11,7 @@ from lenet_bench.data.dataset import Dataset
 from lenet_bench.data.own.arrays import read_plugin_result
 from lenet_bench.data.own.reading import read_own
 from lenet_bench.data.published import EMBEDDED, SOURCES, find_files, read_embedded, read_published
+from lenet_bench.data.shifted import SHIFTED, shifted_digits
 from lenet_bench.errors import InputError, SettingError, unknown
 from lenet_bench.notices import note
 from lenet_bench.recipes.registry import CHOICES
@@ -38,6 +39,8 @@ def load_dataset(name: str, options: DataOptions) -> Dataset:
     """A built-in data set, a plugin's, or the one at a path. Raises `SettingError`."""
     if name == EMBEDDED:
         return _embedded()
+    if name == SHIFTED:
+        return _shifted()
     if name in SOURCES:
         mirror = options.mirror or os.environ.get("LENET_BENCH_MIRROR")
         paths = find_files(name, options.root, mirror, options.download)
@@ -52,6 +55,11 @@ def load_dataset(name: str, options: DataOptions) -> Dataset:
 
 
 _embedded = cache(read_embedded)
+
+
+@cache
+def _shifted() -> Dataset:
+    return shifted_digits(_embedded())
 
 
 @lru_cache(maxsize=len(SOURCES))
