@@ -134,7 +134,7 @@ def _averaged(
     for steps in product(*(factors[factor] for factor in chosen)):
         corners = list(product(*(step.weights for step in steps)))
         shared = [rest for rest in slices[corners[0]] if all(rest in slices[c] for c in corners)]
-        weights = {}
+        weights: Weights = {}
         for corner in corners:
             weight = prod(step.weights[level] for step, level in zip(steps, corner, strict=True))
             weights |= {slices[corner][rest]: Fraction(weight, len(shared)) for rest in shared}

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from lenet_bench.analysis.verdicts import ALPHA
 from lenet_bench.notices import counted
 from lenet_bench.reports.findings import Findings, listed, quoted
 from lenet_bench.studies.values import show
@@ -93,7 +94,7 @@ def answer(findings: Findings) -> str:
 
 
 def _judged(table: pd.DataFrame) -> list[Any]:
-    return list(table[table["verdict"].notna() & (table["n"] > 0)].itertuples())
+    return list(table[table["n"] > 1].itertuples())
 
 
 def _namer(findings: Findings) -> Callable[[Any], str]:
@@ -106,6 +107,11 @@ def _named(findings: Findings, label: str) -> str:
     return quoted(label) + f" ({trouble})" * bool(trouble)
 
 
+def _level(findings: Findings, label: str) -> str:
+    row = findings.summary[label]
+    return "at least " * bool(row.missed_target) + findings.scale.value(row.mean)
+
+
 def _fate(findings: Findings) -> str:
     summary = findings.tables.summary
     fates = {"diverged": summary["diverged"].any(), "stayed at chance": summary["at_chance"].any()}
@@ -116,7 +122,7 @@ def _alone(findings: Findings) -> str:
     scale = findings.scale
     (variant,) = findings.plan.variants
     row = findings.summary[variant.label]
-    text = f"For {variant.preset}, {scale.noun} came to {scale.value(row.mean)}"
+    text = f"For {variant.preset}, {scale.noun} came to {_level(findings, variant.label)}"
     if row.n == 1:
         text += " on one seed, which gives no interval"
     else:
@@ -151,7 +157,8 @@ def _lowest(findings: Findings) -> str:
     tied = [label for label in findings.ranking if findings.summary[label].mean - least < 1e-9]
     names = listed([quoted(label) for label in tied or [best]], _MOST_NAMED)
     verb = "share" if len(tied) > 1 else "has"
-    return f"{names} {verb} the lowest mean {scale.name.lower()}, {scale.value(least)}"
+    noun = scale.noun.removeprefix("the ")
+    return f"{names} {verb} the lowest mean {noun}, {_level(findings, best)}"
 
 
 def _total(findings: Findings, noun: str) -> str:
@@ -164,9 +171,7 @@ def _total(findings: Findings, noun: str) -> str:
         findings.variants[row.baseline].changes
     )
     subject, s = (f"Together, the {count} {noun}s", "") if count > 1 else (quoted(row.variant), "s")
-    start, end = (
-        scale.value(findings.summary[label].mean) for label in (row.baseline, row.variant)
-    )
+    start, end = (_level(findings, label) for label in (row.baseline, row.variant))
     if row.verdict == "identical":
         return f"{subject} leave{s} the recipe as it was, with {scale.noun} at {start}."
     if row.verdict in ("better", "worse"):
@@ -215,7 +220,7 @@ def _comparisons(findings: Findings, rows: Sequence[Any]) -> str:
     name = _namer(findings)
     reference = f"its baseline on {scale.noun}"
     if baseline is not None:
-        level = scale.whose.format(scale.value(findings.summary[baseline].mean))
+        level = scale.whose.format(_level(findings, baseline))
         reference = f"{_named(findings, baseline)}, {level}"
 
     if not settled:
@@ -225,15 +230,20 @@ def _comparisons(findings: Findings, rows: Sequence[Any]) -> str:
         if not isfinite(top.difference):
             return first
         which = "difference" if len(rows) == 1 else f"largest difference, that of {name(top)},"
+        why = _reach(findings, [top], ", and ")
+        if top.p < ALPHA:
+            why = f", which could be luck among {len(rows):,} comparisons"
+        elif top.wide_low == top.wide_high != 0:
+            why = f", which could be luck with {top.n} seeds"
         return (
             f"{first} The {which} is {scale.with_unit(scale.number(top.difference, '+'))}"
             f"{_interval(findings, top.wide_low, top.wide_high, '+')}"
-            f"{_reach(findings, [top], ', and ')}."
+            f"{why}."
         )
 
     voice = _Voice("variant", _OF_VARIANTS)
     clauses = _clauses(findings, settled, voice, name, than=baseline is None)
-    opening = f"Against {reference}" if baseline else f"On {scale.noun}"
+    opening = f"Against {reference}" if baseline else f"With each set against {reference}"
     if not unsure:
         return f"{opening}, {clauses}."
     last = _clauses(findings, unsure, _Voice("other variant", _OF_VARIANTS), name)
@@ -247,7 +257,7 @@ def _clauses(
     name: Callable[[Any], str],
     than: bool = False,
 ) -> str:
-    """A clause for each verdict among `rows`. With `than`, each names its own baseline."""
+    """A clause for each verdict among `rows`. With `than`, a winner or loser names its baseline."""
     decided = sum(row.verdict in ("better", "worse") for row in rows)
     clauses = []
     for verdict, verbs in voice.verbs.items():
@@ -269,7 +279,7 @@ def _clauses(
         elif len(group) > _MOST_NAMED:
             clauses.append(many)
         elif group:
-            names = listed([name(r) + f" against {quoted(r.baseline)}" * than for r in group])
+            names = listed([name(row) for row in group])
             clauses.append(f"{names} {one if len(group) == 1 else several}")
     return "; ".join(clauses)
 

@@ -44,7 +44,7 @@ def write_report(
     with plot_style([*findings.variants, *classes]):
         cast = Cast(findings)
         measured = bool(findings.ranking)
-        parts = {
+        parts: dict[str, list[Block]] = {
             "Differences": list(_differences(cast)),
             "Variants": list(_variants(cast)),
             "Learning": list(learning_curves(cast)),

@@ -154,6 +154,13 @@ def row_figure(labels: Sequence[str]) -> tuple[Figure, Axes, NDArray]:
     return figure, axes, rows
 
 
+def label_columns(axes: Axes, places: ArrayLike, names: Sequence[str], slanted: bool) -> None:
+    axes.set_xticks(places, names)
+    if slanted:
+        for label in axes.get_xticklabels():
+            label.set(rotation=35, horizontalalignment="right", rotation_mode="anchor")
+
+
 def legend_below(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> None:
     """The figure grows to make room for it."""
     labels = [shorten(label, 68) for label in labels]

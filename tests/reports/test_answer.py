@@ -54,6 +54,18 @@ def test_an_inconclusive_study_says_what_it_could_have_seen_and_points_to_full_m
     assert "--set dataset=mnist" in cautions(findings)[0]
 
 
+def test_an_interval_that_misses_zero_is_explained_when_holm_overrules_it():
+    text = answer(among({"base": 50, "a": 54, "b": 52, "c": 51}))
+
+    assert text.endswith("(95% interval +0.01 to +0.79), which could be luck among 3 comparisons.")
+
+
+def test_one_seed_of_an_inert_change_still_gets_an_answer():
+    findings = found(lambda *_: 3, attribute=CHANGES | {"c": {"targets": "one-hot"}}, seeds=1)
+
+    assert answer(findings).startswith("With one seed")
+
+
 def test_identical_variants_are_called_one_recipe():
     findings = found(lambda *_: first(50), grid={"targets": ["plus-minus", "one-hot"]})
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Literal
 
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -40,16 +41,16 @@ class Cast:
         """The variants that get a colour of their own."""
         return self._leading(len(COLOURS))
 
-    def look(self, label: str) -> dict[str, str]:
+    def look(self, label: str) -> dict[str, Any]:
         """Colour and marker, so that neither must be told apart alone."""
         if label not in self.leads:
             return {"color": PALE, "marker": "o"}
         place = self.leads.index(label)
         return {"color": COLOURS[place], "marker": MARKERS[place]}
 
-    def legend(self, figure: Figure, labels: Sequence[str], line: str = "-") -> None:
+    def legend(self, figure: Figure, labels: Sequence[str], line: Literal["-", ""] = "-") -> None:
         named = [label for label in labels if label in self.leads]
-        handles = [Line2D([], [], linestyle=line, **self.look(label)) for label in named]  # type: ignore[arg-type]
+        handles = [Line2D([], [], linestyle=line, **self.look(label)) for label in named]
         texts = [self.names[label] for label in named]
         if others := len(labels) - len(named):
             handles.append(Line2D([], [], linestyle=line, color=PALE, marker="" if line else "o"))

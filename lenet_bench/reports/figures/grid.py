@@ -19,6 +19,7 @@ from lenet_bench.reports.style import (
     LINE,
     MARKERS,
     fold,
+    label_columns,
     legend_below,
     new_figure,
     picture,
@@ -73,8 +74,7 @@ def heat_map(cast: Cast) -> Iterator[Picture]:
                 size=min(8.5, 55 / len(columns)),
                 color="white" if np.isfinite(mean) and norm(mean) > 0.6 else INK,
             )
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    axes.set_xticks(np.arange(len(columns)) + 0.5, [fold(c, 18, 1) for c in columns], **slant)
+    label_columns(axes, np.arange(len(columns)) + 0.5, [fold(c, 18, 1) for c in columns], slanted)
     axes.set_yticks(np.arange(len(rows)) + 0.5, labels)
     axes.set(xlabel=axis, title=scale.heading)
     axes.invert_yaxis()

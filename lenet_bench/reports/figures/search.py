@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from math import ceil
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,23 @@ from matplotlib.ticker import MaxNLocator
 
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.figures.cast import Cast
-from lenet_bench.reports.style import PALE, new_figure, picture, row_figure, scale_axis, shorten
+from lenet_bench.reports.style import (
+    PALE,
+    label_columns,
+    new_figure,
+    picture,
+    row_figure,
+    scale_axis,
+    shorten,
+)
 from lenet_bench.studies.plan import Range
 from lenet_bench.studies.values import show
+
+_MARKS: dict[str, dict[str, Any]] = {
+    "pruned": {"markerfacecolor": "none", "markeredgewidth": 0.7},
+    "diverged": {"marker": "x"},
+    "best": {"marker": "*", "ms": 11, "mec": "white", "mew": 0.5, "alpha": 1, "zorder": 3},
+}
 
 
 def search_figures(cast: Cast) -> Iterator[Picture]:
@@ -63,8 +78,7 @@ def _slices(cast: Cast, trials: pd.DataFrame, key: str) -> Picture:
             _scatter(cast, axes, trials.assign(x=x))
             names = [shorten(show(value), 14) for value in values]
             crowded = len(names) * max(map(len, names)) * across > 56
-            slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-            axes.set_xticks(range(len(names)), names, **slant)
+            label_columns(axes, range(len(names)), names, crowded)
             axes.set_xlim(-0.5, len(names) - 0.5)
         axes.set_xlabel(name)
     for axes in panels.flat[len(space) :]:
@@ -107,19 +121,7 @@ def _importances(cast: Cast) -> Iterator[Picture]:
 def _scatter(cast: Cast, axes: Axes, trials: pd.DataFrame) -> None:
     kinds = trials["state"].mask(trials["best"], "best")
     for (label, kind), own in trials.groupby([trials["variant"], kinds]):
-        changes = {
-            "pruned": {"markerfacecolor": "none", "markeredgewidth": 0.7},
-            "diverged": {"marker": "x"},
-            "best": {
-                "marker": "*",
-                "markersize": 11,
-                "markeredgecolor": "white",
-                "markeredgewidth": 0.5,
-                "alpha": 1,
-                "zorder": 3,
-            },
-        }
-        look = {"linestyle": "", "alpha": 0.7, **cast.look(label), **changes.get(kind, {})}
+        look = {"linestyle": "", "alpha": 0.7, **cast.look(label), **_MARKS.get(kind, {})}
         axes.plot(own["x"], own["validation_error"], **look)
     axes.grid(True)
 
