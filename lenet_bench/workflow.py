@@ -228,7 +228,7 @@ class _StudyMirror:
             if record and (trial.variant, trial.run_id) not in logged:
                 logged.add((trial.variant, trial.run_id))
                 self._tracker.log(group, record, f"{trial.variant}, trial {trial.number}")
-            if trial.best:
+            if trial.best and trial.validation_error is not None:
                 tags = {f"best.{name}": show(value) for name, value in trial.settings.items()}
                 self._tracker.summarise(group, {"validation_error": trial.validation_error}, tags)
 

@@ -12,7 +12,7 @@ import os
 import re
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,6 +31,9 @@ VERSION = "lenet_bench.version"
 MODEL = "lenet_bench.model"
 _NOTE = "mlflow.note.content"
 _VIEW = f"mlflow.sharedViewState.{database.VIEW}"
+_DETAILS = ("_n", "_median", "_ci_low", "_ci_high")
+"""Left out of the view, so that the means fit on a screen."""
+_MOST_COLUMNS = 24
 _MARKUP = re.compile(r"[\\`*_\[\]|#~<>&]")
 _STATUS = {"failed": "FAILED", "pruned": "KILLED"}
 
@@ -52,7 +55,7 @@ class Mirror:
         self._report_lock = workspace_lock(workspace, "report")
         self._known: dict[str, _Mirrored] = {}
         self._parents: set[str] = set()
-        self._summarised: set[str] = set()
+        self._columns = {"metrics.`test_error`"}
         with self.lock:
             location = None
             if not experiment.uri:
@@ -107,7 +110,8 @@ class Mirror:
 
     def summarise(self, group: Group, metrics: dict[str, float], tags: dict[str, str]) -> None:
         run_id = self._parent(group)
-        self._summarised.update(metrics)
+        self._columns |= {f"metrics.`{name}`" for name in metrics if not name.endswith(_DETAILS)}
+        self._columns |= {f"tags.`{name}`" for name in tags if name.endswith("verdict")}
         logged = self._client.get_run(run_id).data
         changed = [
             Metric(name, value, _milliseconds(None), 0)
@@ -123,12 +127,15 @@ class Mirror:
         page = f"#/experiments/{self._experiment}/runs/{holder}/artifacts/report/index.html"
         for run_id in self._parents:
             self._client.set_tag(run_id, _NOTE, f"[The report]({page})")
-        self._client.set_experiment_tag(self._experiment, _VIEW, _view(self._summarised))
+        self._client.set_experiment_tag(self._experiment, _VIEW, self._view())
+
+    def _view(self) -> str:
+        return json.dumps({"selectedColumns": sorted(self._columns)[:_MOST_COLUMNS]})
 
     def _open(self, experiment: Experiment, location: str | None) -> str:
         found = self._client.get_experiment_by_name(experiment.name)
         if found is None:
-            tags = {"mlflow.experimentKind": "custom_model_development", _VIEW: _view(())}
+            tags = {"mlflow.experimentKind": "custom_model_development", _VIEW: self._view()}
             experiment_id = self._client.create_experiment(experiment.name, location, tags)
         else:
             experiment_id = found.experiment_id
@@ -207,13 +214,6 @@ class Mirror:
 
 def _hash(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:20]
-
-
-def _view(summarised: Iterable[str]) -> str:
-    """The few columns that fit on a screen."""
-    details = ("_n", "_median", "ci_low", "ci_high")
-    metrics = ["test_error", *sorted(name for name in summarised if not name.endswith(details))]
-    return json.dumps({"selectedColumns": [*(f"metrics.`{m}`" for m in metrics), "tags.`verdict`"]})
 
 
 def _milliseconds(moment: str | None) -> int:

@@ -111,8 +111,11 @@ def read_record(folder: Path) -> Record:
     if checksum != _checksum(body) or body["id"] != folder.name:
         raise DamagedRecord(f"{MANIFEST} has changed")
     for name, expected in body["files"].items():
-        if not (folder / name).is_file() or _file_checksum(folder / name) != expected:
-            raise DamagedRecord(f"{name} is missing or has changed")
+        try:
+            if _file_checksum(folder / name) != expected:
+                raise DamagedRecord(f"{name} has changed")
+        except OSError as error:
+            raise DamagedRecord(f"{name} cannot be read") from error
     body["metrics"] = _from_json(body["metrics"])
     body["curves"] = [_from_json(point) for point in body["curves"]]
     for name in ("parents", "classes", "input_shape"):

@@ -1,7 +1,7 @@
 """A workspace's records: `runs/<run id>/`, each there whole or not at all."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -67,16 +67,23 @@ class Store:
             ) from None
 
     def put(
-        self, record: Record, arrays: Mapping[str, NDArray], weights: Mapping[str, NDArray]
+        self,
+        record: Record,
+        arrays: Mapping[str, NDArray],
+        weights: Mapping[str, NDArray],
+        keep: Callable[[Record], bool] = lambda old: False,
     ) -> Record:
         """Store a record in place of any other of its id, but never a failure over a result.
 
+        A record that is there already and passes `keep` stays, and is returned instead.
         The files are not synced: after a power cut their checksums show what did not survive.
         """
         target = self.folder / record.id
         staging = self.folder / ".staging"
         with workspace_lock(self.workspace, "runs"):
             old = self.get(record.id)
+            if old and keep(old):
+                return old
             if record.status == "failed" and old and old.status != "failed":
                 return record
             shutil.rmtree(staging, ignore_errors=True)

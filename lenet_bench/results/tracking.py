@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -114,9 +114,13 @@ class Tracker:
             self._last = self._thread.submit(self._carry_out, operation, arguments)
 
     def _carry_out(self, operation: str, arguments: tuple[Any, ...]) -> None:
+        apply = partial(self._child.call, _apply, self._experiment, operation, arguments)
         try:
             if self.working:
-                self._child.call(_apply, self._experiment, operation, arguments)
+                try:
+                    apply()
+                except ProcessLost:
+                    apply()  # every operation can be repeated, and this starts a new process
         except (RuntimeError, ProcessLost, OSError) as error:
             if self.working:
                 self.working = False

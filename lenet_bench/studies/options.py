@@ -47,7 +47,7 @@ class RunnerOptions:
 
     def accepts(self, record: Record) -> bool:
         """Whether a record stands in for its run."""
-        if record.status == "failed" or record.outdated:
+        if self.force or record.status == "failed" or record.outdated:
             return False
         asked = {"engine": self.engine, "device": self.device.partition(":")[0]}
         return bool(record.method) or all(

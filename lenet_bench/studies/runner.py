@@ -118,9 +118,7 @@ class Runner:
         if run.id in self.computed:
             return self.computed[run.id]
         record = self.store.get(run.id)
-        return (
-            record if record and not self.options.force and self.options.accepts(record) else None
-        )
+        return record if record and self.options.accepts(record) else None
 
     def _compute(
         self, runs: list[Run], title: str, cached: int, keep: Callable[[Record], None]
@@ -266,7 +264,7 @@ class Runner:
         if result.error:
             warn(f"run {run.id} (seed {run.seed}) crashed: {record.reason}")
         # If another command finished this run meanwhile, both report and mirror its record.
-        record = self._reusable(run) or self.store.put(record, outcome.arrays, outcome.weights)
+        record = self.store.put(record, outcome.arrays, outcome.weights, keep=self.options.accepts)
         self.computed[run.id] = record
         return record
 

@@ -105,6 +105,11 @@ def test_a_failure_does_not_replace_a_result(store):
     assert store.get(RECORD.id).status == "diverged"
 
 
+def test_the_slower_of_two_writers_can_take_the_record_of_the_faster(store):
+    assert store.put(replace(RECORD, seed=4), {}, {}, keep=lambda old: True).seed == 3
+    assert store.get(RECORD.id).seed == 3
+
+
 def test_what_a_killed_writer_left_is_cleared_by_the_next(store):
     (store.folder / ".staging/new").mkdir(parents=True)
     (store.folder / ".staging/new/arrays.npz").write_bytes(b"PK")
