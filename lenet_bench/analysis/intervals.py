@@ -83,7 +83,7 @@ def estimate(by_seed: ArrayLike, by_example: Iterable[NDArray] = ()) -> Estimate
     variance = sd**2 / n
     unsureness = variance**2 / (n - 1)
     for table in by_example:
-        extra, extra_unsureness = _example_variance(table)
+        extra, extra_unsureness = _example_variance(table, seeds_tie=not sd)
         variance += extra
         unsureness += extra_unsureness
     if sqrt(variance) <= noise:
@@ -98,7 +98,7 @@ def estimate(by_seed: ArrayLike, by_example: Iterable[NDArray] = ()) -> Estimate
     return Estimate(n, mean, sd, sqrt(variance), df, float(p), int(np.sign(mean)))
 
 
-def _example_variance(table: NDArray) -> tuple[float, float]:
+def _example_variance(table: NDArray, seeds_tie: bool) -> tuple[float, float]:
     """What the choice of examples adds to the variance, and to Satterthwaite's denominator."""
     n, m = table.shape
     if m < 2:
@@ -108,6 +108,11 @@ def _example_variance(table: NDArray) -> tuple[float, float]:
     centred -= examples
     ms_example = n * float(np.square(examples).sum()) / (m - 1)
     ms_residual = float(np.einsum("ij,ij", centred, centred)) / ((n - 1) * (m - 1))
+    if seeds_tie:
+        # Counts of mistakes can tie by luck. MS_seed is then 0, yet its expectation is at least
+        # MS_residual's, which stands in for it.
+        variance = max(ms_example, ms_residual) / (n * m)
+        return variance, variance**2 / (m - 1)
     if ms_example <= ms_residual:
         return 0.0, 0.0
     unsureness = ms_example**2 / (m - 1) + ms_residual**2 / ((n - 1) * (m - 1))

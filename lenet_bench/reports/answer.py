@@ -243,7 +243,7 @@ def _comparisons(findings: Findings, rows: Sequence[Any]) -> str:
 
     voice = _Voice("variant", _OF_VARIANTS)
     clauses = _clauses(findings, settled, voice, name, than=baseline is None)
-    opening = f"Against {reference}" if baseline else f"With each set against {reference}"
+    opening = f"Against {reference}" if baseline else f"Comparing each variant with {reference}"
     if not unsure:
         return f"{opening}, {clauses}."
     last = _clauses(findings, unsure, _Voice("other variant", _OF_VARIANTS), name)

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from lenet_bench.analysis.differences import NO_SPREAD, UNPAIRED
+from lenet_bench.notices import counted
 from lenet_bench.reports.document import Kind, Table
 from lenet_bench.reports.escaping import pdflatex_can_set
 from lenet_bench.reports.findings import Findings, quoted
@@ -118,6 +119,8 @@ def paper_table(findings: Findings) -> Table:
         return name, kind, [by_label.get(label, "") for label in labels]
 
     scale, rows = findings.scale, findings.summary.values()
+    counts = {row.n for row in rows}
+    seeds = "n seeds" if len(counts) > 1 else counted(min(counts), "seed")
     means = [
         scale.number(row.mean)
         + f" ± {scale.number(row.ci_high - row.mean)}" * isfinite(row.ci_high)
@@ -126,7 +129,7 @@ def paper_table(findings: Findings) -> Table:
     ]
     columns = [
         summary["variant"],
-        ("n", "number", summary["n"][2]),
+        *([("n", "number", summary["n"][2])] if len(counts) > 1 else []),
         (scale.heading, "number", means),
     ]
     numbers = dict(zip(labels, summary["number"][2], strict=True))
@@ -136,7 +139,7 @@ def paper_table(findings: Findings) -> Table:
     elif not all(map(pdflatex_can_set, "".join(labels))):
         columns = [summary["number"], *columns]
     caption = (
-        "Mean over n seeds ± the half-width of its 95% t interval. Differences are paired by seed; "
+        f"Mean over {seeds} ± half its 95% t interval. Differences are paired by seed; "
         "their intervals allow for seeds and test examples, and p has Holm's correction."
     )
     if findings.baseline is not None:

@@ -192,7 +192,7 @@ def scale_axis(axis: Axis, values: ArrayLike, ratio: float = 8, ticks: int = 6) 
 def plain_number(x: float) -> str:
     """For a tick: 0.02, 1e−5, 60k."""
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if size <= abs(x) < 1e3 * size and abs(x) >= 1e4:
+        if size <= abs(x) < 1e3 * size and (abs(x) >= 1e4 or x % 500 == 0):
             return f"{x / size:g}{suffix}".replace("-", "−")
     text = f"{x:.4g}" if abs(x) > 1e-14 else "0"
     return text.replace("e-0", "e-").replace("e+", "e").replace("-", "−")

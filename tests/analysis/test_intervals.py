@@ -51,6 +51,19 @@ def test_seeds_that_all_agree_are_left_with_the_luck_of_the_test_set():
     assert result.p == pytest.approx(expected.pvalue)
 
 
+def test_seeds_that_tie_by_luck_are_not_taken_for_certainty():
+    table = np.zeros((4, 2000))
+    for seed, row in enumerate(table):  # each seed mends four images and spoils three others
+        row[7 * seed : 7 * seed + 7] = [-1, -1, -1, -1, 1, 1, 1]
+    table[:, -2:] = [1, -1]
+
+    result = estimate(table.mean(axis=1), [table])
+
+    assert result.sd == 0
+    assert result.wide_error == pytest.approx(np.sqrt(7 / 4 + 2) / 2000, rel=0.01)
+    assert result.p > 0.5
+
+
 def test_the_wide_interval_holds_the_narrow_one_and_agrees_with_p():
     rng = np.random.default_rng(1)
     for _ in range(200):

@@ -54,7 +54,7 @@ def forest(cast: Cast, table: pd.DataFrame, name: str) -> Iterator[Picture]:
     scale_axis(axes.xaxis, [0], ticks=5)
     ends = shown[["difference", "wide_low", "wide_high"]]
     sizes = ends.abs().max(axis=1).loc[lambda size: size > 0]
-    if squeezed := bool(len(sizes) and sizes.max() > _SQUEEZE * sizes.min()):
+    if squeezed := bool(len(sizes) and sizes.max() > _SQUEEZE * max(sizes.min(), 3 * margin)):
         _squeeze(axes, max(sizes.min(), sizes.max() / 1e3), min(ends.min()), max(ends.max()))
     unit = " (points)" * scale.percent
     axes.set_xlabel(f"Difference in {scale.name.lower()}{unit}\nLeft of zero is better")

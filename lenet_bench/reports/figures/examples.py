@@ -118,7 +118,9 @@ def _confusions(cast: Cast, answers: Mapping[str, _Answers]) -> Iterator[Picture
     if max(map(len, matrices.values())) > _MOST_CLASSES_COUNTED:
         figure.colorbar(image, ax=panels, shrink=0.6)
     caption = "Confusion matrices: the mistakes of a run on the test set, as a mean over seeds."
-    yield picture(figure, "confusion", f"{caption} Right answers, on the diagonal, are left out.")
+    caption += " Right answers, on the diagonal, are left out."
+    caption += " A rung has all the steps before it too." * (cast.findings.plan.design == "ladder")
+    yield picture(figure, "confusion", caption)
 
 
 def _label_classes(axes: Axes, classes: tuple[str, ...]) -> None:
@@ -192,7 +194,7 @@ def _disputes(
 def _strip(axes: Axes, images: NDArray, chosen: NDArray, answers: _Answers) -> None:
     for place, example in enumerate(chosen):
         pixels = np.moveaxis(images[example], 0, -1).squeeze()
-        extent = (place + 0.04, place + 0.96, 0, 0.92)
+        extent = (place + 0.09, place + 0.91, 0.04, 0.86)
         axes.imshow(pixels, cmap="gray_r", vmin=0, vmax=255, extent=extent, interpolation="none")
         guesses = answers.guesses[:, example]
         usual = np.bincount(guesses[guesses != answers.labels[example]] + 1).argmax() - 1
