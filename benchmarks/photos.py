@@ -16,7 +16,7 @@ from lenet_bench.studies.planning import plan_study
 from lenet_bench.studies.runner import Runner, RunnerOptions
 from tests.data.photographs import WAYS
 
-DIGITS = 400
+DIGITS = 300
 
 
 def _label(predictor: Predictor, path: Path) -> int:

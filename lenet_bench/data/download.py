@@ -2,7 +2,8 @@
 
 import gzip
 import hashlib
-from collections.abc import Sequence
+import zlib
+from collections.abc import Collection, Sequence
 from http.client import HTTPException
 from io import BytesIO
 from pathlib import Path
@@ -13,29 +14,33 @@ from urllib.request import urlopen
 from rich.console import Console
 from rich.progress import wrap_file
 
+from lenet_bench.data.limits import MAX_BYTES
 from lenet_bench.errors import InputError
 from lenet_bench.notices import without_passwords
 
 TIMEOUT_SECONDS = 20
 
 
-def download(addresses: Sequence[str], md5: str, target: Path) -> None:
-    """Save the first of `addresses` that has this checksum as `target`, unpacking a .gz."""
+def download(addresses: Sequence[str], checksums: Collection[str], target: Path) -> None:
+    """Save as `target` the first of `addresses` with one of `checksums`, packed or unpacked."""
     failures = []
     for address in addresses:
         try:
-            content = _fetch(address, target.name)
-        except (OSError, HTTPException, ValueError) as error:
+            packed = _fetch(address, target.name)
+            content = packed
+            if address.endswith(".gz"):
+                content = gzip.GzipFile(fileobj=BytesIO(packed)).read(MAX_BYTES)
+        except (OSError, HTTPException, ValueError, EOFError, zlib.error) as error:
             failures.append(f"{address} gave {getattr(error, 'reason', error)}")
             continue
-        if checksum(content) == md5:
+        if checksum(packed) in checksums or checksum(content) in checksums:
             break
         failures.append(f"{address} is not the published file (its checksum differs)")
     else:
         raise InputError(without_passwords("; ".join(failures)))
     with TemporaryDirectory(dir=target.parent) as scratch:
         draft = Path(scratch, target.name)
-        draft.write_bytes(gzip.decompress(content) if address.endswith(".gz") else content)
+        draft.write_bytes(content)
         draft.replace(target)
 
 

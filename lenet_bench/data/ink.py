@@ -20,16 +20,16 @@ _SMALLEST = 0.025
 _TOUCHING = np.ones((3, 3), bool)
 
 
-def find_ink(grey: Plane, stroke_share: float) -> Plane | None:
+def find_ink(grey: Plane, strokes: bool) -> Plane | None:
     """The main mark of a picture, from 0 for paper to 1, or None if it is blank.
 
-    `stroke_share` is the expected width of a stroke, as a share of the mark's size.
+    `strokes` says that it is written with a pen, and so is narrow and evenly dark.
     """
     side = max(grey.shape)
     if side >= _LARGE:
         grey = _without_table(ndimage.gaussian_filter(grey, 0.8))
     # The paper is what remains when everything narrower than this window is wiped away.
-    window = round(side * np.clip(2.5 * stroke_share, 1 / 3, 1)) | 1
+    window = (side // 3 if strokes else side) | 1
     bright, dim = _closed(grey, window), -_closed(-grey, window)
     level = _flat_level(grey)
     if level is None:
@@ -44,16 +44,16 @@ def find_ink(grey: Plane, stroke_share: float) -> Plane | None:
     }
     if level is None:
         for contrast in (contrasts[dark_ink], contrasts[not dark_ink]):
-            if (ink := _main_mark(contrast)) is not None:
+            if (ink := _main_mark(contrast, strokes)) is not None:
                 # A patch of light can be as strong as pencil, but never has so even an outline.
                 faint = np.average(contrast, weights=ink) < 0.2
                 if _outline_evenness(ink, grey) > (0.65 if faint else 0.3):
                     return ink
         return None
-    ink = _main_mark(contrasts[dark_ink])
+    ink = _main_mark(contrasts[dark_ink], strokes)
     if ink is not None and border(ink).max() >= INK_THRESHOLD:
         # In a drawing that is cropped tight, a stroke along the edge has passed for shadow.
-        return _main_mark((level - grey if dark_ink else grey - level) / 255)
+        return _main_mark((level - grey if dark_ink else grey - level) / 255, strokes)
     return ink
 
 
@@ -111,7 +111,7 @@ def _quadrilateral_area(points: NDArray) -> float:
     return float(np.ptp(points @ (dy, -dx))) / 2
 
 
-def _main_mark(contrast: Plane) -> Plane | None:
+def _main_mark(contrast: Plane, strokes: bool) -> Plane | None:
     """Take the paper's grain, specks and faint ruling out of a map of contrast with the paper."""
     side = max(contrast.shape)
     # Two and one deviations below the paper's mean: so low that there is surely no ink.
@@ -127,11 +127,15 @@ def _main_mark(contrast: Plane) -> Plane | None:
         return None
     pieces, _ = ndimage.label(contrast >= max(INK_THRESHOLD * peak, 4 * grain), _TOUCHING)
     mark, size = _gathered(pieces, contrast)
-    if size < max(_SMALLEST * side, 3) or (ruled and border(mark).any()):
+    if size < max(_SMALLEST * side, 3):
         return None
-    # Keep the soft edge around the mark, and bring all of the stroke to full strength.
+    if ruled and (border(mark).any() or np.count_nonzero(mark.any(axis=1)) < size / 8):
+        return None  # a stretch of a line, where a shadow has darkened it
+    # Keep the soft edge around the mark, and bring most of a stroke to full strength.
     ink = np.where(ndimage.maximum_filter(mark, 3 + 2 * (size // 60)), contrast, 0)
-    return (ink / np.percentile(contrast[mark], 60)).clip(0, 1).astype(np.float32)
+    return (
+        (ink / np.percentile(contrast[mark], 60 if strokes else 99)).clip(0, 1).astype(np.float32)
+    )
 
 
 def _peak(contrast: Plane) -> float:

@@ -9,7 +9,7 @@ from scipy import ndimage
 from lenet_bench.data.ink import Plane, find_ink
 from lenet_bench.data.limits import MAX_FOLDER_SIDE
 from lenet_bench.data.pictures import border, fitted, grey, read_picture, scaled
-from lenet_bench.data.profile import Glyph, Profile, measure_glyph
+from lenet_bench.data.profile import Profile, measure_glyph
 from lenet_bench.errors import InputError
 
 _WORKING_SIDE = 1024
@@ -30,39 +30,44 @@ def normalised_photo(path: Path, profile: Profile) -> NDArray[np.uint8]:
         return fitted(picture, *shape)
 
     plane = grey(picture)
-    ink = find_ink(plane, profile.stroke / profile.size if profile.size else 1)
+    for candidate in (plane, 255 - plane):
+        if _is_in_place(candidate, profile):
+            return fitted(candidate[None], *shape)
+    strokes = bool(profile.size) and not profile.solid
+    ink = find_ink(plane, strokes)
     if ink is None:
         raise blank
-    glyph = measure_glyph(ink)
-    dark_ink = np.average(plane, weights=ink) < np.average(plane, weights=1.001 - ink)
-    if dark_ink != profile.light_paper:
-        plane = 255 - plane
-    if profile.size is None or _is_in_place(plane, glyph, profile):
-        return fitted(plane[None], *shape)
-    ink = _placed(_widened(ink, glyph, profile.stroke / profile.size), profile.size, profile)
+    if profile.size is None:
+        dark_ink = np.average(plane, weights=ink) < np.average(plane, weights=1.001 - ink)
+        return fitted((plane if dark_ink == profile.light_paper else 255 - plane)[None], *shape)
+    ink = _widened(ink, profile.stroke / profile.size) if strokes else ink
+    ink = _placed(ink, profile.size, profile)
     return np.rint(profile.paper + (profile.ink - profile.paper) * ink)[None].astype(np.uint8)
 
 
-def _is_in_place(plane: Plane, glyph: Glyph, profile: Profile) -> bool:
+def _is_in_place(plane: Plane, profile: Profile) -> bool:
     """Whether this could be one of the data set's own images, which is then left as it is."""
-    assert profile.size is not None and profile.paper is not None
+    if not profile.size or profile.paper is None or plane.shape != (profile.height, profile.width):
+        return False
+    ink = (plane - profile.paper) / (profile.ink - profile.paper)
+    if np.mean(np.abs(border(ink)) < 0.03) < 0.3 or ink.max() < 0.8:
+        return False
+    glyph = measure_glyph(ink.clip(0, 1))
     y, x = glyph.mass_centre if profile.by_mass else glyph.box_centre
     return (
-        plane.shape == (profile.height, profile.width)
-        and abs(np.median(border(plane)) - profile.paper) <= 8
-        and np.abs(plane - profile.paper).max() >= 0.8 * abs(profile.ink - profile.paper)
+        border(ink).mean() < 0.5
         and abs(glyph.size - profile.size) <= 0.15 * profile.size
         and max(abs(y - profile.centre_y), abs(x - profile.centre_x)) <= 0.08 * profile.size
     )
 
 
-def _widened(ink: Plane, glyph: Glyph, share: float) -> Plane:
+def _widened(ink: Plane, share: float) -> Plane:
     """The mark alone, with a thin stroke brought to `share` of its size."""
+    glyph = measure_glyph(ink)
     ink = np.pad(ink, 1)[
         glyph.rows.start : glyph.rows.stop + 2, glyph.columns.start : glyph.columns.stop + 2
     ]
-    # Above a quarter, the training images are solid shapes and not strokes.
-    if glyph.stroke >= _THIN * share * glyph.size or share > 0.25:
+    if glyph.stroke >= _THIN * share * glyph.size:
         return ink
     radius = (share * glyph.size - glyph.stroke) / (2 * (1 - share))
     ink = np.pad(ink, int(radius) + 1)

@@ -31,6 +31,8 @@ class Profile:
     """Whether the centre of mass is what stays in place, as in MNIST, or that of the box."""
     centre_y: float = 0
     centre_x: float = 0
+    solid: bool = False
+    """Whether the marks fill their box, as garments do and handwriting does not."""
 
     @property
     def light_paper(self) -> bool:
@@ -90,16 +92,9 @@ def measure_profile(images: NDArray[np.uint8], margin: int) -> Profile:
     ink = paper + float(np.median(peaks)) * (-1 if paper > 127 else 1)
     stroke = round(float(np.median([glyph.stroke for glyph in glyphs])), 2)
     centre_y, centre_x = (round(float(place), 2) for place in centres.mean(axis=0))
-    return Profile(
-        channels,
-        height,
-        width,
-        margin,
-        paper,
-        float(size),
-        ink,
-        stroke,
-        by_mass,
-        centre_y,
-        centre_x,
-    )
+    covered = [
+        np.mean(plane[glyph.rows, glyph.columns] > 0.15 * plane.max())
+        for plane, glyph in zip(inks[marked], glyphs, strict=True)
+    ]
+    marks = float(size), ink, stroke, by_mass, centre_y, centre_x, bool(np.median(covered) > 0.66)
+    return Profile(channels, height, width, margin, paper, *marks)

@@ -144,8 +144,8 @@ def _stored(path: Path) -> Path:
     return archive if archive.is_file() and not path.is_file() else path
 
 
-def _addresses(source: Source, file: str, mirror: str | None) -> tuple[list[str], str]:
-    """Where a file is published, or where the mirror may have it, and its checksum."""
+def _addresses(source: Source, file: str, mirror: str | None) -> tuple[list[str], set[str]]:
+    """Where a file is published, or where the mirror may have it, and its checksums."""
     from torchvision import datasets
 
     known = getattr(datasets, source.torchvision_class)
@@ -157,11 +157,13 @@ def _addresses(source: Source, file: str, mirror: str | None) -> tuple[list[str]
         published = [(site + name, md5) for site in known.mirrors for name, md5 in known.resources]
     matches = [(at, md5) for at, md5 in published if at.removesuffix(".gz").endswith(f"/{file}")]
     address, md5 = matches[0]
+    # A mirror may have packed the same file anew, as Debian does.
+    checksums = {md5, dict(zip(source.files, source.checksums, strict=False)).get(file, md5)}
     if not mirror:
-        return [at for at, _ in matches], md5
+        return [at for at, _ in matches], checksums
     archive = address.rpartition("/")[2]
     places = dict.fromkeys([f"{source.folder}/{archive}".lstrip("/"), archive])
-    return [f"{mirror.rstrip('/')}/{place}" for place in places], md5
+    return [f"{mirror.rstrip('/')}/{place}" for place in places], checksums
 
 
 def _verify(paths: tuple[Path, ...], checksums: tuple[str, ...]) -> None:

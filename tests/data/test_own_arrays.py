@@ -111,6 +111,7 @@ def with_value(values, place, value):
         ({"x": X, "y": np.arange(30)}, "one image a class"),
         ({"x": X, "y": with_value(Y, 7, np.nan)}, "entry 7 of y in own.npz has no label"),
         ({"x": X, "y": Y, "classes": ["a", "b"]}, 'label "2", but the listed classes'),
+        ({"x": X, "y": Y, "classes": np.zeros((0, 0))}, "classes in own.npz is empty"),
         ({"x": X, "y": Y.astype(object)}, "not an .npz of plain numbers and text"),
         ({"x": with_value(X, (4, 2, 2), np.nan), "y": Y}, "image 4 of x .* pixel of nan"),
         ({"x": with_value(X / 255, (4, 2, 2), 7), "y": Y}, "image 4 .* pixel of 7, .* 0 to 1;"),

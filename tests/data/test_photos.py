@@ -39,13 +39,13 @@ def likeness(image, digit):
 
 
 def test_mnists_profile_is_a_20_pixel_box_centred_by_mass_as_the_paper_says(mnist):
-    assert (mnist.size, mnist.by_mass, mnist.paper) == (20, True, 0)
+    assert (mnist.size, mnist.by_mass, mnist.paper, mnist.solid) == (20, True, 0, False)
     assert (mnist.centre_y, mnist.centre_x) == pytest.approx((14, 14), abs=0.1)
 
 
 def test_usps_digits_fill_their_image_and_are_centred_by_their_box(real_data):
     usps = Profile(**load_dataset("usps", DataOptions(real_data)).profile)
-    assert (usps.size, usps.by_mass) == (16, False)
+    assert (usps.size, usps.by_mass, usps.solid) == (16, False, False)
 
 
 @pytest.mark.parametrize("way", photographs.WAYS, ids=lambda way: way.__name__)
@@ -108,6 +108,14 @@ def test_data_that_is_dark_on_light_gets_its_photos_dark_on_light(digits, rng, f
     profile = measure_profile(255 - digits[:100, None], 0)
     photographs.light_on_dark(digits[0], rng, file)
     assert likeness(normalised_photo(file, profile), 255 - digits[0]) > 0.85
+
+
+def test_a_solid_shape_keeps_its_shading(file):
+    shapes = np.zeros((9, 1, 20, 20), np.uint8)
+    shapes[:, :, 2:18, 5:10], shapes[:, :, 2:18, 10:15] = 255, 130
+    grey(255 - np.pad(shapes[0, 0].repeat(5, 0).repeat(5, 1), (9, 40))).save(file)
+    result = normalised_photo(file, measure_profile(shapes, 0))
+    np.testing.assert_allclose(result, shapes[0], atol=1)
 
 
 def test_marks_of_many_sizes_are_not_brought_to_one(digits, rng, file):

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from torchvision import datasets
 
-from lenet_bench.data.published import NotDownloaded
+from lenet_bench.data.published import NotDownloaded, find_files
 from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.errors import SettingError
 from tests.data.files import idx_bytes, pairs, pairs_of, sample
@@ -129,6 +129,14 @@ def test_usps_maps_minus_one_to_blank_and_label_one_to_zero(mirror, tmp_path, mo
         monkeypatch.setitem(datasets.USPS.split_list, part, [address, name, md5])
     loaded = load_dataset("usps", DataOptions(tmp_path / "root", mirror.url))
     assert pairs(loaded, "train") == [("0", bytes(256)), ("9", b"\xff" * 256)]
+
+
+def test_a_mirror_may_have_packed_the_real_files_anew(real_data, raw, mirror):
+    name = "t10k-labels-idx1-ubyte"
+    real = (real_data / "MNIST" / "raw" / name).read_bytes()
+    publish(mirror.folder, f"{name}.gz", gzip.compress(real, 1))
+    (raw / name).unlink()
+    assert find_files("mnist", raw.parent.parent, mirror.url, True)[3].read_bytes() == real
 
 
 def test_a_mirror_that_serves_another_data_set_is_refused_and_nothing_is_kept(

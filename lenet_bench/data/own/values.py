@@ -89,6 +89,8 @@ def as_bytes(images: NDArray, span: tuple[int, int], locate: Locate) -> NDArray[
 
 def as_labels(values: NDArray, source: str, locate: Locate) -> NDArray[np.str_]:
     """Numbers, names or one-hot rows as class names."""
+    if not values.size:
+        raise InputError(f"{source} is empty")
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     elif values.ndim == 2 and values.dtype.kind in "buif" and ((values != 0).sum(1) == 1).all():
