@@ -76,7 +76,7 @@ def warm_up() -> None:
 
 def _read_only(array: NDArray, dtype: type) -> NDArray:
     """Numba would otherwise compile once for writable arrays and again for mapped ones."""
-    view = np.ascontiguousarray(array, dtype).view()
+    view: NDArray = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view
 

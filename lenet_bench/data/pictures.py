@@ -91,5 +91,5 @@ def _opaque(colours: Picture, alpha: NDArray[np.float32]) -> Picture:
     if marked and alpha.mean() > 0.5:
         behind = usual[:, None, None]
     else:
-        behind = np.float32(0 if usual.min() > 160 else 255)
+        behind = np.full((1, 1, 1), 0 if usual.min() > 160 else 255, np.float32)
     return colours * alpha + behind * (1 - alpha)
