@@ -120,7 +120,7 @@ def paper_table(findings: Findings) -> Table:
 
     scale, rows = findings.scale, findings.summary.values()
     counts = {row.n for row in rows}
-    seeds = "n seeds" if len(counts) > 1 else counted(min(counts), "seed")
+    seeds = "the seeds" if len(counts) > 1 else counted(min(counts), "seed")
     means = [
         scale.number(row.mean)
         + f" ± {scale.number(row.ci_high - row.mean)}" * isfinite(row.ci_high)
@@ -129,7 +129,7 @@ def paper_table(findings: Findings) -> Table:
     ]
     columns = [
         summary["variant"],
-        *([("n", "number", summary["n"][2])] if len(counts) > 1 else []),
+        *([summary["n"]] if len(counts) > 1 else []),
         (scale.heading, "number", means),
     ]
     numbers = dict(zip(labels, summary["number"][2], strict=True))

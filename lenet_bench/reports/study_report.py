@@ -90,7 +90,8 @@ def _differences(cast: Cast) -> Iterator[Block]:
     caption = f"Each variant minus its baseline; below zero is better. {interval}"
     yield _foldable("comparisons", difference_table(findings, tables.comparisons, caption))
     if plan.design == "ladder" and findings.baseline is None and len(plan.changes) > 1:
-        yield difference_table(findings, tables.totals, "All the steps together.")
+        totals = tables.totals.assign(variant="all steps up to " + tables.totals["variant"])
+        yield difference_table(findings, totals, "The ladder's steps together.")
     yield from heat_map(cast)
     yield from response(cast)
     if findings.factorial and not grid_effects.empty:
