@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 
 from lenet_bench.data import limits
+from lenet_bench.data.prepare import prepare
 from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.errors import SettingError
+from lenet_bench.networks.build import build_network
+from lenet_bench.recipes.presets import make_recipe
 from lenet_bench.recipes.registry import CHOICES, Choice
 from tests.data.files import idx_bytes, load, pairs, pairs_of, sample
 
@@ -76,6 +79,15 @@ def test_rgb_is_read_with_its_channels_first_or_last(npz):
     assert (
         pairs(npz(planes, Y)) == pairs(npz(planes.transpose(0, 2, 3, 1), Y)) == pairs_of(planes, Y)
     )
+
+
+def test_rgb_data_gives_the_linear_tutorial_its_62006_parameters(npz):
+    dataset, recipe = (
+        npz(X[..., None].repeat(3, 3), np.arange(30) % 10),
+        make_recipe("tutorial-linear"),
+    )
+    shape = prepare(dataset, recipe).train.images.shape[1:]
+    assert build_network(recipe, shape, len(dataset.classes)).parameters == 62_006
 
 
 def test_classes_are_named_by_their_labels_or_by_a_list(npz):

@@ -162,7 +162,7 @@ def _parse(path: Path, rows: Iterator[Row]) -> Table:
 def _numbers(cells: Sequence[str], place: str) -> NDArray[np.float32]:
     with np.errstate(over="ignore"):
         try:
-            values = np.array(cells, np.float32)
+            values = np.array(list(map(float, cells))).astype(np.float32)
         except ValueError:
             values = np.array([_number(cell) for cell in cells], np.float32)
     if not np.isfinite(values).all():
