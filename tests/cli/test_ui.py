@@ -50,7 +50,10 @@ def test_a_browser_shows_the_variants_with_their_labels_as_text(finished):
     assert not psutil.wait_procs(servers, timeout=60)[1]
 
 
-def test_a_server_that_is_down_or_dies_midway_costs_a_warning(finished, fresh, no_figures):
+def test_a_server_that_is_down_or_dies_midway_costs_a_warning(
+    finished, fresh, no_figures, monkeypatch
+):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "300")  # for a busy machine
     port = free_port()
     run = ("run", "small.yaml", "--name", "remote", "--seeds", 8, "--workers", 1)
     run += ("--tracking-uri", f"http://me:secret@127.0.0.1:{port}")

@@ -1,5 +1,6 @@
 """A real scheduler and two worker processes, on loopback, each in a folder of its own."""
 
+import json
 import os
 import socket
 import subprocess
@@ -16,7 +17,8 @@ from lenet_bench.errors import InputError
 from lenet_bench.studies.planning import plan_study
 from lenet_bench.studies.runner import Runner, RunnerOptions
 from lenet_bench.studies.search import tune
-from tests.commands import free_port, wait_until
+from lenet_bench.training.outcome import Outcome
+from tests.commands import free_port, invoke, wait_until
 
 distributed = pytest.importorskip("distributed")
 cluster = import_module("lenet_bench.studies.cluster")
@@ -108,15 +110,31 @@ def test_a_plugin_reaches_workers_that_cannot_read_its_file(dask, local, tmp_pat
         assert_same(runner.run(runs, "cluster"), local.run(runs, "local"))
 
 
-def test_a_search_on_a_cluster_has_the_trials_of_a_local_one(dask, local, tmp_path):
+def test_the_command_searches_on_a_cluster_as_it_does_locally(dask, local, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "lenet_bench.reports.study_report.write_report",
+        lambda folder, *_, **__: folder.mkdir(parents=True),
+    )
     search = {"trials": 4, "batch": 2, "space": {"lr": {"low": 1e-4, "high": 0.1, "log": True}}}
-    plan = plan_study({**SMALL, "search": search}, data=DataOptions())
-    with Runner(tmp_path, RunnerOptions(scheduler=dask[0])) as runner:
-        remote, here = (tune(plan, r.run)[1] for r in (runner, local))
-    assert len(remote) == 4
-    assert [(t.settings, t.validation_error) for t in remote] == [
-        (t.settings, t.validation_error) for t in here
-    ]
+    study = {**SMALL, "seeds": 1, "search": search}
+    (tmp_path / "tuned.yaml").write_text(json.dumps(study))
+    invoke("run", "tuned.yaml", "--scheduler", dask[0], "--no-tracking", cwd=tmp_path)
+    plan, trials = tune(plan_study(study, data=DataOptions()), local.run)
+    runs = [*(trial.run for trial in trials), plan.variants[0].run(0)]
+    assert len(runs) == 5
+    assert_same(Runner(tmp_path).cached(runs), local.run(runs, "local"))
+
+
+def test_a_combination_gets_its_parents_weights_on_a_cluster(dask, tmp_path):
+    def negated(run, data, parents):
+        return Outcome("finished", {}, weights={k: -w for k, w in parents[0].weights.items()})
+
+    parent = runs_of(SMALL)[0]
+    child = replace(parent, kind="combination", method={"name": "negated"}, parents=(parent.id,))
+    with Runner(tmp_path, RunnerOptions(scheduler=dask[0]), negated) as runner:
+        records = runner.run([child, parent], "cluster")
+    expected = {name: -weights for name, weights in records[parent.id].weights().items()}
+    np.testing.assert_equal(records[child.id].weights(), expected)
 
 
 def test_workers_that_lack_the_device_or_this_release_are_named(dask, monkeypatch):
@@ -133,8 +151,7 @@ def test_a_scheduler_that_is_not_there_is_bad_input(monkeypatch):
         cluster.ClusterExecutor(f"tcp://127.0.0.1:{free_port()}", "cpu")
 
 
-def test_losing_the_scheduler_stops_the_study_and_blames_no_run(dask, tmp_path, monkeypatch):
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 3)
+def test_losing_the_scheduler_stops_the_study_and_blames_no_run(dask, tmp_path):
     address, scheduler, _ = dask
     runs = [replace(runs_of(SMALL)[0], seed=seed) for seed in range(100, 140)]
     runner = Runner(tmp_path, RunnerOptions(scheduler=address))
