@@ -7,5 +7,6 @@ set:
   dataset: mnist
   train_size: 10000
   epochs: 6
+  lr: 2e-4
 grid:
   connections: [table, dense]

@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=study.schema.json
-# These four changes together turn `lenet5` into `lenet5-modern`. Every subset of them is run,
+# These three changes together turn `lenet5` into `lenet5-modern`. Every subset of them is run,
 # and each change gets its Shapley share of the gap.
 question: Which changes explain the gap between the paper's LeNet-5 and the one usually taught?
 base: lenet5
@@ -9,8 +9,7 @@ set:
   validation: 0.2  # held out by the search only
   epochs: 4
 attribute:
-  ReLU: {activation: relu}
-  wiring: {pooling: max, connections: dense}
+  layers: {activation: relu, pooling: max, connections: dense}
   softmax: {head: linear, loss: cross-entropy}
   Adam:  # with the rest of today's training habits
     optimizer: adam

@@ -12,8 +12,8 @@ grid:
   schedule: [constant, lenet5, step, linear, cosine]
 baseline: schedule=constant
 search:  # a decaying rate can start higher, so each schedule finds its own
-  trials: 5
-  batch: 5
+  trials: 6
+  batch: 6
   pruner: none
   space:
-    lr: [1e-3, 3e-3, 1e-2, 3e-2, 1e-1]
+    lr: [1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2]

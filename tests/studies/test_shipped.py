@@ -22,7 +22,7 @@ VARIANTS = {
     "batch-size": 4,
     "optimizer": 4,
     "schedule": 5,
-    "faithful-vs-simplified": 16,
+    "faithful-vs-simplified": 8,
     "1989-to-today": 6,
     "search": 1,
 }
