@@ -84,7 +84,7 @@ _KARPATHY_1989 = {
 _KARPATHY_RESIZE = "Images are resized with antialiasing; the source's resize has none."
 
 
-def _net(number: int, description: str) -> Preset:
+def _net(number: int, lr: float, description: str) -> Preset:
     return Preset(
         f"Net-{number}: {description}",
         "LeCun 1989, Generalization and Network Design Strategies, as told in The Elements of "
@@ -94,7 +94,7 @@ def _net(number: int, description: str) -> Preset:
             "architecture": f"net{number}",
             "pooling": "stride",
             "biases": "per-unit",
-            "lr": 1.5e-3,
+            "lr": lr,
             "mu": 0.2,
             "epochs": 30,
         },
@@ -123,7 +123,7 @@ PRESETS: dict[str, Preset] = {
             "resample": "area",
         },
         (*_EARLY_GAPS, "Init, order and border: we use the 1989 net's."),
-        ("The printed digits that the paper adds to USPS are not public, so are left out.",),
+        ("On USPS, the printed digits that the paper adds are not public, so are left out.",),
     ),
     "lenet4": Preset(
         "LeNet-4, reconstructed: the paper's description cannot meet its own totals",
@@ -132,7 +132,7 @@ PRESETS: dict[str, Preset] = {
         (
             "Sizes, connection table and outputs: we use 32×32, 5×5 kernels, 60 kernels in C3 "
             "and squashed outputs with ±1 targets.",
-            "Training: we use lenet5's recipe.",
+            "Training: we use lenet5's recipe, with its init of ±1/√F and its first η of 0.0002.",
         ),
         ("Each hidden unit reads 4 or 5 of the 16 maps: a guess, fitted to the totals.",),
     ),
@@ -158,11 +158,11 @@ PRESETS: dict[str, Preset] = {
         "Common practice; no single source",
         _MODERN,
     ),
-    "net1": _net(1, "no hidden layer"),
-    "net2": _net(2, "12 hidden units"),
-    "net3": _net(3, "local connections"),
-    "net4": _net(4, "one layer of shared weights"),
-    "net5": _net(5, "two layers of shared weights"),
+    "net1": _net(1, 5e-4, "no hidden layer"),
+    "net2": _net(2, 1.5e-3, "12 hidden units"),
+    "net3": _net(3, 5e-3, "local connections"),
+    "net4": _net(4, 5e-3, "one layer of shared weights"),
+    "net5": _net(5, 5e-3, "two layers of shared weights"),
     "tutorial-1989": Preset(
         "A tutorial's 1989 net: dense H2, shared biases, zero padding, plain SGD",
         "A PyTorch tutorial on the 1989 paper",

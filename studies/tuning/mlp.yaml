@@ -1,5 +1,5 @@
 name: tuning-mlp
-question: Which η suits the 1998 paper's fully connected nets? A quarter of MNIST keeps the search short.
+question: Which init and η suit the 1998 paper's fully connected nets? A quarter of MNIST keeps the search short.
 base: lenet5
 set:
   dataset: mnist
@@ -8,9 +8,11 @@ set:
   architecture: mlp
   hidden: [300]
   head: squashed
-  init: paper
   epochs: 10
+  background: 0
+  ink: 1
 metric: validation_error
 seeds: 1
 grid:
-  lr: [1e-4, 2e-4, 5e-4]
+  init: [paper, lush, lecun]
+  lr: [2e-4, 5e-4, 1e-3, 2e-3]

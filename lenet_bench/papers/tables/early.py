@@ -82,8 +82,8 @@ NET_1_TO_5 = Table(
     "net1-5",
     "Net-1 to Net-5 on a stand-in for their lost data; the claim is their ranking",
     PRESETS["net1"].source,
-    "mnist-5k",
-    (4000, 1000),
+    "shifted-digits",
+    (320, 160),
     tuple(
         Row(
             f"net{number}",
@@ -91,14 +91,15 @@ NET_1_TO_5 = Table(
             (Claim("test_error", error, _ESL, incomparable="The data is a stand-in."),),
             seconds=0.2,
             preset=f"net{number}",
-            settings={"train_size": 320, "crop": True, "resample": "area"},
             seeds=10,
         )
         for number, error in enumerate((20.0, 13.0, 11.5, 6.0, 1.6), 1)
     ),
     notes=(
-        "The source's 480 images, horizontal shifts of hand-drawn digits, are lost. We train on "
-        "320 MNIST digits, cropped and reduced to 16×16, and test on 1,000 others.",
+        "The source's 480 images, horizontal shifts of hand-drawn digits, are lost. We make ours "
+        "alike, from 120 binarised MNIST digits at four offsets each. Those are by many writers, "
+        "and the source's by one.",
+        "As in the source, shifts of one drawing fall in both the training and the test set.",
         "The source gives the best test score along training; we give the last.",
     ),
     ranking=_ESL,

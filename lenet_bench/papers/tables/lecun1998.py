@@ -74,8 +74,6 @@ _FULLY_CONNECTED = {
     "schedule": "lenet5",
     "order": "shuffled-once",
     "epochs": 10,
-    "background": -0.1,
-    "ink": 1.175,
 }
 
 
@@ -89,8 +87,8 @@ def _mlp(hidden: tuple[int, ...], claims: tuple[Claim, ...], seconds: float) -> 
         settings={**_FULLY_CONNECTED, "hidden": hidden},
         notes=(
             "The passes, given as 10 to 20: we use 10, with LeNet-5's schedule fitted to them.",
-            "Outputs and rate: we use squashed outputs, ±1 targets and an η chosen on validation "
-            "data.",
+            "Inputs, outputs and rate: we use pixels in [0, 1], squashed outputs, ±1 targets and "
+            "an η chosen on validation data.",
         ),
     )
 
@@ -157,6 +155,8 @@ _LENET_4 = Row(
 )
 _LENET_4_DISTORTED = _distorted(_LENET_4, UNPUBLISHED)
 LENET_5 = Row("lenet5", "LeNet-5", _figures(0.95, costs=(401, 60)), 75, preset="lenet5", seeds=5)
+_CLOSEST = {"architecture": "lenet5", "head": "rbf", "init": "lecun", "loss_scale": 2}
+_SLOWER = PRESETS["lenet5"].departures[-1]
 
 _ROWS = (
     _LINEAR,
@@ -282,6 +282,19 @@ _ROWS = (
     ),
     LENET_5,
     _distorted(LENET_5, _figures(0.8)),
+    Row(
+        "lenet5-closest",
+        "LeNet-5, two departures",
+        _figures(0.95),
+        LENET_5.seconds,
+        settings={**PRESETS["lenet5"].settings, **_CLOSEST},
+        seeds=LENET_5.seeds,
+        notes=(
+            "Weights start with deviation 1/√F, as Efficient BackProp advises.",
+            _SLOWER,
+            *PRESETS["lenet5"].unspecified,
+        ),
+    ),
     Row("lenet5-as-printed", "LeNet-5 as printed", _figures(0.95), 75, preset="lenet5-as-printed"),
     _LENET_4_DISTORTED,
     Row(
