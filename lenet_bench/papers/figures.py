@@ -99,7 +99,7 @@ def error_by_size(scores: Sequence[Score], card: Scorecard) -> Picture:
         ("running_error", "training", style.ORANGE),
     ):
         own = [score for score in scores if score.claim.metric == metric]
-        sizes = [s.row.settings.get("train_size", card.table.examples[0]) for s in own]
+        sizes = [s.row.settings["train_size"] or card.table.examples[0] for s in own]
         papers = [score.claim.paper or 0 for score in own]
         axes.plot(sizes, papers, "o:", color=colour, mfc="white", label=f"paper: {part}")
         axes.plot(sizes, [s.measured for s in own], "s-", color=colour, label=f"ours: {part}")

@@ -92,7 +92,7 @@ def claims_table(card: Scorecard, scores: Sequence[Score], columns: Sequence[str
 
 _COLUMNS: dict[str, tuple[str, Kind]] = {
     "id": ("Claim", "code"),
-    "label": ("Classifier", "text"),
+    "label": ("Claim", "text"),
     "measure": ("Measure", "text"),
     "annotated": ("Claim", "text"),
     "figure": ("Paper", "number"),
@@ -112,12 +112,12 @@ def _cells(score: Score, notes: list[str], mixed: bool) -> dict[str, str]:
     low, high = score.interval
     seeds = f"{score.n} of {score.planned}" if score.n < score.planned else str(score.n)
     numbers = _ranges(notes.index(text) + 1 for text in score.departures)
-    name = f"{score.row.label}: {METRICS[claim.metric]}" if mixed else score.row.label
+    name = f"{score.row.label}. {METRICS[claim.metric]}" if mixed else score.row.label
     return {
         "annotated": f"{name} [{numbers}]" if numbers else name,
         "figure": paper,
         "id": score.row.id,
-        "label": score.row.label,
+        "label": name,
         "measure": METRICS[claim.metric],
         "paper": f"{paper} ± {number(claim.tolerance, like)}" if claim.tolerance else paper,
         "ours": number(score.measured, like),

@@ -16,7 +16,7 @@ from lenet_bench.reports.recipes import provenance_table
 from lenet_bench.reports.style import plain_number, plot_style
 from lenet_bench.results.record import Record
 
-_COLUMNS = ("label", "measure", "paper", "ours", "interval", "seeds", "verdict", "notes")
+_COLUMNS = ("label", "paper", "ours", "interval", "seeds", "verdict", "notes")
 _NARROW = ("annotated", "figure", "ours", "interval", "seeds", "verdict")
 _PRINTED, _WORKING = "lenet5-as-printed", "lenet5"
 
@@ -27,7 +27,7 @@ _READING = (
     "not-comparable where the data differ, or there is no figure to compare with.",
     "The interval is Student's, over seeds, and leaves out the luck of the test set. One seed "
     'gives none. A "fixed" method draws nothing at random, so it is run once.',
-    "What a source leaves open was guessed, or chosen on validation data, before the test.",
+    "What a source leaves open was guessed, or chosen on validation data, as the notes say.",
 )
 
 

@@ -143,7 +143,7 @@ PRESETS: dict[str, Preset] = {
         _LENET5_GAPS,
         (
             "Weights start in ±1/√F; the printed ±2.4/F collapses to chance at the printed rate.",
-            "The loss is half of equation 8, which equals doubling μ.",
+            "The loss is half the printed one, which equals doubling μ.",
             "The schedule starts from η = 0.0002, not 0.0005.",
         ),
     ),

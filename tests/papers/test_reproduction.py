@@ -23,7 +23,7 @@ NETWORKS = {"lenet4", "lenet4-distorted", "lenet5", "lenet5-as-printed", "mlp-30
 def cut_down(table, keep, epochs):
     rows = {}
     for row in filter(keep, table.rows):
-        settings = {**row.settings, "train_size": row.settings.get("train_size", 60_000) // 200}
+        settings = {**row.settings, "train_size": (row.settings.get("train_size") or 60_000) // 200}
         rows[row.id] = replace(
             row,
             settings=settings if row.method else {**settings, "epochs": epochs, "lr": 1e-3},
