@@ -1,11 +1,10 @@
 """How planning and reporting grow with a study's size: `python -m benchmarks.scaling`.
 
 Each size runs in a fresh process, after a tiny study has paid for the imports. Time is processor
-time, and memory is how far the process's peak rises above that tiny study's.
+time, and memory is the peak of what Python and NumPy allocate for the work.
 """
 
-import resource
-import sys
+import tracemalloc
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -27,7 +26,7 @@ from lenet_bench.workflow import preview, report_plan
 
 SEEDS = 10
 TINY = 4 * SEEDS
-PLANNED_RUNS = (1_000, 10_000, 100_000)
+PLANNED_RUNS = (1_000, 10_000)
 REPORTED_RECORDS = (200, 2_000)
 
 Work = Callable[[int, Path], None]
@@ -81,16 +80,14 @@ def fill(runs: int, workspace: Path) -> None:
 
 
 def measure(work: Work, runs: int, workspace: Path) -> tuple[float, float]:
-    """Seconds and megabytes."""
+    """Seconds and megabytes, from separate passes, since tracing slows the work."""
     work(TINY, workspace)
-    start, before = process_time(), _peak_megabytes()
+    start = process_time()
     work(runs, workspace)
-    return process_time() - start, _peak_megabytes() - before
-
-
-def _peak_megabytes() -> float:
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+    seconds = process_time() - start
+    tracemalloc.start()
+    work(runs, workspace)
+    return seconds, tracemalloc.get_traced_memory()[1] / 1e6
 
 
 def _apart(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -110,8 +107,8 @@ def main() -> None:
             for runs in sizes:
                 place = workspace if work is report else workspace / "empty"
                 cost = _apart(measure, work, runs, place)
-                ratios = (f"{a / b:.1f}×" if b else "n/a" for a, b in zip(cost, last, strict=False))
-                cells = (work.__name__, f"{runs:,}", f"{cost[0]:.2f}", f"{cost[1]:.0f}")
+                ratios = (f"{a / b:.1f}×" for a, b in zip(cost, last, strict=False))
+                cells = (work.__name__, f"{runs:,}", f"{cost[0]:.2f}", f"{cost[1]:.1f}")
                 print("|", " | ".join((*cells, ", ".join(ratios))), "|", flush=True)
                 last = cost
 

@@ -20,8 +20,8 @@ attribute:
     background: 0
     ink: 1
 search:  # each variant is judged at its own best rate, found on validation data
-  trials: 5
-  batch: 5
+  trials: 7
+  batch: 7
   pruner: none
   space:
-    lr: [1e-4, 3e-4, 1e-3, 3e-3, 1e-2]
+    lr: [3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2]

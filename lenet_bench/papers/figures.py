@@ -143,12 +143,13 @@ def step_sizes(runs: dict[str, Record]) -> Picture:
     figure = style.new_figure(2.5)
     steps, errors = figure.subplots(1, 2)
     handles = []
-    for (label, record), colour in zip(runs.items(), (style.BLUE, style.VERMILION), strict=False):
+    looks = ((style.BLUE, -0.2), (style.VERMILION, 0.2))
+    for (label, record), (colour, aside) in zip(runs.items(), looks, strict=False):
         passes, smallest = _curve(record, "smallest_step")
-        largest = _curve(record, "largest_step")[1]
-        steps.fill_between(passes, smallest, largest, color=colour, alpha=0.35, step="mid", lw=0)
+        ends = [smallest, _curve(record, "largest_step")[1]]
+        steps.plot([passes + aside] * 2, ends, "o-", color=colour, linewidth=0.8, markersize=2)
         handles += errors.plot(*_curve(record, "test_error"), color=colour, label=label)
-    handles += steps.plot([1, 1], STEP_SIZES, "o", color=style.INK, label="the paper's first pass")
+    handles += steps.plot([0, 0], STEP_SIZES, "o-", color=style.INK, label="the paper's first pass")
     _by_pass(steps, "Step sizes, smallest to largest")
     _by_pass(errors, "Test error, %")
     style.legend_below(figure, handles, [str(handle.get_label()) for handle in handles])

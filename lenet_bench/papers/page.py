@@ -18,7 +18,7 @@ from lenet_bench.results.record import Record
 
 _COLUMNS = ("label", "paper", "ours", "interval", "seeds", "verdict", "notes")
 _NARROW = ("annotated", "figure", "ours", "interval", "seeds", "verdict")
-_PRINTED, _WORKING = "lenet5-as-printed", "lenet5"
+_PRINTED, _WORKING = "lenet5-as-printed", "lenet5-mse"
 
 _READING = (
     "Each published figure has a tolerance, after the ±, that was fixed beforehand: the paper's "
@@ -105,21 +105,21 @@ def _collapse(card: Scorecard) -> Iterator[Block]:
         "Each weight's step is η / (μ + h), where h is its curvature. The printed init, ±2.4/F, "
         "makes the weights so small that h starts near zero in the lower layers, and their steps "
         "at the ceiling η / μ. Curvature is estimated only once a pass, so the steps stay that "
-        "large while the weights grow. Compare the first pass with the range that the paper "
-        "reports for its own."
+        "large while the weights grow. If the units then saturate, h is zero everywhere, and even "
+        "the smallest step of the next pass sits at the ceiling."
     )
-    titles = ("Smallest step", "Largest step", "Ceiling η / μ", "Test error, %")
-    rows = [["The paper", *map(plain_number, STEP_SIZES), "", ""]]
-    rows += [[row, *_first_pass(record)] for row, record in runs.items()]
-    yield Table([("First pass", "text"), *((title, "number") for title in titles)], rows)
+    titles = ("Pass", "Smallest step", "Largest step", "Ceiling η / μ", "Test error, %")
+    rows = [["The paper", "1", *map(plain_number, STEP_SIZES), "", ""]]
+    for row, record in runs.items():
+        rows += [[row, *_steps(point, record)] for point in record.curves[:2]]
+    yield Table([("Recipe", "text"), *((title, "number") for title in titles)], rows)
     yield figures.step_sizes(runs)
 
 
-def _first_pass(record: Record) -> list[str]:
-    point = record.curves[0]
+def _steps(point: dict[str, float], record: Record) -> list[str]:
     steps = point["smallest_step"], point["largest_step"], point["lr"] / record.settings["mu"]
     rounded = (plain_number(float(f"{step:.2g}")) for step in steps)
-    return [*rounded, listings.number(point["test_error"])]
+    return [str(point["epoch"]), *rounded, listings.number(point["test_error"])]
 
 
 def _specimens(card: Scorecard, dataset: Dataset) -> Iterator[Block]:

@@ -79,7 +79,7 @@ def test_the_page_draws_the_figures_and_gives_the_printed_recipes_step_sizes(fig
     folder = figure_9[2]
     drawn = {path.stem for path in (folder / "figures").glob("*.png")}
     assert drawn >= {"test-error", "multiply-adds", "memory", "step-sizes", "mistakes", "filters"}
-    assert "| The paper | 7e−5 | 0.016 |" in (folder / "report.md").read_text()
+    assert "| The paper | 1 | 7e−5 | 0.016 |" in (folder / "report.md").read_text()
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
