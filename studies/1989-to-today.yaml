@@ -6,8 +6,6 @@ base: lenet1989
 set:
   dataset: usps
   validation: 0.2  # held out by the search only
-  epochs: 15
-  mu: 0.2
 ladder:
   softmax: {head: linear, loss: cross-entropy}
   AdamW in batches: {optimizer: adamw, weight_decay: 0.01, batch_size: 32, order: shuffled}

@@ -6,14 +6,14 @@ set:
   dataset: mnist
   train_size: 10000
   validation: 0.2  # held out by the search only
-  epochs: 5
+  epochs: 15
   batch_size: 32
   schedule: cosine
 grid:
   activation: [relu, scaled-tanh, tanh, sigmoid]
 search:  # each variant is judged at its own best rate, found on validation data
-  trials: 4
-  batch: 4
+  trials: 5
+  batch: 5
   pruner: none
   space:
-    lr: [1e-3, 3e-3, 1e-2, 3e-2]
+    lr: [3e-4, 1e-3, 3e-3, 1e-2, 3e-2]

@@ -5,7 +5,6 @@ base: lenet1989
 set:
   dataset: usps
   validation: 0.2  # held out by the search only
-  epochs: 12
   init: lecun
   optimizer: sgd
 grid:

@@ -6,7 +6,5 @@ base: lenet5
 set:
   dataset: mnist
   train_size: 10000
-  epochs: 6
-  lr: 2e-4
 grid:
   connections: [table, dense]

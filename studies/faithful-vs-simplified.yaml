@@ -7,7 +7,6 @@ set:
   dataset: mnist
   train_size: 10000
   validation: 0.2  # held out by the search only
-  epochs: 4
 attribute:
   layers: {activation: relu, pooling: max, connections: dense}
   softmax: {head: linear, loss: cross-entropy}

@@ -5,7 +5,6 @@ base: lenet1989
 set:
   dataset: usps
   validation: 0.2  # held out by the search only
-  epochs: 12
   optimizer: sgd  # an adaptive step would hide a poor start
 grid:
   init: [paper, lecun, xavier, he]

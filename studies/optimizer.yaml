@@ -5,9 +5,7 @@ base: lenet1989
 set:
   dataset: usps
   validation: 0.2  # held out by the search only
-  epochs: 12
   init: lecun
-  mu: 0.2
 grid:
   optimizer: [sdlm, sgd, momentum, adam]
 search:  # the rates mean different things, so each optimizer finds its own

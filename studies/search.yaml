@@ -6,7 +6,6 @@ base: lenet1989
 set:
   dataset: usps
   validation: 0.2  # held out by the search only
-  epochs: 12
   head: linear
   loss: cross-entropy
   init: lecun

@@ -6,7 +6,6 @@ base: lenet1989
 set:
   dataset: usps
   validation: 0.2  # held out by the search only
-  mu: 0.2
 grid:
   targets: [plus-minus, one-hot]
 search:  # each variant is judged at its own best rate, found on validation data

@@ -6,9 +6,11 @@ import sys
 
 import numpy as np
 import pytest
+from llvmlite import binding
 from scipy.special import expit
 
-from lenet_bench.engines.native.contraction import tiling
+from lenet_bench.engines.native.kernels import ensure_compiled
+from lenet_bench.engines.native.tiles import tiling
 from lenet_bench.recipes.presets import make_recipe
 from tests.engines.cases import Case
 
@@ -22,25 +24,45 @@ from lenet_bench.training.loop import train
 
 digits = load_dataset("mnist-5k", DataOptions())
 ensure_compiled(lambda message: print(message, file=sys.stderr))
-for preset in ("lenet5", "lenet5-modern", "lenet1989"):
+for preset in ("lenet5", "lenet5-modern", "lenet1989", "lenet1"):
     recipe = make_recipe(preset, train_size=300, epochs=2)
     (outcome,) = train([(recipe, 0)], prepare(digits, recipe))
     print(hashlib.sha256(outcome.arrays["test_scores"].tobytes()).hexdigest())
+    print(outcome.metrics["test_loss"])
 assert "torch" not in sys.modules
 """
 
 
-def test_kernels_compile_once_say_so_and_give_the_same_bits_from_the_cache(tmp_path):
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+def train_apart(**environment):
     command = [sys.executable, "-c", TRAIN]
-    fresh, cached = (
-        subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
-        for _ in range(2)
+    return subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, check=True
     )
+
+
+@pytest.fixture(scope="module")
+def from_the_cache():
+    ensure_compiled(print)
+    return train_apart()
+
+
+def test_kernels_compile_once_say_so_and_give_the_same_bits_from_the_cache(
+    tmp_path, from_the_cache
+):
+    fresh = train_apart(NUMBA_CACHE_DIR=str(tmp_path))
     assert fresh.stderr.count("Compiling") == 1
-    assert "Compiling" not in cached.stderr
-    assert len(set(fresh.stdout.split())) == 3
-    assert fresh.stdout == cached.stdout
+    assert "Compiling" not in from_the_cache.stderr
+    assert len(set(fresh.stdout.split())) == 8
+    assert fresh.stdout == from_the_cache.stdout
+
+
+def test_tiles_for_narrower_registers_differ_only_by_rounding(from_the_cache):
+    features = binding.get_host_cpu_features().flatten().replace("+avx512", "-avx512")
+    narrow, native = (
+        [float(loss) for loss in result.stdout.split()[1::2]]
+        for result in (train_apart(NUMBA_CPU_FEATURES=features), from_the_cache)
+    )
+    assert narrow == pytest.approx(native, rel=1e-4)
 
 
 @pytest.mark.parametrize("width", [8, 16, 40, 88, 304])

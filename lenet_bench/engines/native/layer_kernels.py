@@ -7,7 +7,7 @@ Gradients of weights are added to what is there.
 
 from numba import float32
 
-from lenet_bench.engines.native.memory import LANES
+from lenet_bench.engines.native.memory import LANES, LINE
 from lenet_bench.engines.native.vectors import (
     Pointer,
     Vector,
@@ -16,7 +16,9 @@ from lenet_bench.engines.native.vectors import (
     if_greater,
     kernel,
     load,
+    load_line,
     splat,
+    splat_line,
     store,
     total,
     transpose_block,
@@ -48,8 +50,8 @@ def squash(y: Pointer, constants: Pointer, size: int) -> None:
     centre, limit, gain = constants[0], constants[3], constants[4]
     p0, p1, p2, p3 = constants[5], constants[6], constants[7], constants[8]
     q0, q1, q2, q3 = constants[9], constants[10], constants[11], constants[12]
-    for i in range(0, size, LANES):
-        a = if_greater(load(y, i), limit, limit, load(y, i))
+    for i in range(0, size, LINE):
+        a = if_greater(load_line(y, i), limit, limit, load_line(y, i))
         a = if_greater(-limit, a, -limit, a)
         z = a * a
         p = fma(fma(fma(z + p3, z, p2), z, p1), z, p0)
@@ -60,22 +62,22 @@ def squash(y: Pointer, constants: Pointer, size: int) -> None:
 @kernel
 def squash_backward(dy: Pointer, y: Pointer, constants: Pointer, size: int, squared: bool) -> None:
     centre, steepest, bend = constants[0], constants[1], constants[2]
-    for i in range(0, size, LANES):
-        swing = load(y, i) - centre
+    for i in range(0, size, LINE):
+        swing = load_line(y, i) - centre
         slope = fma(swing * swing, bend, steepest)
-        store(dy, i, load(dy, i) * (slope * slope if squared else slope))
+        store(dy, i, load_line(dy, i) * (slope * slope if squared else slope))
 
 
 @kernel
 def relu(y: Pointer, size: int) -> None:
-    for i in range(0, size, LANES):
-        store(y, i, if_greater(0, load(y, i), 0, load(y, i)))
+    for i in range(0, size, LINE):
+        store(y, i, if_greater(0, load_line(y, i), 0, load_line(y, i)))
 
 
 @kernel
 def relu_backward(dy: Pointer, y: Pointer, size: int) -> None:
-    for i in range(0, size, LANES):
-        store(dy, i, if_greater(load(y, i), 0, load(dy, i), 0))
+    for i in range(0, size, LINE):
+        store(dy, i, if_greater(load_line(y, i), 0, load_line(dy, i), 0))
 
 
 @kernel
@@ -188,17 +190,17 @@ def max_pool_backward(
 @kernel
 def dense(y: Pointer, x: Pointer, weight: Pointer, bias: Pointer, rows: int, width: int) -> None:
     """One sample's y = x W + b, reading W once, in order."""
-    for j in range(0, width, LANES):
-        store(y, j, load(bias, j))
+    for j in range(0, width, LINE):
+        store(y, j, load_line(bias, j))
     for i in range(0, rows, 4):
         x0, x1, x2, x3 = x[i], x[i + 1], x[i + 2], x[i + 3]
         if x0 == 0 and x1 == 0 and x2 == 0 and x3 == 0:
             continue
         w = at(weight, i * width)
-        for j in range(0, width, LANES):
-            first = fma(x1, load(w, width + j), x0 * load(w, j))
-            second = fma(x3, load(w, 3 * width + j), x2 * load(w, 2 * width + j))
-            store(y, j, load(y, j) + (first + second))
+        for j in range(0, width, LINE):
+            first = fma(x1, load_line(w, width + j), x0 * load_line(w, j))
+            second = fma(x3, load_line(w, 3 * width + j), x2 * load_line(w, 2 * width + j))
+            store(y, j, load_line(y, j) + (first + second))
 
 
 @kernel
@@ -219,13 +221,13 @@ def dense_descend(
     for n in range(count):
         i = rows[n]
         w, step = at(weight, i * width), at(steps, i * width)
-        pull, through = splat(-rate * x[i]), splat(0)
+        pull, through = splat_line(-rate * x[i]), splat_line(0)
         if x[i] == 0 and not needs_dx:
             continue
-        for j in range(0, width, LANES):
-            old, delta = load(w, j), load(dy, j)
+        for j in range(0, width, LINE):
+            old, delta = load_line(w, j), load_line(dy, j)
             through = fma(old, delta, through)
-            store(w, j, fma(pull, delta * load(step, j) if has_steps else delta, old))
+            store(w, j, fma(pull, delta * load_line(step, j) if has_steps else delta, old))
         if needs_dx:
             dx[i] = total(through)
 

@@ -16,7 +16,9 @@ from numpy.typing import ArrayLike, NDArray
 from lenet_bench.networks.layers import Mask, Shape
 
 LANES = 8
-_LINE = 16  # floats in a cache line
+LINE = 16
+"""Floats in a cache line. Every array starts on one and owns its last, so that a kernel that treats
+all floats alike may go line by line."""
 
 Index = NDArray[np.int64]
 
@@ -102,7 +104,7 @@ class Memory:
 
     def reserve(self, floats: int, per_sample: bool = False) -> Place:
         # An odd number of cache lines keeps neighbours out of each other's cache sets.
-        stride = padded(floats, _LINE) | _LINE
+        stride = padded(floats, LINE) | LINE
         place = Place(self._size, stride if per_sample else 0)
         self._size += stride * (self.capacity if per_sample else 1)
         return place
@@ -127,8 +129,8 @@ class Memory:
 
     def block(self) -> NDArray[np.float32]:
         """Fresh memory for one run, aligned to a cache line."""
-        raw = np.zeros(self._size + _LINE, np.float32)
-        block = raw[-raw.ctypes.data // raw.itemsize % _LINE :]
+        raw = np.zeros(self._size + LINE, np.float32)
+        block = raw[-raw.ctypes.data // raw.itemsize % LINE :]
         for index, values in self._contents:
             block[index] = values
         return block

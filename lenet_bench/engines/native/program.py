@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lenet_bench.engines.native.contraction import TILES, tiling
 from lenet_bench.engines.native.memory import Place
+from lenet_bench.engines.native.tiles import TILES, tiling
 
 PLACES, NUMBERS = 7, 6
 """The most that an instruction has of each."""

@@ -5,8 +5,16 @@ from math import exp, isfinite, log
 
 from numba import float64
 
-from lenet_bench.engines.native.memory import LANES
-from lenet_bench.engines.native.vectors import Pointer, fma, kernel, load, splat, sqrt, store
+from lenet_bench.engines.native.memory import LINE
+from lenet_bench.engines.native.vectors import (
+    Pointer,
+    fma,
+    kernel,
+    load_line,
+    splat_line,
+    sqrt,
+    store,
+)
 from lenet_bench.engines.protocol import ADAM_BETAS, ADAM_EPSILON
 
 
@@ -81,10 +89,10 @@ def descend(
 ) -> None:
     """SGD, or equation 18. Like the other optimizers, it clears the gradient."""
     decay = constants[0]
-    for i in range(0, size, LANES):
-        pull = fma(decay, load(w, i), load(gradient, i))
-        store(w, i, fma(-rate * load(steps, i), pull, load(w, i)))
-        store(gradient, i, splat(0))
+    for i in range(0, size, LINE):
+        pull = fma(decay, load_line(w, i), load_line(gradient, i))
+        store(w, i, fma(-rate * load_line(steps, i), pull, load_line(w, i)))
+        store(gradient, i, splat_line(0))
 
 
 @kernel
@@ -98,11 +106,13 @@ def momentum(
     rate: float,
 ) -> None:
     decay, memory = constants[0], constants[1]
-    for i in range(0, size, LANES):
-        speed = fma(memory, load(velocity, i), fma(decay, load(w, i), load(gradient, i)))
+    for i in range(0, size, LINE):
+        speed = fma(
+            memory, load_line(velocity, i), fma(decay, load_line(w, i), load_line(gradient, i))
+        )
         store(velocity, i, speed)
-        store(w, i, fma(-rate * load(steps, i), speed, load(w, i)))
-        store(gradient, i, splat(0))
+        store(w, i, fma(-rate * load_line(steps, i), speed, load_line(w, i)))
+        store(gradient, i, splat_line(0))
 
 
 @kernel
@@ -120,16 +130,16 @@ def adam(
 ) -> None:
     """`update` counts from 1."""
     beta1, beta2 = ADAM_BETAS
-    decay = splat(0.0 if decoupled else constants[0])
-    shrink = splat(1 - rate * constants[0] if decoupled else 1.0)
-    stride = splat(-rate / (1 - beta1 ** float64(update)))
-    unbias = splat((1 - beta2 ** float64(update)) ** -0.5)
-    for i in range(0, size, LANES):
-        g = fma(decay, load(w, i), load(gradient, i))
-        mean = fma(beta1, load(first, i), (1 - beta1) * g)
-        square = fma(beta2, load(second, i), (1 - beta2) * g * g)
+    decay = splat_line(0.0 if decoupled else constants[0])
+    shrink = splat_line(1 - rate * constants[0] if decoupled else 1.0)
+    stride = splat_line(-rate / (1 - beta1 ** float64(update)))
+    unbias = splat_line((1 - beta2 ** float64(update)) ** -0.5)
+    for i in range(0, size, LINE):
+        g = fma(decay, load_line(w, i), load_line(gradient, i))
+        mean = fma(beta1, load_line(first, i), (1 - beta1) * g)
+        square = fma(beta2, load_line(second, i), (1 - beta2) * g * g)
         store(first, i, mean)
         store(second, i, square)
         direction = mean / fma(sqrt(square), unbias, ADAM_EPSILON)
-        store(w, i, fma(stride * load(steps, i), direction, shrink * load(w, i)))
-        store(gradient, i, splat(0))
+        store(w, i, fma(stride * load_line(steps, i), direction, shrink * load_line(w, i)))
+        store(gradient, i, splat_line(0))

@@ -1,6 +1,6 @@
-"""Raw pointers and an explicit eight-float vector for Numba.
+"""Raw pointers and explicit vectors of 8 or 16 floats for Numba.
 
-LLVM maps the vector onto whatever units the processor has. Nothing is compiled with fast-math:
+LLVM maps a vector onto whatever units the processor has. Nothing is compiled with fast-math:
 every sum is taken in the order written, which is what makes a run repeat bit for bit.
 """
 
@@ -14,14 +14,13 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from lenet_bench.engines.native.memory import LANES
+from lenet_bench.engines.native.memory import LANES, LINE
 
 Pointer = Any
 Vector = Any
 
 FLOAT = ir.FloatType()
 INT = ir.IntType(32)
-_VECTOR = ir.VectorType(FLOAT, LANES)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -30,16 +29,15 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 class _VectorType(types.Type):
-    pass
-
-
-vector = _VectorType("vector")
+    def __init__(self, lanes: int) -> None:
+        super().__init__(f"vector{lanes}")
+        self.lanes = lanes
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+        super().__init__(manager, numba_type, ir.VectorType(FLOAT, numba_type.lanes))
 
 
 def emit_load(builder: Any, pointer: Any, lanes: int = LANES) -> Any:
@@ -68,14 +66,21 @@ def emit_call(builder: Any, name: str, *values: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
 
 
-def _lanewise(emit: Callable[..., Any], *operands: Any) -> tuple[Any, Any]:
+def _vector_among(*kinds: Any) -> _VectorType | None:
+    return next((kind for kind in kinds if isinstance(kind, _VectorType)), None)
+
+
+def _lanewise(emit: Callable[..., Any], *operands: Any, lanes: int = LANES) -> tuple[Any, Any]:
     """The signature and code of a vector operation whose operands may also be scalars."""
+    vector = _vector_among(*operands) or _VectorType(lanes)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vectors = [
             value
             if kind == vector
-            else emit_splat(builder, context.cast(builder, value, kind, types.float32))
+            else emit_splat(
+                builder, context.cast(builder, value, kind, types.float32), vector.lanes
+            )
             for value, kind in zip(values, signature.args, strict=True)
         ]
         return emit(builder, *vectors)
@@ -86,6 +91,11 @@ def _lanewise(emit: Callable[..., Any], *operands: Any) -> tuple[Any, Any]:
 @intrinsic
 def splat(_: Any, x: Any) -> Any:
     return _lanewise(lambda builder, x: x, x)
+
+
+@intrinsic
+def splat_line(_: Any, x: Any) -> Any:
+    return _lanewise(lambda builder, x: x, x, lanes=LINE)
 
 
 @intrinsic
@@ -116,7 +126,7 @@ def _define_operator(python_operator: Any, instruction: str) -> None:
 
     @overload(python_operator)
     def _on_vectors(a, b):  # type: ignore[no-untyped-def]  # Numba matches the lambda's signature
-        return (lambda a, b: apply(a, b)) if vector in (a, b) else None
+        return (lambda a, b: apply(a, b)) if _vector_among(a, b) else None
 
 
 _define_operator(operator.add, "fadd")
@@ -136,7 +146,7 @@ def total(_: Any, x: Any) -> Any:
             x = builder.fadd(low, high)
         return builder.extract_element(x, INT(0))
 
-    return types.float32(vector), generate
+    return types.float32(x), generate
 
 
 @intrinsic
@@ -155,12 +165,18 @@ def at(_: Any, pointer: Any, offset: Any) -> Any:
     return pointer(pointer, types.int64), lambda _, builder, __, v: builder.gep(v[0], [v[1]])
 
 
-@intrinsic
-def load(_: Any, pointer: Any, offset: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit_load(builder, builder.gep(values[0], [values[1]]))
+def _loader(lanes: int) -> Any:
+    @intrinsic
+    def load(_: Any, pointer: Any, offset: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return emit_load(builder, builder.gep(values[0], [values[1]]), lanes)
 
-    return vector(pointer, types.int64), generate
+        return _VectorType(lanes)(pointer, types.int64), generate
+
+    return load
+
+
+load, load_line = _loader(LANES), _loader(LINE)
 
 
 @intrinsic
@@ -168,7 +184,7 @@ def store(_: Any, pointer: Any, offset: Any, x: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         emit_store(builder, builder.gep(values[0], [values[1]]), values[2])
 
-    return types.void(pointer, types.int64, vector), generate
+    return types.void(pointer, types.int64, x), generate
 
 
 @intrinsic

@@ -4,6 +4,7 @@ import numpy as np
 
 from lenet_bench.engines.native.memory import (
     LANES,
+    LINE,
     Layout,
     Memory,
     Parameter,
@@ -62,8 +63,8 @@ class ConvolutionStage(_WeightedStage):
         index = bias.index.reshape(layer.bias_shape)
         self.bias = memory.parameter(f"{layer.name}.bias", index, bias.size)
         # A tap is one weight of a kernel: where it reads x, from a corner, and its row of weights.
-        self.taps = x.layout.index[:, :side, :side].transpose(1, 2, 0)
-        self.tap_rows = rows.transpose(1, 2, 0)
+        self.taps = x.layout.index[:, :side, :side].swapaxes(0, 1)
+        self.tap_rows = rows.swapaxes(0, 1)
         _, height, width = layer.output
         self.corners = x.layout.positions[:: layer.stride, :: layer.stride][:height, :width]
         self.packed_size = self.packed_pitch * x.layout.positions.size + LANES
@@ -102,8 +103,7 @@ class ConvolutionStage(_WeightedStage):
         layer, positions, maps = self.layer, self.y.layout.positions, self.y.layout.lanes
         height, width = self.x.layout.positions.shape
         packed = self.packed_pitch * np.arange(height * width).reshape(height, width)
-        # A load stalls on a recent store that it overlaps in part, so neighbours go far apart.
-        columns = np.argsort(np.arange(layer.output[2]) % 3, kind="stable")
+        columns = np.arange(layer.output[2])
         code.each(Op.CLEAR, [self.packed_dx], self.packed_size)
         inside = slice(layer.padding, height - layer.padding)
         for row in range(height)[inside]:
@@ -114,7 +114,7 @@ class ConvolutionStage(_WeightedStage):
                 code.product(
                     out=dx,
                     base=dx,
-                    a=(self.y.gradient, positions[0, columns], positions[reads, :1] + maps),
+                    a=(self.y.gradient, positions[0], positions[reads, :1] + maps),
                     b=(self.transposed, self.span * kernel_rows[reads, None] + self.rows * maps),
                     width=self.span,
                     each=True,
@@ -125,7 +125,7 @@ class ConvolutionStage(_WeightedStage):
 
 class DenseStage(_WeightedStage):
     def __init__(self, memory: Memory, layer: Dense, x: Tensor, y: Tensor) -> None:
-        super().__init__(memory, x, y, x.layout.size, y.layout.size)
+        super().__init__(memory, x, y, x.layout.size, padded(y.layout.size, LINE))
         inputs, self.outputs = x.layout.index.ravel(), y.layout.index.ravel()
         index = self.outputs[:, None] + self.width * inputs
         size = self.rows * self.width
@@ -149,7 +149,7 @@ class DenseStage(_WeightedStage):
             base=(self.bias.value, 0),
             a=(x, x.stride * samples, self.inputs),
             b=(self.weight.value, self.width * self.inputs),
-            width=self.width,
+            width=self.y.layout.size,
             each=False,
         )
 
@@ -169,7 +169,7 @@ class DenseStage(_WeightedStage):
             base=gradient,
             a=(x, self.inputs, x.stride * samples),
             b=(dy, dy.stride * samples),
-            width=self.width,
+            width=self.y.layout.size,
             each=False,
         )
         if self.x.learns:
