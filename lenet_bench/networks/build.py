@@ -123,8 +123,8 @@ def _stage(recipe: Recipe, stage: Stage, shape: Shape) -> list[Layer]:
             per_unit_bias=recipe.biases == "per-unit",
         )
     else:
-        near = np.arange(padded) - stride * np.arange(side)[:, None]
-        near = (near >= 0) & (near < stage.kernel)
+        reach = np.arange(padded) - stride * np.arange(side)[:, None]
+        near = (reach >= 0) & (reach < stage.kernel)
         layer = Dense(
             name=stage.name,
             input=shape,

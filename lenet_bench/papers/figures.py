@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import isfinite
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -37,7 +38,7 @@ def bars(scores: Sequence[Score], name: str) -> Picture:
 
     def bar(y: float, value: float, label: str, colour: str, reach: float = 0) -> None:
         axes.barh(y, min(value, end), 0.4, color=colour)
-        text = {"fontsize": 6, "va": "center", "textcoords": "offset points"}
+        text: dict[str, Any] = {"fontsize": 6, "va": "center", "textcoords": "offset points"}
         if value > end:
             axes.annotate(f"{label} →", (end, y), (-2, -0.3), ha="right", color="white", **text)
         else:

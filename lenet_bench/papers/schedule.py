@@ -27,7 +27,7 @@ class Schedule:
 
         It goes seed by seed and cheapest first, so that an interrupted table is of most use.
         """
-        needed = {}
+        needed: dict[tuple[str, int], tuple[Row, Run]] = {}
         for row in rows:
             check_split(self.dataset, row.recipe(self.table.dataset))
             for run in self.runs(row):

@@ -1,7 +1,7 @@
 name: tuning-lenet4
-question: Which η suits LeNet-4? A quarter of MNIST keeps the search short.
+question: Which η suits LeNet-4?
 base: lenet4
-set: {dataset: mnist, train_size: 15000, validation: 0.33}
+set: {dataset: mnist, validation: 0.2}
 metric: validation_error
 seeds: 1
 grid:

@@ -1,7 +1,8 @@
 """The manual's examples run, its links lead somewhere, and its generated page is current.
 
 On each page, in order and in an empty folder: a block that opens with a comment naming a file is
-saved as that file, `$` lines of console blocks are run, and Python blocks are run as one script.
+saved as that file, `$` lines of console blocks are run, and neighbouring Python blocks are run as
+one script.
 """
 
 import os
@@ -9,6 +10,7 @@ import re
 import shlex
 import subprocess
 import sys
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -21,19 +23,21 @@ def blocks(page):
     return re.findall(r"^```(console|python|yaml)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
+def named(text):
+    return (match := re.match(r"# ([\w./-]+\.\w+)\n", text)) and match[1]
+
+
 def steps(page):
     """(file name, text) to save, or (None, shell command) to run."""
-    script = []
-    for language, text in blocks(page):
-        if named := re.match(r"# ([\w./-]+\.\w+)\n", text):
-            yield named[1], text
-        elif language == "console":
-            yield from ((None, line) for line in re.findall(r"^\$ ((?:.*\\\n)*.*)", text, re.M))
-        elif language == "python":
-            script.append(text)
-        if script and (language != "python" or (language, text) == blocks(page)[-1]):
-            yield None, shlex.join(["python", "-c", "\n".join(script)])
-            script = []
+    for is_script, group in groupby(blocks(page), lambda b: b[0] == "python" and not named(b[1])):
+        if is_script:
+            yield None, shlex.join(["python", "-c", "\n".join(text for _, text in group)])
+            continue
+        for language, text in group:
+            if name := named(text):
+                yield name, text
+            elif language == "console":
+                yield from ((None, x) for x in re.findall(r"^\$ ((?:.*\\\n)*.*)", text, re.M))
 
 
 RUNNABLE = [page for page in PAGES if any(name is None for name, _ in steps(page))]

@@ -111,9 +111,11 @@ class NativeEngine:
     def estimate_curvature(self, examples: NDArray[np.int64]) -> None:
         for learner, probes in zip(self._learners, examples, strict=True):
             learner.present("curvature", self._train, probes, GROUP)
-            h = {name: sums / len(probes) for name, sums in learner.take_gradients().items()}
+            count = np.float32(len(probes))
+            h = {name: sums / count for name, sums in learner.take_gradients().items()}
             learner.curvature = h
-            learner.write("steps", {name: 1 / (learner.recipe.mu + h[name]) for name in h})
+            mu = np.float32(learner.recipe.mu)
+            learner.write("steps", {name: np.reciprocal(mu + h[name]) for name in h})
 
     def train_epoch(
         self, epoch: int, order: NDArray[np.int64], rates: NDArray[np.float64], alive: NDArray

@@ -62,7 +62,7 @@ class Machine:
         return blockwise(block, rows, 512)
 
     def classifier(self, **weights: NDArray) -> Classifier:
-        size = self.vectors.size + np.count_nonzero(self.coefficients) + self.biases.size
+        size = self.vectors.size + int(np.count_nonzero(self.coefficients)) + self.biases.size
         return Classifier(lambda images: self.decisions(unit_rows(images)), size, size, weights)
 
 
