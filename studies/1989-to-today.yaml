@@ -10,7 +10,7 @@ ladder:
   softmax: {head: linear, loss: cross-entropy}
   AdamW in batches: {optimizer: adamw, weight_decay: 0.01, batch_size: 32, order: shuffled}
   ReLU: {activation: relu, init: he}
-  max pooling: {pooling: max, biases: shared, connections: dense}
+  max pooling: {pooling: max, biases: shared, connections: dense}  # and today's wiring
   shifts: {augment: shift}
 search:  # each variant is judged at its own best rate, found on validation data
   trials: 5

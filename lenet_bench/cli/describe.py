@@ -9,7 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from lenet_bench.cli.options import DataDir, Set
+from lenet_bench.cli.options import DataDir, Plugins, Set
 
 if TYPE_CHECKING:
     from lenet_bench.recipes.recipe import Recipe
@@ -19,10 +19,7 @@ def describe(
     preset: Annotated[str, typer.Argument(metavar="PRESET", help="See `lenet-bench list`.")],
     assignments: Set = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    plugin: Annotated[
-        list[Path] | None,
-        typer.Option("--plugin", metavar="FILE", help="Load a plugin file. Repeatable."),
-    ] = None,
+    plugins: Plugins = None,
     data_dir: DataDir = None,
 ) -> None:
     """Show a preset's layers, counts, settings and departures from its source."""
@@ -32,7 +29,7 @@ def describe(
     from lenet_bench.studies.study_file import parse_overrides
 
     load_entry_points()
-    for path in plugin or ():
+    for path in plugins or ():
         load_plugin(path)
     entry = preset_named(preset)
     recipe = make_recipe(preset, **parse_overrides(assignments or ()))

@@ -44,6 +44,10 @@ Name = Annotated[
     str | None,
     typer.Option("--name", metavar="NAME", help="Name the report's folder and the experiment."),
 ]
+Plugins = Annotated[
+    list[Path] | None,
+    typer.Option("--plugin", metavar="FILE", help="Load a plugin file. Repeatable."),
+]
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Show what would be trained, and write nothing.")
 ]

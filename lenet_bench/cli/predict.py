@@ -24,12 +24,7 @@ def predict(
             "--maps", metavar="DIR", help="Save what the network saw, and each layer's maps, here."
         ),
     ] = None,
-    plugins: Annotated[
-        list[Path] | None,
-        typer.Option(
-            "--plugin", metavar="FILE", help="A plugin file that the run uses. Repeatable."
-        ),
-    ] = None,
+    plugins: options.Plugins = None,
     out: options.Out = Path(),
 ) -> None:
     """Label your own pictures with a trained run."""

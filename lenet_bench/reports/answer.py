@@ -272,7 +272,7 @@ def _clauses(
                 clauses.append(f"{name(group[0])} {one}{sizes[0]}{''.join(second)}")
             elif len(group) <= _MOST_NAMED and not than and sizes[0]:
                 names = listed([name(row) for row in group])
-                clauses.append(f"{names} {several}, the first most of all,{sizes[0]}")
+                clauses.append(f"{names} {several}, above all {name(group[0])},{sizes[0]}")
             else:
                 lead = f", which {one}" if than else ","
                 clauses.append(f"{many}, above all {name(group[0])}{sizes[0] and lead}{sizes[0]}")

@@ -5,4 +5,4 @@ set: {dataset: mnist, validation: 0.2}
 metric: validation_error
 seeds: 1
 grid:
-  lr: [2e-4, 5e-4, 1e-3]
+  lr: [5e-5, 1e-4, 2e-4, 5e-4, 1e-3]

@@ -79,7 +79,7 @@ def boosted(first: Trained, *, stream_passes: int, overruled: float) -> Classifi
     third = learn(3, disputed(stream(1), first, second, size))
 
     def together(images: Images) -> Matrix:
-        return (first(images) + second(images) + third(images)) / np.float32(3)
+        return np.mean([net(images) for net in (first, second, third)], axis=0)
 
     probes = next(stream(2)).images
     alone = first(probes)

@@ -65,9 +65,8 @@ def tangent_distances(plane: Matrix, others: Matrix) -> NDArray:
     gaps -= gaps @ own.T @ own
     # What is left of each gap lies outside the first plane. So project it on what is left of the
     # other's basis there, whose Gram matrix is I − C Cᵀ for the overlap C between the bases.
-    overlap = (others.reshape(-1, plane.shape[1]) @ own.T).reshape(len(others), -1, _TANGENTS)[
-        :, 1:
-    ]
+    products = others.reshape(-1, plane.shape[1]) @ own.T
+    overlap = products.reshape(len(others), -1, _TANGENTS)[:, 1:]
     gram = (1 + _JITTER) * np.eye(_TANGENTS) - overlap @ overlap.mT
     along = theirs @ gaps[:, :, None]
     closed = (along * np.linalg.solve(gram, along)).sum(axis=(1, 2))
