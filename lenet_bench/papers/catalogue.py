@@ -2,9 +2,10 @@
 
 from lenet_bench.errors import InputError, unknown
 from lenet_bench.papers.claims import Table
+from lenet_bench.papers.tables.curves import LECUN_1998_CURVES
 from lenet_bench.papers.tables.early import LECUN_1989, LECUN_1990, NET_1_TO_5
 from lenet_bench.papers.tables.later import MODERN, TUTORIALS
-from lenet_bench.papers.tables.lecun1998 import LECUN_1998, LECUN_1998_CURVES
+from lenet_bench.papers.tables.lecun1998 import LECUN_1998
 
 TABLES = {
     table.name: table

@@ -49,7 +49,8 @@ _LENET5 = {
     "ink": 1.175,
 }
 _LENET5_GAPS = (
-    "Which loss gave the results: we use equation 8 with fixed prototypes.",
+    "Which loss gave the results: we use equation 8 with fixed prototypes; equation 9 is "
+    "`loss: map`.",
     "Initial biases and subsampling coefficients: we use zero and a constant.",
     "Which 500 patterns estimate the curvature: we draw them anew before each pass.",
 )

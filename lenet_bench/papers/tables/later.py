@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from lenet_bench.papers.claims import UNPUBLISHED, Claim, Row, Table, amount, share
-from lenet_bench.papers.tables.lecun1998 import LENET_1, LENET_5, MNIST
+from lenet_bench.papers.tables.lecun1998 import LENET_1, LENET_5, MNIST, UNCERTAINTY
 from lenet_bench.recipes.presets import PRESETS
 
 TUTORIALS = Table(
@@ -24,7 +24,7 @@ TUTORIALS = Table(
             seconds=45,
             preset="tutorial-1989",
         ),
-        replace(LENET_5, claims=(Claim("test_error", 0.95, "1998, Figure 9", 0.1),)),
+        replace(LENET_5, claims=(Claim("test_error", 0.95, "1998, Figure 9", UNCERTAINTY),)),
         Row(
             "tutorial-tensorflow",
             "LeNet-5 with no activations (TensorFlow tutorial)",
@@ -50,7 +50,7 @@ TUTORIALS = Table(
             seconds=35,
             preset="tutorial-linear",
         ),
-        replace(LENET_1, claims=(Claim("test_error", 1.7, "1998, Figure 9", 0.1),)),
+        replace(LENET_1, claims=(Claim("test_error", 1.7, "1998, Figure 9", UNCERTAINTY),)),
         replace(
             LENET_1,
             id="lenet1-max-pooling",

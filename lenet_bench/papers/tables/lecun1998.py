@@ -1,4 +1,4 @@
-"""Figures 5, 6 and 9 to 12 of the 1998 paper. `studies/tuning/` chose what it leaves open."""
+"""Figures 9 to 12 of the 1998 paper. `studies/tuning/` chose what it leaves open."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,7 +9,7 @@ from lenet_bench.recipes.presets import PRESETS
 MNIST = (60_000, 10_000)
 STEP_SIZES = (7e-5, 0.016)
 """The smallest and largest step in LeNet-5's first pass, from Appendix C."""
-_UNCERTAINTY = 0.1
+UNCERTAINTY = 0.1
 """The paper's own, for the errors of Figure 9."""
 
 
@@ -17,7 +17,7 @@ def _figures(
     error: float, rejected: float | None = None, costs: tuple[float, float] | None = None
 ) -> tuple[Claim, ...]:
     """One row of Figures 9, 10, and 11 and 12."""
-    claims = [Claim("test_error", error, "Figure 9", _UNCERTAINTY)]
+    claims = [Claim("test_error", error, "Figure 9", UNCERTAINTY)]
     if rejected:
         claims.append(share("rejected_for_0.5", rejected, "Figure 10", MNIST[1]))
     return (*claims, *(_costs(*costs) if costs else ()))
@@ -71,10 +71,10 @@ _LECUN_INIT = "Weights start with deviation 1/√F, which beat the printed ±2.4
 _FULLY_CONNECTED = {
     "optimizer": "sdlm",
     "init": "lecun",
-    "lr": 5e-4,
+    "lr": 2.5e-4,
     "schedule": "lenet5",
     "order": "shuffled-once",
-    "epochs": 10,
+    "epochs": 20,
 }
 
 
@@ -87,7 +87,8 @@ def _mlp(hidden: tuple[int, ...], claims: tuple[Claim, ...], seconds: float) -> 
         seconds,
         settings={**_FULLY_CONNECTED, "hidden": hidden},
         notes=(
-            "The passes, given as 10 to 20: we use 10, with LeNet-5's schedule fitted to them.",
+            "The passes, given as 10 to 20, and the first η: we use 20 and 0.00025, chosen on "
+            "validation data, with LeNet-5's schedule.",
             "Inputs and outputs: we use pixels in [0, 1], squashed outputs and ±1 targets.",
             _LECUN_INIT,
         ),
@@ -132,11 +133,21 @@ def _svm(name: str, degree: int, claims: tuple[Claim, ...]) -> Row:
     return Row(name, f"SVM, degree {degree}", claims, 60, **method)
 
 
+def _reduced(parent: Row, vectors: int, claims: tuple[Claim, ...]) -> Row:
+    """`vectors` is as many as the paper's 650,000 multiply-adds allow."""
+    note = f"All classes share {vectors:,} vectors, fitted together; the source has a set for each."
+    method = _method("reduced-svm", note, vectors=vectors, steps=150, rate=0.01, **_KERNELS[5])
+    name, label = parent.id.replace("-5", "-reduced"), f"Reduced-set {parent.label}"
+    return Row(name, label, claims, 90, parent=parent, **method)
+
+
 _SVM_4 = _svm("svm", 4, _figures(1.1, 1.8, (14_000, 14_000)))
 _SVM_5 = _svm("svm-5", 5, UNPUBLISHED)
+_SVM_5_DESLANTED = _deslanted(_SVM_5, UNPUBLISHED, 50)
 _SVM_9 = _svm("svm-9", 9, UNPUBLISHED)
 
 _MLP_300 = _mlp((300,), _figures(4.7), 75)
+_MLP_300_DESLANTED = _deslanted(_MLP_300, _figures(1.6, 3.2, (123, 123)), 40)
 _MLP_1000 = _mlp((1000,), _figures(4.5, costs=(795, 795)), 250)
 _MLP_300_100 = _mlp((300, 100), _figures(3.05, costs=(267, 267)), 85)
 _MLP_500_150 = _mlp((500, 150), _figures(2.95, costs=(469, 469)), 150)
@@ -185,6 +196,7 @@ _ROWS = (
     _LINEAR,
     _SQUASHED,
     _deslanted(_LINEAR, _figures(8.4, costs=(4, 4)), 2),
+    _deslanted(_SQUASHED, _figures(8.4), 3),
     Row(
         "pairwise",
         "Pairwise linear",
@@ -244,21 +256,13 @@ _ROWS = (
     _SVM_4,
     _deslanted(_SVM_4, UNPUBLISHED, 40),
     _SVM_5,
-    Row(
-        "svm-reduced",
-        "Reduced-set SVM, degree 5",
+    _reduced(
+        _SVM_5,
+        820,
         _figures(1.0) + _costs(650, 650, "Our number of vectors was set from this figure."),
-        60,
-        parent=_SVM_5,
-        **_method(
-            "reduced-svm",
-            "All ten classes share 820 vectors, fitted together; the source fits a set for each.",
-            vectors=820,
-            steps=150,
-            rate=0.01,
-            **_KERNELS[5],
-        ),
     ),
+    _SVM_5_DESLANTED,
+    _reduced(_SVM_5_DESLANTED, 1585, UNPUBLISHED),
     _SVM_9,
     Row(
         "svm-virtual",
@@ -276,7 +280,18 @@ _ROWS = (
     ),
     _MLP_300,
     _distorted(_MLP_300, _figures(3.6)),
-    _deslanted(_MLP_300, _figures(1.6, 3.2, (123, 123)), 40),
+    _MLP_300_DESLANTED,
+    replace(
+        _MLP_300_DESLANTED,
+        id="mlp-300-deslanted-small-mu",
+        label="MLP 300-10, deslanted, smaller μ",
+        claims=UNPUBLISHED,
+        settings={**_MLP_300_DESLANTED.settings, "lr": 5e-5, "mu": 5e-4},
+        notes=(
+            *_MLP_300_DESLANTED.notes[1:],
+            f"μ is 0.0005, not the paper's 0.02, and the first η is 0.00005: both {_TUNED}.",
+        ),
+    ),
     _MLP_1000,
     _distorted(_MLP_1000, _figures(3.8)),
     _MLP_300_100,
@@ -333,46 +348,4 @@ LECUN_1998 = Table(
     MNIST,
     _ROWS,
     pictured="lenet5",
-)
-
-_FIGURE_5 = (2.65, 2.25, 1.5, 1.45, 1.45, 1.1, 1.05, 1.05, 1.0, 0.95)
-_FIGURE_6 = {15_000: (1.68, 0.05), 30_000: (1.14, 0.31), 60_000: (0.94, 0.35)}
-
-LECUN_1998_CURVES = Table(
-    "lecun1998-curves",
-    "Figures 5 and 6: LeNet-5's error by pass and by training size",
-    PRESETS["lenet5"].source,
-    "mnist",
-    MNIST,
-    (
-        *(
-            replace(
-                LENET_5,
-                id=f"pass-{epoch}",
-                label=f"After pass {epoch}",
-                claims=(Claim("test_error", error, "Figure 5", _UNCERTAINTY, epoch),),
-            )
-            for epoch, error in enumerate(_FIGURE_5, 1)
-        ),
-        *(
-            replace(
-                LENET_5,
-                id=f"size-{size}",
-                label=f"{size:,} training images",
-                claims=(
-                    Claim("test_error", test, "Figure 6", _UNCERTAINTY),
-                    share("running_error", train, "Figure 6", size),
-                ),
-                seconds=LENET_5.seconds * size / MNIST[0],
-                settings={**LENET_5.settings, "train_size": size if size < MNIST[0] else None},
-                seeds=3 if size < MNIST[0] else LENET_5.seeds,
-                notes=(
-                    "The subsets: we use nested, stratified ones, and 20 passes over each.",
-                    *LENET_5.notes,
-                ),
-            )
-            for size, (test, train) in _FIGURE_6.items()
-        ),
-    ),
-    notes=("The paper's figures are read from its plots.",),
 )
