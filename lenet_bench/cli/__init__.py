@@ -1,5 +1,6 @@
 """The commands: parse, call, print. Each imports what it needs only once it is called."""
 
+import sys
 from typing import Annotated, Any
 
 import typer
@@ -82,4 +83,5 @@ app.command()(ui)
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # a pipe may lack η
     app(prog_name="lenet-bench")

@@ -55,7 +55,7 @@ class Dataset:
         return asdict(measure_profile(self.train.images, self.margin))
 
 
-def take(examples: Examples, indices: NDArray[np.int64]) -> Examples:
+def take(examples: Examples, indices: NDArray) -> Examples:
     return Examples(examples.images[indices], examples.labels[indices])
 
 

@@ -59,7 +59,7 @@ def print_report(plan: Plan, tables: Tables, console: Console) -> None:
 
 def print_text(console: Console, text: str, style: str = "") -> None:
     """A paragraph, with no markup read into it. Piped, it stays on one line."""
-    console.print(_text(console, text, style), soft_wrap=not console.is_terminal)
+    console.print(_text(text, style), soft_wrap=not console.is_terminal)
 
 
 def print_table(console: Console, table: Table) -> None:
@@ -68,7 +68,7 @@ def print_table(console: Console, table: Table) -> None:
     for i, (name, kind) in enumerate(table.columns):
         widest = max(*map(len, name.split()), *(len(row[i]) for row in table.rows))
         grid.add_column(
-            _text(console, name),
+            _text(name),
             justify="right" if kind == "number" else "left",
             overflow="fold",
             width=None if kind == "text" or not console.is_terminal else widest,
@@ -76,7 +76,7 @@ def print_table(console: Console, table: Table) -> None:
     for row in table.rows:
         grid.add_row(
             *(
-                _text(console, cell, _VERDICT_STYLES.get(cell, "") if kind == "verdict" else "")
+                _text(cell, _VERDICT_STYLES.get(cell, "") if kind == "verdict" else "")
                 for cell, (_, kind) in zip(row, table.columns, strict=True)
             )
         )
@@ -95,6 +95,5 @@ def _print_columns(console: Console, columns: Sequence[Column], file: str) -> No
         print_text(console, f"... and {rest:,} more in {file}")
 
 
-def _text(console: Console, text: str, style: str = "") -> Text:
-    plain = one_line(text).translate(_PLAIN)
-    return Text(plain.encode(console.encoding, "replace").decode(console.encoding), style)
+def _text(text: str, style: str = "") -> Text:
+    return Text(one_line(text).translate(_PLAIN), style)

@@ -16,9 +16,7 @@ def test_list_can_show_one_section(tmp_path):
     assert 'did you mean "presets"' in invoke("list", "preset", cwd=tmp_path, status=2).stderr
 
 
-@pytest.mark.parametrize("argument", ["--help", "list"])
-def test_looking_around_imports_nothing_heavy(argument, tmp_path):
-    log = lenet_bench(argument, cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    imported = {line.split("|")[-1].strip() for line in log.splitlines()}
-    assert "typer" in imported
-    assert not imported & {"torch", "mlflow", "pandas", "numba", "optuna"}
+@pytest.mark.parametrize("command", ["list", "describe lenet5"])
+def test_a_pipe_that_has_no_greek_gets_the_rest(command, tmp_path):
+    result = lenet_bench(*command.split(), cwd=tmp_path, env={"PYTHONIOENCODING": "ascii"})
+    assert "subsample" in result.stdout

@@ -1,4 +1,4 @@
-from io import BytesIO, TextIOWrapper
+from io import StringIO
 
 import pytest
 from rich.console import Console
@@ -14,11 +14,10 @@ def study():
     return tabulated(make, question="\x1b[31mRed?", variants=variants, seeds=3)
 
 
-def printed(study, encoding="utf-8", **options):
-    stream = TextIOWrapper(BytesIO(), encoding)
+def printed(study, **options):
+    stream = StringIO()
     print_report(*study, Console(file=stream, width=80, color_system=None, **options))
-    stream.seek(0)
-    return stream.read()
+    return stream.getvalue()
 
 
 def test_piped_each_variant_is_one_plain_line_with_its_run_id(study):
@@ -36,7 +35,3 @@ def test_a_narrow_terminal_folds_labels_and_keeps_numbers_whole(study):
     assert max(map(len, output.splitlines())) <= 80
     for row in study[1].comparisons.itertuples():
         assert f"{row.wide_low:+.2f} to {row.wide_high:+.2f}" in output
-
-
-def test_an_ascii_terminal_gets_the_answer_too(study):
-    assert 'Against "<script>alert(1)</script>"' in printed(study, "ascii", force_terminal=False)

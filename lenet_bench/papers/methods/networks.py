@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lenet_bench.data.dataset import take
 from lenet_bench.data.distortions import distort
 from lenet_bench.data.splits import Examples, Splits
 from lenet_bench.engines.choice import make_engine
@@ -109,8 +110,8 @@ def half_wrong(stream: Iterator[Examples], net: Net, size: int) -> Examples:
             correct = net(part.images).argmax(axis=1) == part.labels
             # As many right ones as wrong, spread over the pass so that any image may be drawn.
             rng = np.random.default_rng(len(right))
-            right.append(_take(part, rng.permutation(np.flatnonzero(correct))[: (~correct).sum()]))
-            yield _take(part, np.flatnonzero(~correct)[: correct.sum()])
+            right.append(take(part, rng.permutation(np.flatnonzero(correct))[: (~correct).sum()]))
+            yield take(part, np.flatnonzero(~correct)[: correct.sum()])
 
     wrong = _gather(mistakes(), size // 2)
     return _gather(iter([wrong, *right]), 2 * len(wrong))
@@ -119,7 +120,7 @@ def half_wrong(stream: Iterator[Examples], net: Net, size: int) -> Examples:
 def disputed(stream: Iterator[Examples], one: Net, other: Net, size: int) -> Examples:
     """Up to `size` patterns on which two nets disagree."""
     parts = (
-        _take(part, one(part.images).argmax(axis=1) != other(part.images).argmax(axis=1))
+        take(part, one(part.images).argmax(axis=1) != other(part.images).argmax(axis=1))
         for part in stream
     )
     return _gather(parts, size)
@@ -145,10 +146,6 @@ def _gather(parts: Iterator[Examples], size: int) -> Examples:
             break
     images = np.concatenate([part.images for part in kept])
     return Examples(images[:size], np.concatenate([part.labels for part in kept])[:size])
-
-
-def _take(examples: Examples, chosen: NDArray) -> Examples:
-    return Examples(examples.images[chosen], examples.labels[chosen])
 
 
 def _lead(scores: NDArray) -> NDArray:
