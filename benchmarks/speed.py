@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 from itertools import count
+from math import prod
 
 # Before any library starts its threads: XLA has no setting that holds it to one.
 if hasattr(os, "sched_setaffinity"):
@@ -17,7 +18,7 @@ if hasattr(os, "sched_setaffinity"):
 import numpy as np
 import torch
 from llvmlite import binding
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks.peers import jax_scan, plain_pytorch
 from benchmarks.timing import Loop, interleaved_rates
@@ -27,7 +28,7 @@ from lenet_bench.data.splits import Examples
 from lenet_bench.engines.native.engine import NativeEngine
 from lenet_bench.engines.protocol import Member
 from lenet_bench.networks.build import build_network
-from lenet_bench.networks.layers import Network
+from lenet_bench.networks.layers import Convolution, Dense, Network
 from lenet_bench.networks.weights import initial_weights
 from lenet_bench.recipes.presets import PRESETS, make_recipe
 from lenet_bench.recipes.recipe import Recipe
@@ -72,8 +73,13 @@ def gemm() -> Loop:
 
 
 def flops(network: Network) -> int:
-    """Of one sample's step: three passes over each connection, but two over the first layer's."""
-    return 2 * (3 * network.connections - network.layers[0].connections)
+    """Of one sample's step, in convolutions and full layers alone and without their biases.
+
+    Each connection is passed three times, but the first layer's twice.
+    """
+    weighted = (layer for layer in network.layers if isinstance(layer, Convolution | Dense))
+    counts = [layer.connections - prod(layer.output) for layer in weighted]
+    return 2 * (3 * sum(counts) - counts[0])
 
 
 def without_avx512(work: str, repeats: int, seconds: float) -> float | None:
@@ -148,7 +154,11 @@ def main() -> None:
         if options.ours_alone:
             print(interleaved_rates({"ours": native(WORK[options.ours_alone])}, *timing)["ours"])
         else:
-            print(f"One {binding.get_host_cpu_name()} core, torch {torch.__version__}\n")
+            print(f"One {binding.get_host_cpu_name()} core, torch {torch.__version__}")
+            kernels = {blas.get("architecture") for blas in threadpool_info()} - {None}
+            print(
+                f"GEMM by NumPy's BLAS, with its kernels for {', '.join(kernels) or 'this core'}\n"
+            )
             (every_preset if options.presets else against_peers)(*timing)
 
 

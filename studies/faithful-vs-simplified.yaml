@@ -10,7 +10,7 @@ set:
 attribute:
   layers: {activation: relu, pooling: max, connections: dense}
   softmax: {head: linear, loss: cross-entropy}
-  Adam:  # with the rest of today's training habits
+  training:  # Adam in batches at a constant rate, from PyTorch's init
     optimizer: adam
     batch_size: 128
     schedule: constant

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations
-from math import isfinite, isnan, nan
+from math import isfinite, nan
 
 import numpy as np
 import pandas as pd
 
 from lenet_bench.analysis.intervals import t_interval
-from lenet_bench.papers.claims import Claim, Row, Table, Verdict
+from lenet_bench.papers.claims import METRICS, Claim, Row, Table, Verdict
 from lenet_bench.papers.measures import measure
 from lenet_bench.papers.schedule import Schedule
 from lenet_bench.results.record import Record
@@ -96,10 +96,9 @@ def score_table(schedule: Schedule, records: Mapping[str, Record]) -> Scorecard:
             verdict = "not-comparable" if other_data else claim.verdict(_or_worst(mean))
         own = [claim.incomparable, ON_TEST_SET if claim.metric.startswith("rejected") else ""]
         departures = (*filter(None, own), *row.departures(), *notes)
-        low, high = t_interval(values)
-        # No metric here can be negative.
-        interval = (low if isnan(low) else max(low, 0), high)
-        return Score(row, claim, mean, interval, n, planned, verdict, departures)
+        most = 100 if METRICS[claim.metric].endswith("%") else None
+        low, high = np.clip(t_interval(values), 0, most).tolist()
+        return Score(row, claim, mean, (low, high), n, planned, verdict, departures)
 
     scores, found = [], {}
     for row in table.rows:

@@ -104,6 +104,19 @@ def test_a_data_set_of_another_size_earns_no_verdict(figure_9):
     assert claims["departures"].str.contains("1,000 test images").all()
 
 
+def test_a_percentages_interval_stays_between_0_and_100(figure_9):
+    schedule, card, _ = figure_9
+    schedule = replace(schedule, seeds=2)
+    row = next(row for row in schedule.table.rows if row.id == "lenet5-as-printed")
+    (record,) = card.records[row.id]
+    records = {
+        run.id: replace(record, metrics={"test_error": error})
+        for run, error in zip(schedule.runs(row), (10, 90), strict=True)
+    }
+    claim = score_table(schedule, records).claims().set_index("claim").loc[row.id]
+    assert (claim.ci_low, claim.measured, claim.ci_high) == (0, 50, 100)
+
+
 def test_the_curves_read_each_pass_from_the_runs_of_the_full_training_set(tmp_path):
     table = cut_down(TABLES["lecun1998-curves"], lambda row: True, epochs=10)
     _, card, folder = run(table, tmp_path)
