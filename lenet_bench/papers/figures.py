@@ -45,7 +45,7 @@ def bars(scores: Sequence[Score], name: str) -> Picture:
             axes.annotate(label, (min(max(value, reach), end), y), (2, -0.3), **text)
 
     for y, score in enumerate(scores):
-        if score.claim.paper:
+        if score.claim.paper is not None:
             bar(y - 0.2, score.claim.paper, f"{score.claim.paper:,g}", style.PALE)
         if isfinite(score.measured):
             bar(

@@ -52,9 +52,9 @@ class Cast:
         named = [label for label in labels if label in self.leads]
         handles = [Line2D([], [], linestyle=line, **self.look(label)) for label in named]
         texts = [self.names[label] for label in named]
-        if others := len(labels) - len(named):
+        if others := [label for label in labels if label not in self.leads]:
             handles.append(Line2D([], [], linestyle=line, color=PALE, marker="" if line else "o"))
-            texts.append(f"{others} more")
+            texts.append(f"{len(others)} more" if others[1:] else self.names[others[0]])
         if len(self.names) > 1:
             legend_below(figure, handles, texts)
 

@@ -1,0 +1,11 @@
+name: tuning-simard
+question: What keeps Simard's net from his 0.4% in 60 epochs?
+base: simard
+set: {dataset: mnist, validation: 0.2}
+metric: validation_error
+seeds: 1
+variants:
+  as in the table: {}
+  half the distortion: {distortion: 0.5}
+  a rate that falls to zero: {schedule: cosine}
+  180 epochs: {epochs: 180}
