@@ -4,11 +4,7 @@ Run it on an idle machine. `--presets` times every preset against plain PyTorch 
 """
 
 import argparse
-import json
 import os
-import subprocess
-import sys
-from itertools import count
 from math import prod
 
 # Before any library starts its threads: XLA has no setting that holds it to one.
@@ -20,18 +16,11 @@ import torch
 from llvmlite import binding
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from benchmarks.ours import native, set_up, without_avx512
 from benchmarks.peers import jax_scan, plain_pytorch
 from benchmarks.timing import Loop, interleaved_rates
-from lenet_bench.data.prepare import prepare
-from lenet_bench.data.sources import DataOptions, load_dataset
-from lenet_bench.data.splits import Examples
-from lenet_bench.engines.native.engine import NativeEngine
-from lenet_bench.engines.protocol import Member
-from lenet_bench.networks.build import build_network
 from lenet_bench.networks.layers import Convolution, Dense, Network
-from lenet_bench.networks.weights import initial_weights
 from lenet_bench.recipes.presets import PRESETS, make_recipe
-from lenet_bench.recipes.recipe import Recipe
 
 WORK = {
     "LeNet-5, per-sample, SDLM": make_recipe("lenet5"),
@@ -41,30 +30,6 @@ WORK = {
     "784-300-10, batch 128, Adam": make_recipe("lenet5-modern", architecture="mlp"),
 }
 JAX_EPOCH = 512
-MNIST_EPOCH = 60_000
-
-
-def set_up(recipe: Recipe) -> tuple[Network, Examples]:
-    data = prepare(load_dataset("mnist-5k", DataOptions()), recipe).train
-    return build_network(recipe), Examples(data.images[:3840], data.labels[:3840])
-
-
-def native(recipe: Recipe) -> Loop:
-    """One epoch, with as large a share of curvature estimation as an epoch of MNIST has."""
-    network, data = set_up(recipe)
-    engine = NativeEngine(network, [Member(recipe, 0, initial_weights(network, recipe, 0))], data)
-    order = np.random.default_rng(0).permutation(len(data))[None]
-    probes = order[:, : recipe.curvature_samples * len(data) // MNIST_EPOCH]
-    rates = np.full((1, len(data) // recipe.batch_size), recipe.lr)
-    epochs = count()
-
-    def loop() -> float:
-        if recipe.optimizer == "sdlm":
-            engine.estimate_curvature(probes)
-        engine.train_epoch(next(epochs), order, rates, np.array([True]))
-        return len(data)
-
-    return loop
 
 
 def gemm() -> Loop:
@@ -80,18 +45,6 @@ def flops(network: Network) -> int:
     weighted = (layer for layer in network.layers if isinstance(layer, Convolution | Dense))
     counts = [layer.connections - prod(layer.output) for layer in weighted]
     return 2 * (3 * sum(counts) - counts[0])
-
-
-def without_avx512(work: str, repeats: int, seconds: float) -> float | None:
-    """Our rate in a process whose kernels are compiled without AVX-512, if this core has it."""
-    features = binding.get_host_cpu_features()
-    if not features.get("avx512f"):
-        return None
-    flags = (f"{'+' if on and 'avx512' not in f else '-'}{f}" for f, on in features.items())
-    command = [sys.executable, "-m", "benchmarks.speed", "--ours-alone", work]
-    command += ["--repeats", str(repeats), "--seconds", str(seconds)]
-    environment = os.environ | {"NUMBA_CPU_FEATURES": ",".join(flags)}
-    return json.loads(subprocess.check_output(command, env=environment))
 
 
 def row(*cells: str) -> None:
@@ -113,8 +66,10 @@ def against_peers(repeats: int, seconds: float) -> None:
             peers[2]: jax_scan(network, recipe, data.images[:JAX_EPOCH], data.labels[:JAX_EPOCH]),
             "gemm": gemm(),
         }
+        if binding.get_host_cpu_features().get("avx512f"):
+            loops["narrow"] = without_avx512(recipe)
         rates = interleaved_rates(loops, repeats, seconds)
-        ours, narrow = rates["ours"], without_avx512(work, repeats, seconds)
+        ours, narrow = rates["ours"], rates.get("narrow")
         row(
             work,
             f"{ours:,.0f}",
@@ -146,20 +101,13 @@ def main() -> None:
     parser.add_argument("--presets", action="store_true")
     parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--seconds", type=float, default=0.3, help="the least that a repeat lasts")
-    parser.add_argument("--ours-alone", choices=WORK, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    timing = options.repeats, options.seconds
     torch.set_num_threads(1)
     with threadpool_limits(1):
-        if options.ours_alone:
-            print(interleaved_rates({"ours": native(WORK[options.ours_alone])}, *timing)["ours"])
-        else:
-            print(f"One {binding.get_host_cpu_name()} core, torch {torch.__version__}")
-            kernels = {blas.get("architecture") for blas in threadpool_info()} - {None}
-            print(
-                f"GEMM by NumPy's BLAS, with its kernels for {', '.join(kernels) or 'this core'}\n"
-            )
-            (every_preset if options.presets else against_peers)(*timing)
+        print(f"One {binding.get_host_cpu_name()} core, torch {torch.__version__}")
+        kernels = {blas.get("architecture") for blas in threadpool_info()} - {None}
+        print(f"GEMM by NumPy's BLAS, with its kernels for {', '.join(kernels) or 'this core'}\n")
+        (every_preset if options.presets else against_peers)(options.repeats, options.seconds)
 
 
 if __name__ == "__main__":
