@@ -38,7 +38,7 @@ class Measurement(NamedTuple):
     """The seconds of training and evaluation in all the records."""
     runs: int
     memory: list[tuple[int, int]]
-    """(finished runs, bytes), twice a second."""
+    """(finished runs, bytes), every two seconds: more often, looking would slow two workers."""
 
 
 def measure(study: str, *flags: object) -> Measurement:
@@ -52,7 +52,7 @@ def measure(study: str, *flags: object) -> Measurement:
         start = time.perf_counter()
         process = psutil.Popen([*command, *map(str, flags)], cwd=folder, stdout=subprocess.DEVNULL)
         memory = []
-        while (status := _wait(process, 0.5)) is None:
+        while (status := _wait(process, 2)) is None:
             memory.append((len(list(store.folder.glob("[!.]*"))), _memory(process)))
         seconds = time.perf_counter() - start
         if status:
@@ -92,8 +92,8 @@ def main() -> None:
     parser.add_argument("--dataset", default="mnist", help="for the pooling study's peak memory")
     arguments = parser.parse_args()
 
-    trial = measure(STUDY.format(epochs=4, seeds=2), "--workers", 1, "--no-tracking")
-    epochs = max(1, round(4 * trial.runs / trial.busy))
+    trial = measure(STUDY.format(epochs=12, seeds=2), "--workers", 1, "--no-tracking")
+    epochs = max(1, round(12 * trial.runs / trial.busy))
     study = STUDY.format(epochs=epochs, seeds=arguments.runs // 2)
     pairs = [
         (measure(study, "--workers", 1), measure(study, "--workers", 2))

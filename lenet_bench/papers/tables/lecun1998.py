@@ -130,7 +130,7 @@ _KERNELS = {
 
 def _svm(name: str, degree: int, claims: tuple[Claim, ...]) -> Row:
     method = _method("svm", _SVM_GUESS, c=10, **_KERNELS[degree])
-    return Row(name, f"SVM, degree {degree}", claims, 60, **method)
+    return Row(name, f"SVM, degree {degree}", claims, 120, **method)
 
 
 def _reduced(parent: Row, vectors: int, claims: tuple[Claim, ...]) -> Row:
@@ -146,24 +146,24 @@ _SVM_5 = _svm("svm-5", 5, UNPUBLISHED)
 _SVM_5_DESLANTED = _deslanted(_SVM_5, UNPUBLISHED, 50)
 _SVM_9 = _svm("svm-9", 9, UNPUBLISHED)
 
-_MLP_300 = _mlp((300,), _figures(4.7), 75)
-_MLP_300_DESLANTED = _deslanted(_MLP_300, _figures(1.6, 3.2, (123, 123)), 40)
-_MLP_1000 = _mlp((1000,), _figures(4.5, costs=(795, 795)), 250)
-_MLP_300_100 = _mlp((300, 100), _figures(3.05, costs=(267, 267)), 85)
-_MLP_500_150 = _mlp((500, 150), _figures(2.95, costs=(469, 469)), 150)
+_MLP_300 = _mlp((300,), _figures(4.7), 12)
+_MLP_300_DESLANTED = _deslanted(_MLP_300, _figures(1.6, 3.2, (123, 123)), 10)
+_MLP_1000 = _mlp((1000,), _figures(4.5, costs=(795, 795)), 40)
+_MLP_300_100 = _mlp((300, 100), _figures(3.05, costs=(267, 267)), 16)
+_MLP_500_150 = _mlp((500, 150), _figures(2.95, costs=(469, 469)), 30)
 
 LENET_1 = Row(
     "lenet1",
     "LeNet-1, 16×16",
     _figures(1.7, 3.7, (100, 3)),
-    50,
+    20,
     preset="lenet1",
     seeds=5,
     notes=(_SIXTEEN,),
 )
 _FITTED = "Our wiring was fitted to this figure."
 _LENET_4 = Row(
-    "lenet4", "LeNet-4", _figures(1.1, 1.8) + _costs(260, 17, _FITTED), 70, preset="lenet4"
+    "lenet4", "LeNet-4", _figures(1.1, 1.8) + _costs(260, 17, _FITTED), 45, preset="lenet4"
 )
 _LENET_4_DISTORTED = _distorted(_LENET_4, UNPUBLISHED)
 _PRESET = PRESETS["lenet5"]
@@ -171,7 +171,7 @@ LENET_5 = Row(
     "lenet5",
     "LeNet-5",
     _figures(0.95, costs=(401, 60)),
-    100,
+    28,
     settings={
         **_PRESET.settings,
         "architecture": "lenet5",
@@ -181,15 +181,15 @@ LENET_5 = Row(
     },
     seeds=5,
     notes=(
-        "Which loss gave the results: we use equation 9 with j = 10, which beat the lenet5 "
-        "preset's equation 8 on validation data. It was tried after equation 8 had missed the test "
-        "figure; lenet5-mse is that row.",
+        "Which loss gave the results: we use equation 9 with j = 10, which beats equation 8 on "
+        "validation data. It was tried after equation 8 had missed the test figure. The lenet5 "
+        "preset keeps equation 8, and is the row lenet5-mse.",
         *_PRESET.departures,
         *_PRESET.unspecified[1:],
     ),
 )
 _LENET_5_MSE = Row(
-    "lenet5-mse", "LeNet-5, equation 8", _figures(0.95), 100, preset="lenet5", seeds=5
+    "lenet5-mse", "LeNet-5, equation 8", _figures(0.95), 28, preset="lenet5", seeds=5
 )
 
 _ROWS = (
@@ -268,7 +268,7 @@ _ROWS = (
         "svm-virtual",
         "Virtual SVM, degree 9",
         _figures(0.8, costs=(28_000, 28_000)),
-        150,
+        600,
         parent=_SVM_9,
         **_method(
             "virtual-svm",
@@ -304,7 +304,7 @@ _ROWS = (
         "lenet4-local",
         "LeNet-4 / local",
         _figures(1.1, 1.4, (20_000, 24_000)),
-        15,
+        8,
         method={"name": "local-head", "k": 200, "ridge": 10},
         parent=_LENET_4,
         notes=("The local fit: we use ridge regression on the 200 nearest hidden states.",),
@@ -322,13 +322,13 @@ _ROWS = (
     _distorted(LENET_5, _figures(0.8)),
     _LENET_5_MSE,
     _distorted(_LENET_5_MSE, _figures(0.8)),
-    Row("lenet5-as-printed", "LeNet-5 as printed", _figures(0.95), 75, preset="lenet5-as-printed"),
+    Row("lenet5-as-printed", "LeNet-5 as printed", _figures(0.95), 28, preset="lenet5-as-printed"),
     _LENET_4_DISTORTED,
     Row(
         "lenet4-boosted",
         "Boosted LeNet-4, distortions",
         _figures(0.7, 0.5, (460, 51)),
-        360,
+        150,
         method={"name": "boosting", "stream_passes": 60, "overruled": 0.99},
         parent=_LENET_4_DISTORTED,
         notes=(
