@@ -30,6 +30,9 @@ __all__ = ["ParentResult", "Runner", "RunnerOptions"]
 
 DataKey = tuple[str, str, bool]
 
+METHODS_AT_ONCE = 2
+"""On this machine, however many workers it has: a classical method can take gigabytes."""
+
 
 @dataclass(frozen=True, eq=False)
 class _Prepared:
@@ -152,8 +155,8 @@ class Runner:
         with ProgressDisplay(title, len(runs)) as display:
             while ready or flights:
                 # Two tasks a worker: it starts the second while we record the first.
-                while ready and len(flights) < 2 * executor.workers:
-                    stack = ready.popleft()
+                while len(flights) < 2 * executor.workers and (stack := self._next(ready, flights)):
+                    ready.remove(stack)
                     if len(stack) == 1 and (record := self._reusable(stack[0])):
                         finish(stack[0], record)  # another command has just made it
                         continue
@@ -166,6 +169,14 @@ class Runner:
                         finish(run, self._record(run, task, result))
                 under_way = sum(f.share_done * len(f.task.runs) for f in flights.values())
                 display.show(len(runs) - len(unfinished), under_way)
+
+    def _next(
+        self, ready: Iterable[tuple[Run, ...]], flights: dict[Future[list[Result]], _Flight]
+    ) -> tuple[Run, ...] | None:
+        """The first stack that may start beside those under way."""
+        methods = sum(flight.task.engine == "method" for flight in flights.values())
+        room = self.options.scheduler or methods < METHODS_AT_ONCE
+        return next((stack for stack in ready if room or not stack[0].method), None)
 
     def _get_ready(self, runs: list[Run]) -> Executor:
         """Check what can be checked before any training, and start the executor."""

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter, rotate, shift
@@ -95,6 +97,17 @@ def test_chunking_finds_the_machines_that_libsvm_finds_at_once(data, machine):
         theirs = SVC(C=10, kernel="poly", degree=4, gamma=0.5, coef0=0.5)
         theirs.fit(rows, data.train.labels == digit)
         np.testing.assert_allclose(ours[:, digit], theirs.decision_function(queries), atol=0.02)
+
+
+def test_the_kernel_matrix_is_held_once_and_in_the_type_that_libsvm_reads():
+    rows = unit_rows(np.random.default_rng(0).integers(256, size=(4000, 1, 4, 4), dtype=np.uint8))
+    tracemalloc.start()
+    matrix = Kernel(9, 1).gram(rows)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert matrix.dtype == np.float64
+    assert peak < 1.4 * matrix.nbytes
+    np.testing.assert_allclose(matrix[::37], ((rows[::37] @ rows.T + 1) / 2) ** 9, rtol=1e-4)
 
 
 def test_the_virtual_machine_copes_better_with_shifted_digits(data):

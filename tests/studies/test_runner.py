@@ -15,6 +15,7 @@ from lenet_bench.errors import InputError
 from lenet_bench.recipes.presets import make_recipe
 from lenet_bench.results.run import Run
 from lenet_bench.studies import progress
+from lenet_bench.studies.executors import LocalExecutor
 from lenet_bench.studies.placement import stacks
 from lenet_bench.studies.runner import Runner, RunnerOptions
 from lenet_bench.training.outcome import Outcome
@@ -87,6 +88,23 @@ def test_a_worker_stays_alive_maps_the_data_and_has_one_thread_and_no_pytorch(ru
     after = one(runner, method("probe", 2)).metrics
     assert before["pid"] == after.pop("pid") != os.getpid()
     assert after == {"torch": 0, "numba": 1, "threads": 1, "mapped": 1, "has_test": 1}
+
+
+def test_two_methods_run_at_once_and_networks_take_the_other_workers(tmp_path, monkeypatch):
+    events = []
+    submit = LocalExecutor.submit
+
+    def announced(executor, task, *rest):
+        events.append(task.engine)
+        return submit(executor, task, *rest)
+
+    monkeypatch.setattr(LocalExecutor, "submit", announced)
+    runs = [*(method("probe", seed) for seed in range(4)), network()]
+    with Runner(tmp_path, RunnerOptions(workers=4, device="cpu"), methods) as many:
+        records = many.run(runs, "test", lambda record: events.append(f"{record.kind} done"))
+    assert events[:3] == ["method", "method", "native"]
+    assert max(np.cumsum([{"method": 1, "method done": -1}.get(e, 0) for e in events])) == 2
+    assert {record.status for record in records.values()} == {"finished"}
 
 
 def test_a_trial_is_not_sent_the_test_set(runner):

@@ -20,6 +20,7 @@ from lenet_bench.papers.methods.classifier import (
 
 _SLACK = 0.01
 """A machine is done when no pattern that it has not seen is further inside the margin."""
+_BLOCK = 512
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,13 @@ class Kernel:
 
     def __call__(self, left: Matrix, right: Matrix) -> Matrix:
         return _power(self._base(left, right), self.degree)
+
+    def gram(self, rows: Matrix) -> NDArray[np.float64]:
+        """Between all pairs of rows. It takes gigabytes, so it is made once, in LIBSVM's type."""
+        matrix = np.empty((len(rows), len(rows)))
+        for at in range(0, len(rows), _BLOCK):
+            matrix[at : at + _BLOCK] = self(rows[at : at + _BLOCK], rows)
+        return matrix
 
     def with_slope(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
         """The kernel, and its derivative in u·v."""
@@ -59,7 +67,7 @@ class Machine:
         def block(part: Matrix) -> Matrix:
             return self.kernel(part, self.vectors) @ self.coefficients + self.biases
 
-        return blockwise(block, rows, 512)
+        return blockwise(block, rows, _BLOCK)
 
     def classifier(self, **weights: NDArray) -> Classifier:
         size = self.vectors.size + int(np.count_nonzero(self.coefficients)) + self.biases.size
@@ -97,7 +105,7 @@ def solve(
 
     This is the chunking of Boser, Guyon and Vapnik. LIBSVM solves for the support vectors so far
     and the `chunk` other patterns of least margin, until no pattern left out matters. Its kernel
-    matrix then comes from one matrix product, many times faster than LIBSVM's own loops.
+    matrix then comes from matrix products, many times faster than LIBSVM's own loops.
     """
     coefficients = np.zeros(targets.shape, np.float32)
     biases = np.zeros(targets.shape[1], np.float32)
@@ -113,8 +121,7 @@ def solve(
     while working:
         for column, seen in working.items():
             fit = SVC(C=c, kernel="precomputed", shrinking=False)
-            part = rows[seen]
-            fit.fit(kernel(part, part), targets[seen, column])
+            fit.fit(kernel.gram(rows[seen]), targets[seen, column])
             coefficients[:, column] = 0
             coefficients[seen[fit.support_], column] = fit.dual_coef_[0]
             biases[column] = fit.intercept_[0]
