@@ -11,9 +11,9 @@ import numpy as np
 
 from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.errors import InputError
-from lenet_bench.prediction import Predictor
+from lenet_bench.execution.runner import Runner, RunnerOptions
+from lenet_bench.inference.prediction import Predictor
 from lenet_bench.studies.planning import plan_study
-from lenet_bench.studies.runner import Runner, RunnerOptions
 from tests.data.photographs import WAYS
 
 DIGITS = 300

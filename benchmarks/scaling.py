@@ -17,11 +17,11 @@ from typing import Any
 import numpy as np
 
 from lenet_bench.data.sources import DataOptions
+from lenet_bench.execution.runner import Runner, RunnerOptions
 from lenet_bench.results.store import Store
 from lenet_bench.results.tracking import TrackingOptions
 from lenet_bench.studies.plan import Plan
 from lenet_bench.studies.planning import plan_study
-from lenet_bench.studies.runner import Runner, RunnerOptions
 from lenet_bench.workflow import preview, report_plan
 
 SEEDS = 10

@@ -11,7 +11,7 @@ from lenet_bench.errors import InputError
 
 if TYPE_CHECKING:
     from lenet_bench.engines.torch.module import LeNet
-    from lenet_bench.models import build_model, load_model
+    from lenet_bench.inference.models import build_model, load_model
     from lenet_bench.recipes.plugins import register
     from lenet_bench.workflow import StudyResult, run_study
 
@@ -28,8 +28,8 @@ __all__ = [
 _HOMES = {
     "LeNet": "engines.torch.module",
     "StudyResult": "workflow",
-    "build_model": "models",
-    "load_model": "models",
+    "build_model": "inference.models",
+    "load_model": "inference.models",
     "register": "recipes.plugins",
     "run_study": "workflow",
 }

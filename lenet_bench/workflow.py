@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from lenet_bench.analysis.tables import Tables, tabulate
 from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.errors import InputError
+from lenet_bench.execution.runner import Runner, RunnerOptions
 from lenet_bench.notices import warn
 from lenet_bench.recipes.plugins import install_plugins, loaded_plugins, refresh_registered
 from lenet_bench.results.record import Record
@@ -22,7 +23,6 @@ from lenet_bench.results.tracking import Group, ModelLoader, Tracker, TrackingOp
 from lenet_bench.studies import search
 from lenet_bench.studies.plan import Plan, Variant
 from lenet_bench.studies.planning import plan_study
-from lenet_bench.studies.runner import Runner, RunnerOptions
 from lenet_bench.studies.values import show
 
 if TYPE_CHECKING:
@@ -189,7 +189,7 @@ def model_loader(record: Record) -> ModelLoader | None:
 
 
 def _load_model(plugins: Any, record: Record) -> Any:
-    from lenet_bench.models import model_of
+    from lenet_bench.inference.models import model_of
 
     install_plugins(plugins)
     return model_of(record)
@@ -268,7 +268,7 @@ def _publish(
     mirror: _StudyMirror,
     command: str,
 ) -> Tables:
-    from lenet_bench.reports.study_report import write_report
+    from lenet_bench.reports.study.page import write_report
 
     folder = _report_folder(store, plan)
     tables = tabulate(plan, records, trials)

@@ -10,7 +10,7 @@ from math import comb, prod
 from lenet_bench.studies.plan import Plan, Variant
 from lenet_bench.studies.values import label_of
 
-Weights = dict[str, Fraction]
+Coefficients = dict[str, Fraction]
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Contrast:
     """`comparison`, `total`, `main`, `interaction` or `share`."""
     label: str
     baseline: str
-    weights: Weights
+    weights: Coefficients
     """By variant label. They add up to zero."""
     cell: str = ""
     """The cell of the grid within which it is taken, if any."""
@@ -31,7 +31,7 @@ class _Step:
 
     label: str
     baseline: str
-    weights: Weights
+    weights: Coefficients
     """By level of the factor."""
 
 
@@ -85,7 +85,7 @@ def effects(plan: Plan) -> list[Contrast]:
     return found
 
 
-def _minus(label: str, baseline: str) -> Weights:
+def _minus(label: str, baseline: str) -> Coefficients:
     return {label: Fraction(1), baseline: Fraction(-1)}
 
 
@@ -134,7 +134,7 @@ def _averaged(
     for steps in product(*(factors[factor] for factor in chosen)):
         corners = list(product(*(step.weights for step in steps)))
         shared = [rest for rest in slices[corners[0]] if all(rest in slices[c] for c in corners)]
-        weights: Weights = {}
+        weights: Coefficients = {}
         for corner in corners:
             weight = prod(step.weights[level] for step, level in zip(steps, corner, strict=True))
             weights |= {slices[corner][rest]: Fraction(weight, len(shared)) for rest in shared}

@@ -36,7 +36,7 @@ def predict(
     for plugin in plugins or []:
         load_plugin(plugin)
 
-    from lenet_bench.prediction import Predictor
+    from lenet_bench.inference.prediction import Predictor
 
     predictor = Predictor(record)
     figures = _figure_paths(maps, images) if maps else {}
@@ -54,7 +54,13 @@ def predict(
         if not as_json:
             typer.echo(f"{_shown(image):{width}}  {prediction.label}  {prediction.confidence:.1%}")
         if maps:
-            predictor.draw(prediction, _shown(Path(image.name)), figures[image])
+            from lenet_bench.reports.layer_maps import draw_layer_maps
+
+            title, layers = _shown(Path(image.name)), predictor.maps(prediction)
+            shares, label = prediction.probabilities, prediction.label
+            figures[image].write_bytes(
+                draw_layer_maps(title, prediction.seen, layers, shares, label)
+            )
             note(f"Saved {figures[image]}")
     if as_json:
         typer.echo(json.dumps(answers, indent=2))

@@ -12,10 +12,10 @@ from lenet_bench.errors import InputError
 from lenet_bench.notices import counted
 
 if TYPE_CHECKING:
+    from lenet_bench.analysis.scorecard import Scorecard
+    from lenet_bench.execution.options import RunnerOptions
     from lenet_bench.papers.claims import Row
     from lenet_bench.papers.schedule import Schedule
-    from lenet_bench.papers.scorecard import Scorecard
-    from lenet_bench.studies.options import RunnerOptions
 
 MAX_SEEDS = 1000
 
@@ -66,10 +66,10 @@ def reproduce(
         return
 
     from lenet_bench.data.sources import DataOptions, load_dataset
+    from lenet_bench.execution.options import RunnerOptions
     from lenet_bench.papers.catalogue import table_named
     from lenet_bench.papers.schedule import Schedule, chosen_rows
     from lenet_bench.results.tracking import TrackingOptions
-    from lenet_bench.studies.options import RunnerOptions
 
     found = table_named(table)
     if no_training and (only or force):
@@ -88,7 +88,7 @@ def reproduce(
         _print_preview(schedule, rows, out, computing)
         return
 
-    from lenet_bench.papers import reproduction
+    from lenet_bench import reproduction
     from lenet_bench.workflow import recorded_command
 
     command = recorded_command(["reproduce", found.name], seeds=seeds, engine=engine, device=device)
@@ -114,7 +114,7 @@ def _print_tables() -> None:
 def _print_preview(
     schedule: "Schedule", rows: list["Row"], out: Path, computing: "RunnerOptions"
 ) -> None:
-    from lenet_bench.studies.runner import Runner
+    from lenet_bench.execution.runner import Runner
 
     work = schedule.work(rows)
     with Runner(out, computing) as runner:
@@ -134,7 +134,7 @@ def _print_preview(
 
 
 def _print_scorecard(card: "Scorecard") -> None:
-    from lenet_bench.papers import listings
+    from lenet_bench.reports.scorecard import listings
     from lenet_bench.reports.terminal import print_table, print_text
 
     console = Console(highlight=False)

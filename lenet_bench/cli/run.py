@@ -35,8 +35,8 @@ def run(
 ) -> None:
     """Train the runs that a study lacks, then compare its variants and write its report."""
     from lenet_bench.data.sources import DataOptions
+    from lenet_bench.execution.options import RunnerOptions
     from lenet_bench.results.tracking import TrackingOptions
-    from lenet_bench.studies.options import RunnerOptions
     from lenet_bench.studies.planning import plan_study
     from lenet_bench.studies.study_file import parse_overrides
 

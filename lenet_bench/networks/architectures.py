@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-Table = tuple[tuple[int, ...], ...]
+ConnectionTable = tuple[tuple[int, ...], ...]
 """For each map or unit, the maps below that it reads."""
 
 
@@ -15,7 +15,7 @@ class Stage:
     maps: int
     kernel: int = 5
     padding: int = 0
-    table: Table | None = None
+    table: ConnectionTable | None = None
     shared: bool = True
     copies: int = 1
     """Subsampling maps on each convolutional map."""
@@ -25,7 +25,7 @@ class Stage:
 class Hidden:
     name: str
     units: int
-    table: Table | None = None
+    table: ConnectionTable | None = None
 
 
 @dataclass(frozen=True)
@@ -41,17 +41,17 @@ def _run(first: int, count: int, maps: int) -> tuple[int, ...]:
 
 
 # The 1989 paper says 8 of 12 maps and not which: these are Karpathy's blocks.
-H2_TABLE: Table = tuple(_run(4 * (m // 4), 8, 12) for m in range(12))
+H2_TABLE: ConnectionTable = tuple(_run(4 * (m // 4), 8, 12) for m in range(12))
 
 # Table 1 of the 1990 paper: the same pattern on each pair of H2 maps.
-LENET1_TABLE: Table = tuple(
+LENET1_TABLE: ConnectionTable = tuple(
     tuple(pair + m for m in maps)
     for pair in (0, 2)
     for maps in ((0,), (0, 1), (0, 1), (1,), (0, 1), (0, 1))
 )
 
 # Table I of the 1998 paper: runs of three, runs of four, split fours, then all six.
-TABLE_I: Table = (
+TABLE_I: ConnectionTable = (
     *(_run(m, 3, 6) for m in range(6)),
     *(_run(m, 4, 6) for m in range(6)),
     *(_run(m, 2, 6) + _run(m + 3, 2, 6) for m in range(3)),
@@ -59,8 +59,10 @@ TABLE_I: Table = (
 )
 
 # Both are guesses, fitted to the paper's totals of 17,000 parameters and 260,000 connections.
-LENET4_C3_TABLE: Table = tuple(_run(m, 4 if m < 12 else 3, 8) for m in range(16))
-LENET4_F5_TABLE: Table = tuple(_run(unit, 5 if unit < 80 else 4, 16) for unit in range(120))
+LENET4_C3_TABLE: ConnectionTable = tuple(_run(m, 4 if m < 12 else 3, 8) for m in range(16))
+LENET4_F5_TABLE: ConnectionTable = tuple(
+    _run(unit, 5 if unit < 80 else 4, 16) for unit in range(120)
+)
 
 _NET4_H1 = Stage("H1", "P1", 2, kernel=3, padding=1)
 _NET3_H2 = Stage("H2", "P2", 1, padding=2, shared=False)

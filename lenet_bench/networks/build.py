@@ -7,7 +7,13 @@ from math import prod
 import numpy as np
 
 from lenet_bench.errors import SettingError
-from lenet_bench.networks.architectures import ARCHITECTURES, Architecture, Hidden, Stage, Table
+from lenet_bench.networks.architectures import (
+    ARCHITECTURES,
+    Architecture,
+    ConnectionTable,
+    Hidden,
+    Stage,
+)
 from lenet_bench.networks.layers import (
     RBF,
     BatchNorm,
@@ -190,7 +196,7 @@ def _with_dropout(stages: list[Layer], full: list[Layer], rate: float) -> tuple[
 
 
 @cache
-def _table_mask(table: Table | None, rows: int, columns: int) -> Mask:
+def _table_mask(table: ConnectionTable | None, rows: int, columns: int) -> Mask:
     if table is None:
         return np.ones((rows, columns), bool)
     return np.array([[column in row for column in range(columns)] for row in table])

@@ -1,7 +1,7 @@
 """The tables that `reproduce` knows, by name. Importing this loads nothing heavy."""
 
 from lenet_bench.errors import InputError, unknown
-from lenet_bench.papers.claims import Table
+from lenet_bench.papers.claims import PaperTable
 from lenet_bench.papers.tables.curves import LECUN_1998_CURVES
 from lenet_bench.papers.tables.early import LECUN_1989, LECUN_1990, NET_1_TO_5
 from lenet_bench.papers.tables.later import MODERN, TUTORIALS
@@ -21,7 +21,7 @@ TABLES = {
 }
 
 
-def table_named(name: str) -> Table:
+def table_named(name: str) -> PaperTable:
     """The table of that name, in any letter case. Raises `InputError`."""
     table = TABLES.get(name.strip().lower())
     if table is None:

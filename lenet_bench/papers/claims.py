@@ -102,7 +102,7 @@ class Row:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class PaperTable:
     name: str
     description: str
     source: str

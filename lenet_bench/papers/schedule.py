@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from lenet_bench.data.dataset import Dataset
 from lenet_bench.data.prepare import check_split
 from lenet_bench.errors import InputError, unknown
-from lenet_bench.papers.claims import Row, Table
+from lenet_bench.papers.claims import PaperTable, Row
 from lenet_bench.results.run import Run
 
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
-    table: Table
+    table: PaperTable
     dataset: Dataset
     seeds: int | None = None
     """In place of each row's own number."""
@@ -42,7 +42,7 @@ class Schedule:
         return Run(recipe, seed, fingerprint, "method" if row.method else "network", row.method)
 
 
-def chosen_rows(table: Table, only: Sequence[str]) -> list[Row]:
+def chosen_rows(table: PaperTable, only: Sequence[str]) -> list[Row]:
     """The rows whose id contains any of these texts; all if there is none. Raises `InputError`."""
     texts = [text.strip().lower() for text in only]
     for text in texts:

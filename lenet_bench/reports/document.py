@@ -62,7 +62,7 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Document:
+class Page:
     name: str
     title: str
     answer: str
@@ -72,7 +72,7 @@ class Document:
     sections: Sequence[Section]
 
 
-def render(document: Document) -> dict[str, bytes]:
+def render(document: Page) -> dict[str, bytes]:
     """`figures/`, `report.md` and a self-contained `index.html`, ready for `publish`."""
     files = {}
     for section in document.sections:
@@ -92,7 +92,7 @@ def _pictures(blocks: Sequence[Block]) -> Iterator[Picture]:
             yield from _pictures(block.blocks)
 
 
-def _html(document: Document) -> str:
+def _html(document: Page) -> str:
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -105,7 +105,7 @@ def _html(document: Document) -> str:
     return environment.get_template("page.html").render(document=document) + "\n"
 
 
-def _markdown(document: Document) -> str:
+def _markdown(document: Page) -> str:
     parts = [f"# {markdown(document.title)}", f"**{markdown(document.answer)}**"]
     parts += [markdown(document.facts), *(f"> {markdown(line)}" for line in document.cautions)]
     for section in document.sections:

@@ -8,12 +8,12 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from lenet_bench.analysis.tables import Tables
-from lenet_bench.reports.answer import answer, question, rounded
-from lenet_bench.reports.cautions import cautions
 from lenet_bench.reports.document import Table
 from lenet_bench.reports.escaping import one_line
-from lenet_bench.reports.findings import Findings
-from lenet_bench.reports.listings import Column, difference_columns, summary_columns, table_of
+from lenet_bench.reports.study.answer import answer, question, rounded
+from lenet_bench.reports.study.cautions import cautions
+from lenet_bench.reports.study.findings import Findings
+from lenet_bench.reports.study.listings import Column, difference_columns, summary_columns, table_of
 from lenet_bench.studies.plan import Plan
 
 _MOST_ROWS = 64

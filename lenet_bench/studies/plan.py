@@ -10,7 +10,7 @@ from lenet_bench.results.run import Run
 
 Design = Literal["base", "variants", "ablate", "ladder", "attribute"]
 Metric = Literal["test_error", "validation_error", "test_loss", "samples_to_target"]
-Sampler = Literal["tpe", "random"]
+SamplerName = Literal["tpe", "random"]
 Pruner = Literal["median", "hyperband", "none"]
 
 VALIDATION_METRICS = ("validation_error", "samples_to_target")
@@ -33,7 +33,7 @@ class Search:
     """For each searched setting, a range or the values to choose from."""
     trials: int
     """The budget of each variant."""
-    sampler: Sampler
+    sampler: SamplerName
     pruner: Pruner
     batch: int
 

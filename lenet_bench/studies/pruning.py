@@ -11,7 +11,7 @@ from statistics import median
 
 from lenet_bench.studies.plan import Pruner
 
-Curve = Sequence[float]
+Errors = Sequence[float]
 """A trial's validation error after each epoch that it ran."""
 
 _EVIDENCE = 3
@@ -23,7 +23,7 @@ _REDUCTION = 3
 
 
 def thresholds(
-    pruner: Pruner, number: int, epochs: int, complete: Sequence[Curve], pruned: Sequence[Curve]
+    pruner: Pruner, number: int, epochs: int, complete: Sequence[Errors], pruned: Sequence[Errors]
 ) -> tuple[float | None, ...]:
     """For each epoch, the validation error above which trial `number` stops, if any."""
     limits: dict[int, float] = {}
@@ -38,7 +38,7 @@ def thresholds(
     return tuple(limits.get(epoch) for epoch in range(1, max(limits, default=0) + 1))
 
 
-def _errors_at(epoch: int, curves: Sequence[Curve]) -> list[float]:
+def _errors_at(epoch: int, curves: Sequence[Errors]) -> list[float]:
     errors = sorted(curve[epoch - 1] for curve in curves if len(curve) >= epoch)
     return errors if len(errors) >= _EVIDENCE else []
 

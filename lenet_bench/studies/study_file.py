@@ -10,7 +10,7 @@ from lenet_bench.errors import InputError, unknown
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.recipes.registry import CHOICES
 from lenet_bench.studies.document import Document, Place
-from lenet_bench.studies.plan import Design, Metric, Pruner, Range, Sampler, Search
+from lenet_bench.studies.plan import Design, Metric, Pruner, Range, SamplerName, Search
 from lenet_bench.studies.values import (
     REAL,
     WHOLE,
@@ -75,7 +75,7 @@ class RangeKeys(_Keys):
 class SearchKeys(_Keys):
     space: Settings = Field(description="Each setting to tune, with its range or its values.")
     trials: Count = Field(20, description="Trials for each variant.")
-    sampler: Annotated[Sampler, _word("sampler", Sampler)] = Field(
+    sampler: Annotated[SamplerName, _word("sampler", SamplerName)] = Field(
         "tpe", description="How the next point is chosen."
     )
     pruner: Annotated[Pruner, _word("pruner", Pruner)] = Field(

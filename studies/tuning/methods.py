@@ -13,8 +13,8 @@ from itertools import product
 
 from lenet_bench.data.prepare import prepare
 from lenet_bench.data.sources import DataOptions, load_dataset
+from lenet_bench.methods.compute import compute
 from lenet_bench.papers.catalogue import TABLES
-from lenet_bench.papers.methods.compute import compute
 from lenet_bench.results.run import Run
 
 # Row: (training and validation images together, the grid).

@@ -43,4 +43,4 @@ def no_figures(monkeypatch):
         for name in ("runs", "summary", "comparisons"):
             (folder / f"{name}.csv").write_bytes(csv_bytes(getattr(tables, name)))
 
-    monkeypatch.setattr("lenet_bench.reports.study_report.write_report", write_tables)
+    monkeypatch.setattr("lenet_bench.reports.study.page.write_report", write_tables)

@@ -5,10 +5,10 @@ import pytest
 from PIL import Image
 
 from lenet_bench.data.sources import DataOptions, load_dataset
+from lenet_bench.execution.runner import Runner, RunnerOptions
+from lenet_bench.inference.prediction import prototype_shares
 from lenet_bench.networks.prototypes import BITMAPS
-from lenet_bench.prediction import prototype_shares
 from lenet_bench.studies.planning import plan_study
-from lenet_bench.studies.runner import Runner, RunnerOptions
 from tests.commands import invoke
 from tests.data.files import write_folders
 from tests.data.photographs import WAYS

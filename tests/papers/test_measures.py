@@ -3,9 +3,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from lenet_bench.analysis.claim_measures import measure, rejection_by_three_thresholds
 from lenet_bench.analysis.rejection import rejection_for_error
 from lenet_bench.papers.claims import Claim
-from lenet_bench.papers.measures import measure, rejection_by_three_thresholds
 
 
 def test_the_mse_per_output_undoes_the_loss_and_its_scale():

@@ -7,14 +7,14 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
+from lenet_bench.analysis.scorecard import score_table
 from lenet_bench.data.sources import DataOptions, load_dataset
+from lenet_bench.execution.runner import RunnerOptions
 from lenet_bench.papers.catalogue import TABLES
-from lenet_bench.papers.reproduction import reproduce
 from lenet_bench.papers.schedule import Schedule
-from lenet_bench.papers.scorecard import score_table
+from lenet_bench.reproduction import reproduce
 from lenet_bench.results.store import Store
 from lenet_bench.results.tracking import TrackingOptions
-from lenet_bench.studies.runner import RunnerOptions
 
 SMALL = {"per_class": 8, "candidates": 20, "vectors": 40, "steps": 20, "stream_passes": 4}
 NETWORKS = {"lenet4", "lenet4-distorted", "lenet5", "lenet5-as-printed", "mlp-300-deslanted"}

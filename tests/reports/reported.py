@@ -3,7 +3,7 @@
 import numpy as np
 
 from lenet_bench.analysis.tables import tabulate
-from lenet_bench.reports.study_report import write_report
+from lenet_bench.reports.study.page import write_report
 from tests.analysis.made_up import EXAMPLES, records_of
 
 QUESTION = "Is <b>this</b> 100% *safe*?"

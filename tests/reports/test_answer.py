@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from lenet_bench.analysis.tables import tabulate
-from lenet_bench.reports.answer import answer, question
-from lenet_bench.reports.cautions import cautions
-from lenet_bench.reports.findings import Findings
+from lenet_bench.reports.study.answer import answer, question
+from lenet_bench.reports.study.cautions import cautions
+from lenet_bench.reports.study.findings import Findings
 from tests.analysis.made_up import by_label, first, planned, record, records_of, tabulated
 
 BY_2 = "by 2.00 points (95% interval 1.13 to 2.87)"

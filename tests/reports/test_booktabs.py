@@ -6,8 +6,8 @@ import pytest
 from lenet_bench.reports.booktabs import booktabs
 from lenet_bench.reports.document import Table
 from lenet_bench.reports.escaping import latex
-from lenet_bench.reports.findings import Findings
-from lenet_bench.reports.listings import paper_table
+from lenet_bench.reports.study.findings import Findings
+from lenet_bench.reports.study.listings import paper_table
 from tests.analysis.made_up import tabulated
 
 needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")

@@ -1,8 +1,8 @@
 from itertools import pairwise
 
 from lenet_bench.analysis.tables import tabulate
-from lenet_bench.reports.figures.cast import Cast
-from lenet_bench.reports.findings import Findings
+from lenet_bench.reports.study.figures.cast import Cast
+from lenet_bench.reports.study.findings import Findings
 from lenet_bench.reports.style import WIDTH, legend_below, picture, plot_style, row_figure
 from tests.analysis.made_up import by_label, planned, tabulated
 from tests.reports.reported import AWKWARD

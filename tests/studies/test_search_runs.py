@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from lenet_bench.data.sources import DataOptions
+from lenet_bench.execution.runner import Runner, RunnerOptions
 from lenet_bench.studies.planning import plan_study
-from lenet_bench.studies.runner import Runner, RunnerOptions
 from lenet_bench.studies.search import tune
 
 STUDY = {

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from lenet_bench.papers.claims import Claim, Table, share
+from lenet_bench.papers.claims import Claim, PaperTable, share
 from lenet_bench.papers.tables.lecun1998 import LENET_5, MNIST, UNCERTAINTY
 from lenet_bench.recipes.presets import PRESETS
 
 _FIGURE_5 = (2.65, 2.25, 1.5, 1.45, 1.45, 1.1, 1.05, 1.05, 1.0, 0.95)
 _FIGURE_6 = {15_000: (1.68, 0.05), 30_000: (1.14, 0.31), 60_000: (0.94, 0.35)}
 
-LECUN_1998_CURVES = Table(
+LECUN_1998_CURVES = PaperTable(
     "lecun1998-curves",
     "Figures 5 and 6: LeNet-5's error by pass and by training size",
     PRESETS["lenet5"].source,

@@ -1,13 +1,13 @@
 """The tables of 1989 and 1990."""
 
-from lenet_bench.papers.claims import Claim, Row, Table, amount, share
+from lenet_bench.papers.claims import Claim, PaperTable, Row, amount, share
 from lenet_bench.recipes.presets import PRESETS
 
 _TRAIN, _TEST = _USPS = (7291, 2007)
 _RESULTS = "results section"
 _BOTH_FORMS = "Whether the MSE has a factor of one half: we report both forms."
 
-LECUN_1989 = Table(
+LECUN_1989 = PaperTable(
     "lecun1989",
     "The zip-code net and a fully connected one, on the original USPS digits",
     PRESETS["lenet1989"].source,
@@ -50,7 +50,7 @@ LECUN_1989 = Table(
 
 _PRINTED = "The paper's figure includes printed digits."
 
-LECUN_1990 = Table(
+LECUN_1990 = PaperTable(
     "lecun1990",
     "LeNet-1 on the handwritten USPS digits, with rejection by three thresholds",
     PRESETS["lenet1"].source,
@@ -78,7 +78,7 @@ LECUN_1990 = Table(
 
 _ESL = "The Elements of Statistical Learning, table 11.1"
 
-NET_1_TO_5 = Table(
+NET_1_TO_5 = PaperTable(
     "net1-5",
     "Net-1 to Net-5 on a stand-in for their lost data; the claim is their ranking",
     PRESETS["net1"].source,

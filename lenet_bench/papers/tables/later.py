@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from lenet_bench.papers.claims import UNPUBLISHED, Claim, Row, Table, amount, share
+from lenet_bench.papers.claims import UNPUBLISHED, Claim, PaperTable, Row, amount, share
 from lenet_bench.papers.tables.lecun1998 import LENET_1, LENET_5, MNIST, UNCERTAINTY
 from lenet_bench.recipes.presets import PRESETS
 
-TUTORIALS = Table(
+TUTORIALS = PaperTable(
     "tutorials",
     "What popular tutorials build under the LeNet name, beside the real networks",
     "The tutorials that `lenet-bench describe` names, and LeCun et al. 1998",
@@ -95,7 +95,7 @@ _CROSS_ENTROPY = {"head": "linear", "loss": "cross-entropy", "loss_scale": 1, "o
 _UNTIL_SHIFTS = {"activation": "tanh", "dropout": 0}
 _SIMARD = "Simard, Steinkraus and Platt 2003"
 
-MODERN = Table(
+MODERN = PaperTable(
     "modern",
     "Karpathy's five rungs, Caffe's LeNet, and Simard's net with distortions",
     "; ".join(PRESETS[name].source for name in ("karpathy-1989", "caffe", "simard")),

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from lenet_bench.papers.claims import UNPUBLISHED, Claim, Row, Table, amount, share
+from lenet_bench.papers.claims import UNPUBLISHED, Claim, PaperTable, Row, amount, share
 from lenet_bench.recipes.presets import PRESETS
 
 MNIST = (60_000, 10_000)
@@ -340,7 +340,7 @@ _ROWS = (
     ),
 )
 
-LECUN_1998 = Table(
+LECUN_1998 = PaperTable(
     "lecun1998",
     "Figures 9 to 12: LeNet-5 and all its rivals on MNIST, with rejection and costs",
     PRESETS["lenet5"].source,

@@ -7,8 +7,8 @@ import torch
 
 from lenet_bench.data.splits import Splits
 from lenet_bench.engines.torch import devices
-from lenet_bench.engines.torch.race import Lane, gpus_are_faster
 from lenet_bench.errors import InputError
+from lenet_bench.execution.race import Lane, gpus_are_faster
 from lenet_bench.recipes.presets import make_recipe
 from lenet_bench.training.loop import train
 from tests.engines.torch.stacked import engine_of, images_for, one_epoch
@@ -55,7 +55,8 @@ def test_other_devices_that_cannot_train_are_refused(name, message):
 
 def test_looking_for_gpus_imports_no_torch_without_a_driver():
     code = (
-        "import sys; from lenet_bench.engines.torch import devices as d, race; "
+        "import sys; from lenet_bench.execution import race; "
+        "from lenet_bench.engines.torch import devices as d; "
         "d.cuda_devices(); assert d._has_driver() or 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,0 +1,1 @@
+"""Runs in, records out: the runner, its workers, and where they run."""

@@ -1,0 +1,283 @@
+"""The runner: finds the runs that have no record, spreads them over workers, records them."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from loky import cpu_count
+
+from lenet_bench.data.prepare import preparation_key, prepare
+from lenet_bench.data.sources import load_dataset
+from lenet_bench.engines.choice import without_kernel
+from lenet_bench.engines.torch.devices import check_device
+from lenet_bench.errors import InputError
+from lenet_bench.execution.executors import Executor, LocalExecutor
+from lenet_bench.execution.options import RunnerOptions
+from lenet_bench.execution.placement import choose_gpus, stacks
+from lenet_bench.execution.progress import ProgressDisplay
+from lenet_bench.execution.worker import Result, Task, failure, load_kernels
+from lenet_bench.methods.parent import ParentResult
+from lenet_bench.notices import counted, note, warn
+from lenet_bench.recipes.plugins import loaded_plugins
+from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.results.record import Record
+from lenet_bench.results.run import Run
+from lenet_bench.results.store import Store
+
+DataKey = tuple[str, str, bool]
+
+METHODS_AT_ONCE = 2
+"""On this machine, however many workers it has: a classical method can take gigabytes."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Prepared:
+    """Data that the workers have, and what a record says of it."""
+
+    shared: Any
+    classes: tuple[str, ...]
+    shape: tuple[int, ...]
+    provenance: dict[str, Any]
+
+
+@dataclass(eq=False)
+class _Flight:
+    task: Task
+    share_done: float = 0.0
+
+    def progress(self, share: float) -> None:
+        self.share_done = share
+
+
+class Runner:
+    """A context manager. Its workers start when first needed and stay alive across calls."""
+
+    def __init__(self, workspace: Path | str, options: RunnerOptions | None = None) -> None:
+        self.store = Store(workspace)
+        self.options = options or RunnerOptions()
+        self.computed: dict[str, Record] = {}
+        """The records that this runner has made, failures included."""
+        self._executor: Executor | None = None
+        self._device = "cpu"
+        self._gpus = 0
+        self._prepared: dict[DataKey, _Prepared] = {}
+        self._said: set[str] = set()
+
+    def __enter__(self) -> Self:
+        if self.options.device != "auto" and not self.options.scheduler:
+            check_device(self.options.device)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop the workers. Another call of `run` would start new ones."""
+        executor, self._executor, self._prepared = self._executor, None, {}
+        if executor:
+            executor.close()
+
+    def cached(self, runs: Iterable[Run]) -> dict[str, Record]:
+        """The records that `run` would reuse, by run id. Nothing is trained or written."""
+        found = {run.id: self._reusable(run) for run in runs}
+        return {run_id: record for run_id, record in found.items() if record}
+
+    def run(
+        self, runs: Sequence[Run], title: str, on_record: Callable[[Record], None] | None = None
+    ) -> dict[str, Record]:
+        """Every run's record, by run id. Those missing are computed, roughly in the order given.
+
+        `on_record` hears of each record as soon as it is there. A crash gives a `failed` record.
+        """
+        unique = {run.id: run for run in runs}
+        records = self.cached(unique.values())
+        missing = [run for run in unique.values() if run.id not in records]
+
+        def keep(record: Record) -> None:
+            records[record.id] = record
+            if on_record:
+                on_record(record)
+
+        for record in list(records.values()):
+            keep(record)
+        if missing:
+            self._compute(missing, title, len(records), keep)
+        return {run_id: records[run_id] for run_id in unique}
+
+    def _reusable(self, run: Run) -> Record | None:
+        if run.id in self.computed:
+            return self.computed[run.id]
+        record = self.store.get(run.id)
+        return record if record and self.options.accepts(record) else None
+
+    def _compute(
+        self, runs: list[Run], title: str, cached: int, keep: Callable[[Record], None]
+    ) -> None:
+        executor = self._get_ready(runs)
+        damaged = [r.id for r in runs if self.store.has_folder(r.id) and not self.store.get(r.id)]
+        if damaged:
+            warn(f"{counted(len(damaged), 'damaged record')} will be replaced: {damaged[0]}")
+        others = f" ({cached:,} cached)" if cached else ""
+        note(f"{title}: training {counted(len(runs), 'run')}{others}")
+
+        unfinished = {run.id for run in runs}
+        users = Counter(_data_key(run) for run in runs)
+        for key in self._prepared.keys() - users.keys():
+            executor.release(self._prepared.pop(key).shared)
+        ready = deque(stacks([r for r in runs if unfinished.isdisjoint(r.parents)], self._gpus))
+        waiting = [run for run in runs if not unfinished.isdisjoint(run.parents)]
+        flights: dict[Future[list[Result]], _Flight] = {}
+
+        def finish(run: Run, record: Record) -> None:
+            unfinished.remove(run.id)
+            keep(record)
+            key = _data_key(run)
+            users[key] -= 1
+            if not users[key] and key in self._prepared and len(self._prepared) > 4:
+                executor.release(self._prepared.pop(key).shared)
+            for child in [child for child in waiting if unfinished.isdisjoint(child.parents)]:
+                waiting.remove(child)
+                ready.appendleft((child,))
+
+        with ProgressDisplay(title, len(runs)) as display:
+            while ready or flights:
+                # Two tasks a worker: it starts the second while we record the first.
+                while len(flights) < 2 * executor.workers and (stack := self._next(ready, flights)):
+                    ready.remove(stack)
+                    if len(stack) == 1 and (record := self._reusable(stack[0])):
+                        finish(stack[0], record)  # another command has just made it
+                        continue
+                    flight = _Flight(self._task(stack))
+                    shared = self._data(stack[0], executor).shared
+                    flights[executor.submit(flight.task, shared, flight.progress)] = flight
+                for future in wait(flights, timeout=0.25, return_when=FIRST_COMPLETED).done:
+                    task = flights.pop(future).task
+                    for run, result in zip(task.runs, _results(future, task), strict=True):
+                        finish(run, self._record(run, task, result))
+                under_way = sum(f.share_done * len(f.task.runs) for f in flights.values())
+                display.show(len(runs) - len(unfinished), under_way)
+
+    def _next(
+        self, ready: Iterable[tuple[Run, ...]], flights: dict[Future[list[Result]], _Flight]
+    ) -> tuple[Run, ...] | None:
+        """The first stack that may start beside those under way."""
+        methods = sum(flight.task.engine == "method" for flight in flights.values())
+        room = self.options.scheduler or methods < METHODS_AT_ONCE
+        return next((stack for stack in ready if room or not stack[0].method), None)
+
+    def _get_ready(self, runs: list[Run]) -> Executor:
+        """Check what can be checked before any training, and start the executor."""
+        options = self.options
+        for run in runs:
+            options.engine_for(run, "cpu")
+        self.store.create()
+        if self._executor is None and options.scheduler:
+            from lenet_bench.execution.cluster import ClusterExecutor
+
+            self._device = "cpu" if options.device == "auto" else options.device
+            self._executor = ClusterExecutor(options.scheduler, self._device)
+            self._gpus = 0 if self._device == "cpu" else self._executor.workers
+        elif self._executor is None:
+            workers = options.workers or cpu_count()
+            gpus = choose_gpus(runs, options, workers)
+            self._executor = LocalExecutor(workers, gpus)
+            self._device = gpus[0] if gpus else "cpu"
+            self._gpus = len(gpus)
+        engines = {options.engine_for(run, self._device) for run in runs}
+        if "native" in engines and not options.scheduler:
+            load_kernels(runs, note)  # here, or each worker would compile its own
+        if options.engine == "auto" and self._device == "cpu":
+            new = {c for r in runs if not r.method for c in without_kernel(r.recipe)} - self._said
+            if new:
+                note(f"{', '.join(sorted(new))}: no native kernel, so the PyTorch engine runs it")
+                self._said |= new
+        return self._executor
+
+    def _task(self, stack: tuple[Run, ...]) -> Task:
+        run = stack[0]
+        plugins = loaded_plugins() if any(r.recipe.plugin_choices() for r in stack) else ()
+        if not run.method:
+            return Task(stack, self.options.engine_for(run, self._device), self._device, plugins)
+        return Task(stack, "method", "cpu", plugins, self._parents(run))
+
+    def _parents(self, run: Run) -> list[ParentResult]:
+        """Those of a run's parents that have results; the worker refuses it if any is missing."""
+        records = (self.computed.get(parent) or self.store.get(parent) for parent in run.parents)
+        return [
+            ParentResult(Recipe(**r.settings), r.seed, r.arrays(), r.weights(), r.metrics)
+            for r in records
+            if r and r.status != "failed"
+        ]
+
+    def _data(self, run: Run, executor: Executor) -> _Prepared:
+        key = _data_key(run)
+        if key not in self._prepared:
+            dataset = load_dataset(run.recipe.dataset, self.options.data)
+            if dataset.fingerprint != run.fingerprint:
+                raise InputError(f"{run.recipe.dataset} has changed since planning; run again")
+            data = prepare(dataset, run.recipe)
+            if run.kind == "trial":
+                data = replace(data, test=None)
+            parts = {"train": data.train, "validation": data.validation, "test": data.test}
+            provenance = {
+                "dataset": dataset.name,
+                "fingerprint": dataset.fingerprint,
+                "data_profile": dataset.profile,
+                "data_notes": list(dataset.notes),
+                "examples": {name: len(part) for name, part in parts.items() if part},
+            }
+            shape = data.train.images.shape[1:]
+            self._prepared[key] = _Prepared(executor.share(data), data.classes, shape, provenance)
+        return self._prepared[key]
+
+    def _record(self, run: Run, task: Task, result: Result) -> Record:
+        outcome = result.outcome
+        prepared = self._prepared[_data_key(run)]
+        settings = run.recipe.settings()
+        if Path(run.recipe.dataset).is_absolute():
+            settings["dataset"] = Path(run.recipe.dataset).name
+        provenance = {
+            **prepared.provenance,
+            "plugins": {name: c.digest for name, c in run.recipe.plugin_choices().items()},
+            "engine": task.engine,
+            "device": task.device.partition(":")[0],
+            **result.provenance,
+        }
+        record = Record(
+            id=run.id,
+            kind=run.kind,
+            status=outcome.status,
+            seed=run.seed,
+            settings=settings,
+            method=dict(run.method) if run.method else None,
+            parents=run.parents,
+            metrics=outcome.metrics,
+            curves=outcome.curves,
+            provenance=provenance,
+            classes=prepared.classes,
+            input_shape=prepared.shape,
+            error=result.error,
+            numerics=result.numerics,
+        )
+        if result.error:
+            warn(f"run {run.id} (seed {run.seed}) crashed: {record.reason}")
+        # If another command finished this run meanwhile, both report and mirror its record.
+        record = self.store.put(record, outcome.arrays, outcome.weights, keep=self.options.accepts)
+        self.computed[run.id] = record
+        return record
+
+
+def _data_key(run: Run) -> DataKey:
+    return run.fingerprint, preparation_key(run.recipe), run.kind == "trial"
+
+
+def _results(future: Future[list[Result]], task: Task) -> list[Result]:
+    try:
+        return future.result()
+    except OSError:
+        raise  # of this machine or the scheduler, so no run is at fault
+    except Exception as error:
+        return [failure(f"its worker failed: {error}")] * len(task.runs)

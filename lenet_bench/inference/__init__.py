@@ -1,0 +1,1 @@
+"""Stored networks put to use, and users' modules read."""

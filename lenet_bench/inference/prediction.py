@@ -1,0 +1,78 @@
+"""A trained run's answers for the user's own pictures, and a figure of how it reached one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from lenet_bench.data.photos import normalised_photo
+from lenet_bench.data.profile import Profile
+from lenet_bench.errors import InputError
+from lenet_bench.inference.models import model_of
+from lenet_bench.networks.effective import inert_settings
+from lenet_bench.results.record import Record
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    label: str
+    confidence: float
+    probabilities: dict[str, float]
+    seen: NDArray[np.float32]
+    """The network's input: (channels, height, width) in 0 to 1."""
+
+
+class Predictor:
+    def __init__(self, record: Record) -> None:
+        """Raises `InputError` if the record holds no network that can answer."""
+        if record.status == "diverged":
+            raise InputError(f"run {record.id} diverged, so its network gives no answers")
+        self._model = model_of(record)
+        self._profile = Profile(**record.provenance["data_profile"])
+        self._prototypes = record.weights().get("output.prototypes")
+
+    def predict(self, path: Path) -> Prediction:
+        """Raises `InputError` for a file that is no picture, or a blank one."""
+        inputs = self._model.prepare(normalised_photo(path, self._profile)[None])
+        with torch.no_grad():
+            scores = self._model(inputs)[0].double().numpy()
+        if not np.isfinite(scores).all():
+            raise InputError(f"the network's outputs for {path} are not finite")
+        shares = self._probabilities(scores).clip(0, 1).tolist()
+        best, classes = int(scores.argmax()), self._model.classes
+        probabilities = dict(zip(classes, shares, strict=True))
+        return Prediction(classes[best], shares[best], probabilities, inputs[0].numpy())
+
+    def _probabilities(self, scores: NDArray) -> NDArray:
+        """Squared error teaches a network the mean of its targets, which gives the classes' shares.
+
+        A softmax of such outputs would be no probability: 0.45 at best for ±1 targets, and nearly
+        always 1 for the RBF head's distances.
+        """
+        recipe = self._model.recipe
+        if recipe.loss == "cross-entropy":
+            return torch.from_numpy(scores).softmax(0).numpy()
+        if "prototypes" not in inert_settings(recipe):
+            assert self._prototypes is not None
+            return prototype_shares(-scores, self._prototypes)
+        return scores if recipe.targets == "one-hot" else (scores + 1) / 2
+
+    def maps(self, prediction: Prediction) -> dict[str, NDArray]:
+        """Each layer's states on the way to a prediction."""
+        with torch.no_grad():
+            states = self._model.maps(torch.from_numpy(prediction.seen[None]))
+        return {name: maps[0].numpy() for name, maps in states.items() if name != "dropout"}
+
+
+def prototype_shares(distances: NDArray, prototypes: NDArray) -> NDArray:
+    """The mixture of prototypes, with shares that sum to 1, nearest to a state at these distances.
+
+    For a state x = Σ p w and the prototypes' Gram matrix G, |x − w_c|² = |x|² − 2 (G p)_c + G_cc,
+    which is linear in p and |x|².
+    """
+    gram = prototypes.astype(np.float64) @ prototypes.T
+    ones = np.ones((len(gram), 1))
+    system = np.block([[2 * gram, -ones], [ones.T, np.zeros((1, 1))]])
+    return np.linalg.lstsq(system, np.append(gram.diagonal() - distances, 1))[0][:-1]

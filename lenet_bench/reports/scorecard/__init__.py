@@ -1,0 +1,1 @@
+"""A paper's table, with ours beside it."""

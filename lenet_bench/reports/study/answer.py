@@ -1,0 +1,314 @@
+"""The report's opening: the question, and its answer in a sentence or two."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import isfinite
+from typing import Any
+
+import pandas as pd
+
+from lenet_bench.analysis.verdicts import ALPHA
+from lenet_bench.notices import counted
+from lenet_bench.reports.study.findings import Findings, listed, quoted
+from lenet_bench.studies.values import show
+
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True)
+class _Voice:
+    """How rows are spoken of: each verdict's verb, for one subject and for several."""
+
+    noun: str
+    verbs: dict[str, tuple[str, str]]
+
+
+_OF_VARIANTS = {
+    "better": ("is better", "are better"),
+    "worse": ("is worse", "are worse"),
+    "equivalent": ("is equivalent to within {margin}", "are equivalent to within {margin}"),
+    "identical": ("is the same recipe", "are the same recipe"),
+    "inconclusive": ("is inconclusive", "are inconclusive"),
+}
+_OF_CHANGES = _OF_VARIANTS | {
+    "better": ("helps", "help"),
+    "worse": ("hurts", "hurt"),
+    "equivalent": ("matters by less than {margin}", "matter by less than {margin}"),
+    "identical": ("changes nothing", "change nothing"),
+}
+
+
+def question(findings: Findings) -> str:
+    """The study's own, or one made from its design."""
+    plan = findings.plan
+    if plan.question.strip():
+        return plan.question
+    noun = findings.scale.noun
+    if len(plan.variants) == 1:
+        return f"How well does {plan.variants[0].preset} do?"
+    if plan.design == "base":
+        return (
+            f"How {'do' if len(plan.grid) > 1 else 'does'} {listed(list(plan.grid))} affect {noun}?"
+        )
+    subject = {"ladder": "does each step", "variants": "do the variants"}
+    return f"How {subject.get(plan.design, 'does each change')} affect {noun}?"
+
+
+def answer(findings: Findings) -> str:
+    plan, tables = findings.plan, findings.tables
+    runs = int(tables.summary["n"].sum())
+    if not runs:
+        crashed = tables.summary["failed"].sum()
+        return f"There is no answer{'' if crashed else ' yet'}: no run has finished."
+    if (tables.summary["diverged"] + tables.summary["at_chance"]).sum() == runs:
+        return f"Nothing was learned: every run {_fate(findings)}."
+    if len(plan.variants) == 1:
+        return _alone(findings)
+
+    main = _judged(findings.effects("main"))
+    shares = _judged(findings.effects("share"))
+    compared = _judged(tables.comparisons)
+    if plan.design == "attribute" and shares and len(tables.totals) == 1:
+        clauses = _clauses(
+            findings, shares, _Voice("change", _OF_CHANGES), lambda r: quoted(r.effect)
+        )
+        return _total(findings, "change") + (
+            f" Averaged over every order of making them, {clauses}." * (len(shares) > 1)
+        )
+    if plan.design == "attribute" and (mean := [r for r in main if r.effect in plan.changes]):
+        clauses = _clauses(
+            findings, mean, _Voice("change", _OF_CHANGES), lambda r: quoted(r.effect)
+        )
+        return (
+            f"Averaged over the grid and over every order of making the changes, {clauses}. "
+            f"{_interactions(findings)}"
+        )
+    if not compared:
+        return _unjudged(findings)
+    if plan.design == "ladder" and findings.baseline is None and len(tables.totals) == 1:
+        clauses = _clauses(findings, compared, _Voice("step", _OF_CHANGES), _namer(findings))
+        return f"{_total(findings, 'step')} Step by step, {clauses}.".strip()
+    if plan.design == "base" and findings.factorial and main:
+        return _factorial(findings, main)
+    return _comparisons(findings, compared)
+
+
+def _judged(table: pd.DataFrame) -> list[Any]:
+    return list(table[table["n"] > 1].itertuples())
+
+
+def _namer(findings: Findings) -> Callable[[Any], str]:
+    return lambda row: _named(findings, row.variant)
+
+
+def _named(findings: Findings, label: str) -> str:
+    """A variant, with any trouble that its numbers would hide."""
+    trouble = findings.trouble(label)
+    return quoted(label) + f" ({trouble})" * bool(trouble)
+
+
+def _level(findings: Findings, label: str) -> str:
+    row = findings.summary[label]
+    return "at least " * bool(row.missed_target) + findings.scale.value(row.mean)
+
+
+def _fate(findings: Findings) -> str:
+    summary = findings.tables.summary
+    fates = {"diverged": summary["diverged"].any(), "stayed at chance": summary["at_chance"].any()}
+    return " or ".join(fate for fate, met in fates.items() if met)
+
+
+def _alone(findings: Findings) -> str:
+    scale = findings.scale
+    (variant,) = findings.plan.variants
+    row = findings.summary[variant.label]
+    text = f"For {variant.preset}, {scale.noun} came to {_level(findings, variant.label)}"
+    if row.n == 1:
+        text += " on one seed, which gives no interval"
+    else:
+        interval = f" (95% interval {scale.span(row.ci_low, row.ci_high)})" * isfinite(row.ci_low)
+        text += f"{interval}, as a mean over {row.n} seeds"
+    if trouble := findings.trouble(variant.label):
+        text += f"; {trouble}"
+    if variant.tuned:
+        chosen = listed([f"{name}={rounded(value)}" for name, value in variant.tuned.items()])
+        trials = counted(len(findings.tables.trials), "trial")
+        return f"A search of {trials} on validation data chose {chosen}. {text}."
+    return f"{text}."
+
+
+def rounded(value: Any) -> str:
+    """A searched value, to three significant digits."""
+    return show(float(f"{value:.3g}") if isinstance(value, float) else value)
+
+
+def _unjudged(findings: Findings) -> str:
+    why = (
+        "With one seed there is no interval and no verdict."
+        if len(findings.plan.seeds) == 1
+        else "There is no verdict yet, as no comparison has two finished seeds."
+    )
+    return f"{why} {_lowest(findings)}."
+
+
+def _lowest(findings: Findings) -> str:
+    scale, best = findings.scale, findings.ranking[0]
+    least = findings.summary[best].mean
+    tied = [label for label in findings.ranking if findings.summary[label].mean - least < 1e-9]
+    names = listed([quoted(label) for label in tied or [best]], _MOST_NAMED)
+    verb = "share" if len(tied) > 1 else "has"
+    noun = scale.noun.removeprefix("the ")
+    return f"{names} {verb} the lowest mean {noun}, {_level(findings, best)}"
+
+
+def _total(findings: Findings, noun: str) -> str:
+    """What all the changes do together."""
+    rows = _judged(findings.tables.totals)
+    if not rows:
+        return ""
+    (row,), scale = rows, findings.scale
+    count = len(findings.variants[row.variant].changes) - len(
+        findings.variants[row.baseline].changes
+    )
+    subject, s = (f"Together, the {count} {noun}s", "") if count > 1 else (quoted(row.variant), "s")
+    start, end = (_level(findings, label) for label in (row.baseline, row.variant))
+    if row.verdict == "identical":
+        return f"{subject} leave{s} the recipe as it was, with {scale.noun} at {start}."
+    if row.verdict in ("better", "worse"):
+        verb = "lower" if row.verdict == "better" else "raise"
+        size = _size(findings, row)
+        return f"{subject} {verb}{s} {scale.noun} from {start} to {end}{size and ','}{size}."
+    ending = f"within {_margin(findings)}" if row.verdict == "equivalent" else "inconclusive"
+    return (
+        f"{subject} take{s} {scale.noun} from {start} to {end}, a difference that is "
+        f"{ending}{_interval(findings, row.wide_low, row.wide_high, '+')}."
+    )
+
+
+def _factorial(findings: Findings, main: Sequence[Any]) -> str:
+    scale = findings.scale
+    if all(row.verdict == "inconclusive" for row in main):
+        first = (
+            f"Averaged over the rest of the grid, no setting has a clear effect on {scale.noun}: "
+            f"the result is inconclusive{_reach(findings, main, ', and ')}."
+        )
+    else:
+        voice = _Voice("setting", _OF_VARIANTS)
+        clauses = _clauses(findings, main, voice, lambda r: quoted(r.effect), than=True)
+        first = f"On {scale.noun}, averaged over the rest of the grid, {clauses}."
+    return f"{first} {_interactions(findings)}"
+
+
+def _interactions(findings: Findings) -> str:
+    judged = _judged(findings.effects("interaction"))
+    clear = [row for row in judged if row.verdict in ("better", "worse")]
+    lowest = _lowest(findings)
+    if not clear:
+        return (
+            f"No interaction is clear, and {lowest}." if judged else f"Of all variants, {lowest}."
+        )
+    largest = max(clear, key=lambda row: abs(row.difference))
+    which = "The interaction" if len(clear) == 1 else f"{len(clear)} interactions, led by"
+    verb = " is" if len(clear) == 1 else ", are"
+    return f"{which} {quoted(largest.effect)}{verb} clear, so averages do not tell all; {lowest}."
+
+
+def _comparisons(findings: Findings, rows: Sequence[Any]) -> str:
+    scale, baseline = findings.scale, findings.baseline
+    unsure = [row for row in rows if row.verdict == "inconclusive"]
+    settled = [row for row in rows if row.verdict != "inconclusive"]
+    name = _namer(findings)
+    reference = f"its baseline on {scale.noun}"
+    if baseline is not None:
+        level = scale.whose.format(_level(findings, baseline))
+        reference = f"{_named(findings, baseline)}, {level}"
+
+    if not settled:
+        top = max(unsure, key=lambda row: abs(row.difference) if isfinite(row.difference) else -1)
+        subject = f"{name(top)} cannot" if len(rows) == 1 else "no variant can"
+        first = f"The result is inconclusive: {subject} be told apart from {reference}."
+        if not isfinite(top.difference):
+            return first
+        which = "difference" if len(rows) == 1 else f"largest difference, that of {name(top)},"
+        why = _reach(findings, [top], ", and ")
+        if top.p < ALPHA:
+            why = f", which could be luck among {len(rows):,} comparisons"
+        elif top.wide_low == top.wide_high != 0:
+            why = f", which could be luck with {top.n} seeds"
+        return (
+            f"{first} The {which} is {scale.with_unit(scale.number(top.difference, '+'))}"
+            f"{_interval(findings, top.wide_low, top.wide_high, '+')}"
+            f"{why}."
+        )
+
+    voice = _Voice("variant", _OF_VARIANTS)
+    clauses = _clauses(findings, settled, voice, name, than=baseline is None)
+    opening = f"Against {reference}" if baseline else f"Comparing each variant with {reference}"
+    if not unsure:
+        return f"{opening}, {clauses}."
+    last = _clauses(findings, unsure, _Voice("other variant", _OF_VARIANTS), name)
+    return f"{opening}, {clauses}. {last}{_reach(findings, unsure, ': ')}."
+
+
+def _clauses(
+    findings: Findings,
+    rows: Sequence[Any],
+    voice: _Voice,
+    name: Callable[[Any], str],
+    than: bool = False,
+) -> str:
+    """A clause for each verdict among `rows`. With `than`, a winner or loser names its baseline."""
+    decided = sum(row.verdict in ("better", "worse") for row in rows)
+    clauses = []
+    for verdict, verbs in voice.verbs.items():
+        group = [row for row in rows if row.verdict == verdict]
+        one, several = (verb.format(margin=_margin(findings)) for verb in verbs)
+        many = f"{len(group):,} {voice.noun}s {several}"
+        if group and verdict in ("better", "worse"):
+            group.sort(key=lambda row: -abs(row.difference))
+            sizes = [f" than {quoted(row.baseline)}" * than + _size(findings, row) for row in group]
+            if len(group) == 1 or (len(group) == 2 and decided <= _MOST_NAMED):
+                second = [f" and {name(row)}{f' {one}' * than}{sizes[1]}" for row in group[1:]]
+                clauses.append(f"{name(group[0])} {one}{sizes[0]}{''.join(second)}")
+            elif len(group) <= _MOST_NAMED and not than and sizes[0]:
+                names = listed([name(row) for row in group])
+                clauses.append(f"{names} {several}, above all {name(group[0])},{sizes[0]}")
+            else:
+                lead = f", which {one}" if than else ","
+                clauses.append(f"{many}, above all {name(group[0])}{sizes[0] and lead}{sizes[0]}")
+        elif len(group) > _MOST_NAMED:
+            clauses.append(many)
+        elif group:
+            names = listed([name(row) for row in group])
+            clauses.append(f"{names} {one if len(group) == 1 else several}")
+    return "; ".join(clauses)
+
+
+def _size(findings: Findings, row: Any) -> str:
+    """ " by 0.42 points (95% interval 0.20 to 0.64)", in the verdict's direction."""
+    if not isfinite(row.difference):
+        return ""
+    scale = findings.scale
+    low, high = sorted(abs(end) for end in (row.wide_low, row.wide_high))
+    return (
+        f" by {scale.with_unit(scale.number(abs(row.difference)))}{_interval(findings, low, high)}"
+    )
+
+
+def _interval(findings: Findings, low: float, high: float, sign: str = "") -> str:
+    if low == high:
+        return " on every seed"
+    return f" (95% interval {findings.scale.span(low, high, sign)})" * isfinite(low)
+
+
+def _margin(findings: Findings) -> str:
+    return findings.scale.with_unit(f"{findings.plan.margin:,g}")
+
+
+def _reach(findings: Findings, rows: Sequence[Any], joint: str) -> str:
+    sizes = sorted(row.detectable for row in rows if isfinite(row.detectable))
+    if not sizes:
+        return ""
+    scale = findings.scale
+    ends = " to ".join(dict.fromkeys(map(scale.number, (sizes[0], sizes[-1]))))
+    return f"{joint}this study could have seen a difference of about {scale.with_unit(ends)}"

@@ -1,0 +1,174 @@
+"""Forest plots of differences, and the waterfall of a ladder or of Shapley shares."""
+
+from collections.abc import Iterator, Sequence
+from math import floor, isfinite, log10
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
+from numpy.typing import NDArray
+
+from lenet_bench.analysis.contrasts import cells
+from lenet_bench.reports.document import Picture
+from lenet_bench.reports.study.figures.cast import MOST_ROWS, Cast
+from lenet_bench.reports.study.findings import quoted
+from lenet_bench.reports.style import (
+    GREEN,
+    GREY,
+    INK,
+    PALE,
+    VERDICT_COLOURS,
+    picture,
+    row_figure,
+    scale_axis,
+)
+
+_SQUEEZE = 25
+"""The ratio of largest to smallest interval end past which the axis turns logarithmic."""
+
+
+def forest(cast: Cast, table: pd.DataFrame, name: str) -> Iterator[Picture]:
+    """For the comparisons or for the effects."""
+    scale, margin = cast.findings.scale, cast.findings.plan.margin
+    table = table[np.isfinite(table["difference"])]
+    if table.empty:
+        return
+    shown = table.loc[table["p"].fillna(1).nsmallest(MOST_ROWS).index].sort_index()
+    if "variant" in table:
+        labels = [cast.names[label] for label in shown["variant"]]
+    else:
+        labels = list(shown["effect"])
+    figure, axes, rows = row_figure(labels)
+    colours = [VERDICT_COLOURS.get(verdict, GREY) for verdict in shown["verdict"]]
+    axes.axvspan(-margin, margin, color=GREEN, alpha=0.1, linewidth=0)
+    axes.axvline(0, color=INK, linewidth=0.7)
+    axes.hlines(rows, shown["wide_low"], shown["wide_high"], colours, linewidth=1.1)
+    axes.hlines(rows, shown["ci_low"], shown["ci_high"], colours, linewidth=3.2)
+    axes.scatter(
+        shown["difference"], rows, 30, colours, edgecolors="white", linewidths=0.7, zorder=3
+    )
+    _beside(axes, rows, list(shown["verdict"].fillna("")), colours)
+
+    scale_axis(axes.xaxis, [0], ticks=5)
+    ends = shown[["difference", "wide_low", "wide_high"]]
+    sizes = ends.abs().max(axis=1).loc[lambda size: size > 0]
+    if squeezed := bool(len(sizes) and sizes.max() > _SQUEEZE * max(sizes.min(), 3 * margin)):
+        _squeeze(axes, max(sizes.min(), sizes.max() / 1e3), min(ends.min()), max(ends.max()))
+    unit = " (points)" * scale.percent
+    axes.set_xlabel(f"Difference in {scale.name.lower()}{unit}\nLeft of zero is better")
+
+    subject = "Main effects, each against the value in the table below, and interactions (×)"
+    if "variant" in table:
+        base = cast.findings.baseline
+        subject = f"Each variant minus {'its baseline' if base is None else quoted(base)}"
+    caption = f"{subject}, paired by seed."
+    if shown["wide_low"].notna().any():
+        if shown["wide_low"].equals(shown["ci_low"]):
+            caption += " The bar is the 95% interval."
+        else:
+            caption += (
+                " The thick bar is the 95% interval over seeds; the thin one, on which the "
+                "verdict rests, allows for the choice of examples too."
+            )
+    caption += " The green band is the margin of equivalence." * (margin > 0)
+    caption += " Away from zero the axis is logarithmic." * squeezed
+    caption += f" Shown are the {len(shown)} clearest of {len(table):,}." * (
+        len(shown) < len(table)
+    )
+    yield picture(figure, name, caption)
+
+
+def _squeeze(axes: Axes, small: float, low: float, high: float) -> None:
+    """Keep small differences readable beside a huge one."""
+    linear = 10.0 ** floor(log10(small) + 0.7)
+    formatter = axes.xaxis.get_major_formatter()
+    axes.set_xscale("symlog", linthresh=linear)
+    ticks = [sign * linear * 10**power for sign in (-1, 1) for power in range(5)]
+    axes.set_xticks(
+        [0, *(tick for tick in ticks if min(1.3 * low, -linear) <= tick <= max(1.3 * high, linear))]
+    )
+    axes.xaxis.set_major_formatter(formatter)
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.set_xlim(min(1.4 * low, -linear / 2), max(1.4 * high, linear / 2))
+
+
+class _Bar(NamedTuple):
+    label: str
+    start: float
+    end: float
+    step: Any = None
+    """Its row of the comparisons or effects; None for a variant's own level."""
+
+
+def waterfall(cast: Cast) -> Iterator[Picture]:
+    findings, scale = cast.findings, cast.findings.scale
+    groups = [bars for bars in _falls(cast) if all(isfinite(bar.end) for bar in bars)]
+    if not groups:
+        return
+    kept = groups[: max(MOST_ROWS // len(groups[0]), 1)]
+    bars = [bar for group in kept for bar in group]
+    figure, axes, rows = row_figure([bar.label for bar in bars])
+    colours = [VERDICT_COLOURS.get(bar.step.verdict, GREY) if bar.step else INK for bar in bars]
+    fills = [colour if bar.step else PALE for bar, colour in zip(bars, colours, strict=True)]
+    starts, ends = np.array([(bar.start, bar.end) for bar in bars]).T
+    axes.use_sticky_edges = False
+    axes.barh(rows, ends - starts, 0.15, starts, color=fills)
+    steps = np.flatnonzero([bar.step is not None for bar in bars])
+    for i in steps:
+        axes.vlines([starts[i], ends[i]], rows[[i - 1, i]], rows[[i, i + 1]], GREY, linewidth=0.5)
+    lows, highs = np.array([(bars[i].step.wide_low, bars[i].step.wide_high) for i in steps]).T
+    axes.hlines(rows[steps], starts[steps] + lows, starts[steps] + highs, INK, linewidth=0.9)
+    texts = [
+        f"{scale.number(bar.step.difference, '+')} {_verdict(bar.step)}"
+        if bar.step
+        else scale.value(bar.end)
+        for bar in bars
+    ]
+    _beside(axes, rows, texts, colours)
+    scale_axis(axes.xaxis, [0], ticks=5)
+    axes.set_xlim(left=0)
+    axes.set_xlabel(scale.heading)
+    caption = (
+        "Each step, added to those above it. A step's size depends on this order."
+        if findings.plan.design == "ladder"
+        else "Each change's Shapley share: what it adds, averaged over every order of making the "
+        "changes. The shares add up to the total."
+    )
+    caption += " Lines are 95% intervals over seeds and examples." * bool(np.isfinite(lows).any())
+    caption += f" Shown are {len(kept)} of {len(groups)} cells." * (len(kept) < len(groups))
+    yield picture(figure, "waterfall", caption)
+
+
+def _falls(cast: Cast) -> Iterator[list[_Bar]]:
+    """For each cell of the grid: the first variant, each step from it, and where they lead."""
+    findings = cast.findings
+    compared = {row.variant: row for row in findings.tables.comparisons.itertuples()}
+    shares = dict(list(findings.effects("share").groupby("cell")))
+    for cell, variants in cells(findings.plan).items():
+        if cell in shares:
+            steps = [(row.effect, row) for row in shares[cell].itertuples()]
+        elif all(
+            v.baseline == below.label for v, below in zip(variants[1:], variants, strict=False)
+        ):
+            steps = [(v.arm, compared[v.label]) for v in variants[1:]]
+        else:
+            continue
+        level = findings.summary[variants[0].label].mean
+        bars = [_Bar(cast.names[variants[0].label], 0, level)]
+        for label, step in steps:
+            bars.append(_Bar(label, level, level := level + step.difference, step))
+        if steps:
+            yield [*bars, _Bar("with all of them", 0, level)]
+
+
+def _verdict(row: Any) -> str:
+    return row.verdict if isinstance(row.verdict, str) else ""
+
+
+def _beside(axes: Axes, rows: NDArray, texts: Sequence[str], colours: Sequence[str]) -> None:
+    """A column of words to the right of the rows, so that colour is never the only sign."""
+    place = axes.get_yaxis_transform()
+    for row, text, colour in zip(rows, texts, colours, strict=True):
+        axes.text(1.03, row, text, transform=place, va="center", color=colour, size=8)

@@ -1,0 +1,136 @@
+"""A search's history, its slices and the importance of each setting."""
+
+from collections.abc import Iterator
+from math import ceil
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from lenet_bench.reports.document import Picture
+from lenet_bench.reports.study.figures.cast import Cast
+from lenet_bench.reports.style import (
+    PALE,
+    label_columns,
+    new_figure,
+    picture,
+    row_figure,
+    scale_axis,
+    shorten,
+)
+from lenet_bench.studies.plan import Range
+from lenet_bench.studies.values import show
+
+_MARKS: dict[str, dict[str, Any]] = {
+    "pruned": {"markerfacecolor": "none", "markeredgewidth": 0.7},
+    "diverged": {"marker": "x"},
+    "best": {"marker": "*", "ms": 11, "mec": "white", "mew": 0.5, "alpha": 1, "zorder": 3},
+}
+
+
+def search_figures(cast: Cast) -> Iterator[Picture]:
+    trials = cast.findings.tables.trials.dropna(subset="validation_error")
+    trials = trials[trials["variant"].isin(cast.leads)]
+    if trials.empty:
+        return
+    key = " A star is a winner." * bool(trials["best"].any())
+    key += " Hollow marks were pruned, and show where they stood then." * (
+        "pruned" in set(trials["state"])
+    )
+    key += " Crosses diverged." * ("diverged" in set(trials["state"]))
+    key += cast.selection(cast.leads)
+    yield _history(cast, trials, key)
+    yield _slices(cast, trials, key)
+    yield from _importances(cast)
+
+
+def _history(cast: Cast, trials: pd.DataFrame, key: str) -> Picture:
+    figure = new_figure(2.6)
+    axes = figure.subplots()
+    _scatter(cast, axes, trials.assign(x=trials["trial"]))
+    for label, own in trials.groupby("variant"):
+        best = own["validation_error"].where(own["state"] == "complete").cummin().ffill()
+        axes.step(own["trial"], best, where="post", color=cast.look(label)["color"], linewidth=1)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.set(xlabel="Trial", ylabel=_error_axis(axes, trials))
+    cast.legend(figure, cast.leads)
+    return picture(figure, "search-history", f"Every trial, with a line for the best so far.{key}")
+
+
+def _slices(cast: Cast, trials: pd.DataFrame, key: str) -> Picture:
+    assert cast.findings.plan.search
+    space = cast.findings.plan.search.space
+    across = min(len(space), 2)
+    down = ceil(len(space) / across)
+    figure = new_figure(0.5 + 2.1 * down)
+    panels = figure.subplots(down, across, sharey=True, squeeze=False)
+    for axes, (name, values) in zip(panels.flat, space.items(), strict=False):
+        if isinstance(values, Range):
+            _scatter(cast, axes, trials.assign(x=trials[name]))
+            ratio = 1 if values.log else np.inf
+            scale_axis(axes.xaxis, [values.low, values.high], ratio, ticks=8 // across)
+        else:
+            places = {_key(value): place for place, value in enumerate(values)}
+            aside = {x: 0.5 * ((i + 0.5) / len(cast.leads) - 0.5) for i, x in enumerate(cast.leads)}
+            x = trials[name].map(_key).map(places) + trials["variant"].map(aside)
+            _scatter(cast, axes, trials.assign(x=x))
+            names = [shorten(show(value), 14) for value in values]
+            crowded = len(names) * max(map(len, names)) * across > 56
+            label_columns(axes, range(len(names)), names, crowded)
+            axes.set_xlim(-0.5, len(names) - 0.5)
+        axes.set_xlabel(name)
+    for axes in panels.flat[len(space) :]:
+        axes.set_visible(False)
+    for axes in panels[:, 0]:
+        axes.set_ylabel(_error_axis(axes, trials))
+    cast.legend(figure, cast.leads, line="")
+    return picture(figure, "search-slices", f"Every trial, against each searched setting.{key}")
+
+
+def _importances(cast: Cast) -> Iterator[Picture]:
+    table = cast.findings.tables.importances
+    if table["setting"].nunique() < 2:
+        return
+    shares = table.pivot(index="setting", columns="variant", values="importance").fillna(0)
+    means = shares.mean(axis=1).sort_values(ascending=False)
+    figure, axes, rows = row_figure(list(means.index))
+    several = shares.shape[1] > 1
+    axes.barh(rows, means, 0.17, color=PALE if several else cast.look(shares.columns[0])["color"])
+    caption = (
+        "How much each setting mattered among the best trials, by PED-ANOVA. Other methods can "
+        "rank them otherwise, and a few dozen trials give only a rough idea."
+    )
+    if several:
+        shown = [label for label in cast.leads if label in shares]
+        for label in shown:
+            axes.plot(
+                shares.loc[means.index, label],
+                rows,
+                linestyle="",
+                clip_on=False,
+                **cast.look(label),
+            )
+        cast.legend(figure, shown, line="")
+        caption += " Bars are the mean over variants."
+    axes.set(xlabel="Importance", xlim=(0, 1))
+    yield picture(figure, "search-importances", caption)
+
+
+def _scatter(cast: Cast, axes: Axes, trials: pd.DataFrame) -> None:
+    kinds = trials["state"].mask(trials["best"], "best")
+    for (label, kind), own in trials.groupby([trials["variant"], kinds]):
+        look = {"linestyle": "", "alpha": 0.7, **cast.look(label), **_MARKS.get(kind, {})}
+        axes.plot(own["x"], own["validation_error"], **look)
+    axes.grid(True)
+
+
+def _error_axis(axes: Axes, trials: pd.DataFrame) -> str:
+    logarithmic = scale_axis(axes.yaxis, trials["validation_error"], ratio=4)
+    return "Validation error (%)" + ", log scale" * logarithmic
+
+
+def _key(value: object) -> str:
+    """Equal for a choice and for what pandas made of it: None is NaN there, and 8 may be 8.0."""
+    return show(None if pd.isna(value) is True else value)

@@ -1,0 +1,151 @@
+"""What was run, exactly: recipes, the search, provenance and run ids."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from io import StringIO
+
+from ruamel.yaml import YAML
+
+from lenet_bench.analysis.tables import portable
+from lenet_bench.networks.effective import inert_settings
+from lenet_bench.notices import counted
+from lenet_bench.recipes.presets import PRESETS
+from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.reports.document import Block, Bullets, Code, Folded, Table
+from lenet_bench.reports.study.answer import rounded
+from lenet_bench.reports.study.findings import Findings, listed
+from lenet_bench.reports.study.listings import Column, table_of
+from lenet_bench.results.record import Record
+from lenet_bench.studies.plan import Plan
+from lenet_bench.studies.values import show
+
+_MOST_COLUMNS = 5
+
+
+def study_yaml(plan: Plan) -> str:
+    yaml, text = YAML(), StringIO()
+    yaml.default_flow_style = None
+    yaml.width = 4096  # a label folded over two lines would no longer be a key
+    yaml.dump(portable(plan.resolved), text)
+    return text.getvalue()
+
+
+def facts(findings: Findings, records: Iterable[Record]) -> str:
+    """One line, such as "3 variants × 10 seeds · mnist (10,000 test images) · lenet5"."""
+    plan = findings.plan
+    tested = {r.provenance.get("fingerprint"): r.provenance.get("examples", {}) for r in records}
+    data = []
+    for variant in {v.fingerprint: v for v in plan.variants}.values():
+        count = tested.get(variant.fingerprint, {}).get("test")
+        data.append(
+            portable(variant.recipe.dataset) + (f" ({count:,} test images)" if count else "")
+        )
+    parts = [
+        f"{counted(len(plan.variants), 'variant')} × {counted(len(plan.seeds), 'seed')}",
+        listed(list(dict.fromkeys(variant.preset for variant in plan.variants)), 4),
+        listed(data, 4),
+    ]
+    if plan.search:
+        parts.append(f"tuned on {counted(plan.search.trials, 'trial')} each")
+    return " · ".join(parts)
+
+
+def search_blocks(findings: Findings) -> Iterator[Block]:
+    plan, trials = findings.plan, findings.tables.trials
+    if plan.search is None:
+        return
+    sampler = {"tpe": "TPE", "random": "random sampling"}[plan.search.sampler]
+    pruner = "no" if plan.search.pruner == "none" else plan.search.pruner
+    yield (
+        f"Each variant got {counted(plan.search.trials, 'trial')}, by {sampler} with {pruner} "
+        "pruning, judged on validation data alone. Each winner was then trained on the study's "
+        "seeds, which the search did not use."
+    )
+    labels = list(findings.variants)
+    best = trials[trials["best"]].set_index("variant")["validation_error"]
+    states = trials.value_counts(["variant", "state"])
+    columns: list[Column] = [("Variant", "text", labels)]
+    for name in plan.search.space:
+        chosen = [rounded(v.tuned[name]) if name in v.tuned else "" for v in plan.variants]
+        columns.append((name, "number", chosen))
+    errors = [f"{best[label]:.2f}" if label in best else "" for label in labels]
+    columns.append(("Validation error (%)", "number", errors))
+    for state in ("complete", "pruned", "diverged", "failed"):
+        columns.append(
+            (state.capitalize(), "number", [str(states.get((x, state), "")) for x in labels])
+        )
+    yield table_of(columns, "Each variant's winning trial, and how its trials ended.")
+
+
+def recipe_blocks(
+    findings: Findings, records: Mapping[str, Record], command: str
+) -> Iterator[Block]:
+    plan = findings.plan
+    yield Code(command)
+    yield "That command gives this report. The study, with any overrides, is saved as study.yaml:"
+    yield Code(study_yaml(plan))
+    yield from _settings(plan)
+    for name in dict.fromkeys(variant.preset for variant in plan.variants):
+        if preset := PRESETS.get(name):
+            lines = [f"Source: {preset.source}"] if preset.source else []
+            lines += [f"Left open by the source: {line}" for line in preset.unspecified]
+            lines += [f"Departure: {line}" for line in preset.departures]
+            yield Folded(f"The preset {name}", [preset.description, Bullets(lines)])
+    runs = findings.tables.runs
+    if runs.empty:
+        return
+    yield provenance_table([records[run] for run in runs["run_id"].unique()])
+    rows = [
+        (label, ", ".join(f"{run.seed}:\u00a0{run.run_id}" for run in own.itertuples()))
+        for label, own in runs.groupby("variant", sort=False)
+    ]
+    yield Folded("Run ids", [Table([("Variant", "text"), ("Seed: run id", "code")], rows)])
+
+
+def _settings(plan: Plan) -> Iterator[Block]:
+    """Every setting that has an effect: those that differ by variant, and the rest once."""
+    recipes = []
+    for variant in plan.variants:
+        inert = inert_settings(variant.recipe)
+        recipes.append(
+            {n: show(x) for n, x in portable(variant.recipe.settings()).items() if n not in inert}
+        )
+    seen = {name: {r[name] for r in recipes if name in r} for name in Recipe.model_fields}
+    varied = [name for name, values in seen.items() if len(values) > 1]
+    labels: Column = ("Variant", "text", [variant.label for variant in plan.variants])
+    tables = [
+        table_of([labels, *((n, "code", [r.get(n, "–") for r in recipes]) for n in names)])
+        for names in (varied[i : i + _MOST_COLUMNS] for i in range(0, len(varied), _MOST_COLUMNS))
+    ]
+    if tables:
+        yield Folded("Settings that differ between variants", tables)
+    shared = [f"{name}: {values.pop()}" for name, values in seen.items() if len(values) == 1]
+    title = (
+        "Every other setting that has an effect" if tables else "Every setting that has an effect"
+    )
+    yield Folded(title, [Code("\n".join(shared))])
+
+
+def provenance_table(records: list[Record]) -> Table:
+    """On what data, machines and versions the runs were computed."""
+    seen: dict[str, dict[str, None]] = {}
+
+    def add(name: str, text: str) -> None:
+        seen.setdefault(name, {})[text] = None
+
+    for record in records:
+        known = record.provenance
+        if "versions" not in known:  # its worker died
+            continue
+        sizes = ", ".join(f"{count:,} {part}" for part, count in known["examples"].items() if count)
+        add("Data", f"{known['dataset']} (fingerprint {known['fingerprint'][:16]})")
+        add("Images", sizes)
+        for note in known.get("data_notes", ()):
+            add("Data notes", note)
+        add("Engine", f"{known['engine']} on {known['device']}")
+        add("Hardware", f"{known['hardware']}, {known['platform']}")
+        add("Versions", ", ".join(f"{name} {number}" for name, number in known["versions"].items()))
+        add("Dates", known["ended"][:10])
+    rows = [(name, "; ".join(texts)) for name, texts in seen.items()]
+    seconds = sum(record.metrics.get("train_seconds", 0) for record in records)
+    rows.append(("Training", f"{counted(len(records), 'run')}, {seconds:,.1f} s in all"))
+    return Table([("Provenance", "text"), ("", "text")], rows)
