@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 
 from lenet_bench.analysis.differences import NO_SPREAD, UNPAIRED
-from lenet_bench.networks.effective import effective_settings
 from lenet_bench.notices import counted
 from lenet_bench.reports.study.findings import TROUBLES, Findings, listed, quoted
 
 _MOST_NAMED = 5
-_DEFINE_THE_LOSS = ("loss", "loss_scale", "head", "targets", "prototypes", "map_j")
 
 
 def cautions(findings: Findings) -> list[str]:
@@ -55,7 +53,7 @@ def _about_comparisons(findings: Findings) -> Iterator[str]:
         ]
         return listed([quoted(label) for label in labels], _MOST_NAMED)
 
-    part = "test" if plan.metric.startswith("test") else "validation"
+    part = findings.metric.part
     if names := noted(UNPAIRED):
         yield (
             f"For {names}, the baseline has a different {part} set. Such a comparison is not "
@@ -68,10 +66,8 @@ def _about_comparisons(findings: Findings) -> Iterator[str]:
             f"For {names}, the difference is the same on every seed. With no variance the "
             "interval is a point, and p comes from the sign test."
         )
-    if plan.metric == "test_loss":
-        settings = [effective_settings(variant.recipe) for variant in plan.variants]
-        if unlike := [n for n in _DEFINE_THE_LOSS if len({s.get(n) for s in settings}) > 1]:
-            yield f"The variants differ in {listed(unlike)}, so their losses do not compare."
+    if unlike := findings.metric.unlike(variant.recipe for variant in plan.variants):
+        yield f"The variants differ in {listed(unlike)}, so their losses do not compare."
 
     unsure = comparisons[comparisons["verdict"] == "inconclusive"]
     small = (findings.variants[label].recipe.dataset == "mnist-5k" for label in unsure["variant"])

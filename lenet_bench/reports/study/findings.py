@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from lenet_bench.analysis.metrics import Metric, metric_named
 from lenet_bench.analysis.tables import Tables
 from lenet_bench.notices import counted
 from lenet_bench.reports.escaping import one_line
@@ -25,6 +26,10 @@ TROUBLES = {
 class Findings:
     plan: Plan
     tables: Tables
+
+    @cached_property
+    def metric(self) -> Metric:
+        return metric_named(self.plan.metric)
 
     @cached_property
     def scale(self) -> Scale:

@@ -5,6 +5,7 @@ from math import floor, isfinite, isnan, log10
 
 import numpy as np
 
+from lenet_bench.analysis.metrics import metric_named
 from lenet_bench.analysis.tables import Tables
 from lenet_bench.studies.plan import Plan
 
@@ -52,16 +53,12 @@ class Scale:
 
 
 def scale_of(plan: Plan, tables: Tables) -> Scale:
-    if plan.metric == "samples_to_target":
-        goal = f"{plan.target:g}% validation error"
-        name, whose = f"Samples to {plan.target:g}% error", f"which needs {{}} samples for {goal}"
-        return Scale(f"the number of samples needed for {goal}", name, "samples", whose, 0)
-    noun = plan.metric.replace("_", " ")
-    whose = f"whose {noun} is {{}}"
-    if plan.metric != "test_loss":
-        return Scale(noun, noun.capitalize(), "points", whose, 2)
+    metric = metric_named(plan.metric)
+    noun, title = (words.format(target=plan.target) for words in (metric.noun, metric.title))
+    whose = metric.whose.format(noun=noun, value="{}", target=plan.target)
     least = min((x for x in np.abs(tables.summary["mean"]) if isfinite(x) and x), default=1)
-    return Scale(noun, noun.capitalize(), "", whose, min(max(3 - floor(log10(least)), 1), 8))
+    digits = min(max(3 - floor(log10(least)), 1), 8) if metric.digits is None else metric.digits
+    return Scale(noun, title or noun.capitalize(), metric.unit, whose, digits)
 
 
 def p_text(p: float) -> str:

@@ -1,0 +1,140 @@
+"""What a study can compare. A metric is one entry here, and nothing else tests its name.
+
+Planning imports this module, so it must stay light: no pandas, no SciPy, nothing from `studies`.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from math import inf, isnan
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenet_bench.networks.effective import effective_settings
+from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.results.record import Record
+
+Part = Literal["test", "validation"]
+
+_CHANCE = 0.9
+
+
+class Reading(NamedTuple):
+    value: float
+    by_example: NDArray | None = None
+    """Its mean is `value`."""
+    censored: bool = False
+    """The true value is known only to exceed `value`."""
+
+
+@dataclass(frozen=True)
+class Metric:
+    """Lower is better. In the words, `{target}` stands for the study's target."""
+
+    part: Part
+    """The examples on which it is measured."""
+    read: Callable[[Record, float | None], Reading]
+    """From a record and the study's target."""
+    noun: str
+    """As in "lowers …"."""
+    title: str = ""
+    """For a column or an axis, if not the noun."""
+    whose: str = "whose {noun} is {value}"
+    unit: str = ""
+    """Of a difference."""
+    digits: int | None = None
+    """Decimals; None where they must suit the values."""
+    margin: float = 0
+    """The default. A loss or a count of samples has no natural one."""
+    bounds: tuple[float, float] = (0, inf)
+    step: float = 0
+    """What one example can add at most, times the number of examples; 0 if nothing limits it."""
+    by_example: bool = True
+    """Whether it is a mean over examples, whose luck the wide interval then allows for."""
+    curve: str | None = None
+    """The column of the learning curves that leads to it."""
+    needs_target: bool = False
+    defined_by: tuple[str, ...] = ()
+    """Settings in which variants must agree for their values to compare."""
+
+    def unlike(self, recipes: Iterable[Recipe]) -> list[str]:
+        """The settings that keep these recipes' values from comparing."""
+        settings = [effective_settings(recipe) for recipe in recipes] if self.defined_by else []
+        return [name for name in self.defined_by if len({s.get(name) for s in settings}) > 1]
+
+
+def _mistakes(part: Part, record: Record, _target: float | None) -> Reading:
+    arrays = record.arrays()
+    wrong = arrays[f"{part}_predictions"] != arrays[f"{part}_labels"]
+    return Reading(record.metrics[f"{part}_error"], wrong * np.int8(100))
+
+
+def _losses(record: Record, _target: float | None) -> Reading:
+    value = record.metrics["test_loss"]
+    return Reading(inf if isnan(value) else value, record.arrays().get("test_losses"))
+
+
+def _samples(record: Record, target: float | None) -> Reading:
+    """A run that misses the target, or diverges on the way, needs more than all its epochs."""
+    assert target is not None
+    hits = [point["samples"] for point in record.curves if point["validation_error"] <= target]
+    budget = record.curves[0]["samples"] * record.settings["epochs"]
+    return Reading(hits[0] if hits else budget, censored=not hits)
+
+
+def _error(part: Part) -> Metric:
+    return Metric(
+        part,
+        partial(_mistakes, part),
+        f"{part} error",
+        unit="points",
+        digits=2,
+        margin=0.1,
+        bounds=(0, 100),
+        step=100,
+        curve=f"{part}_error",
+    )
+
+
+METRICS = {
+    "test_error": _error("test"),
+    "validation_error": _error("validation"),
+    "test_loss": Metric(
+        "test",
+        _losses,
+        "test loss",
+        curve="test_loss",
+        defined_by=("loss", "loss_scale", "head", "targets", "prototypes", "map_j"),
+    ),
+    "samples_to_target": Metric(
+        "validation",
+        _samples,
+        "the number of samples needed for {target:g}% validation error",
+        title="Samples to {target:g}% error",
+        whose="which needs {value} samples for {target:g}% validation error",
+        unit="samples",
+        digits=0,
+        by_example=False,
+        curve="validation_error",
+        needs_target=True,
+    ),
+}
+
+
+def metric_names() -> list[str]:
+    return list(METRICS)
+
+
+def metric_named(name: str) -> Metric:
+    return METRICS[name]
+
+
+def at_chance(record: Record) -> bool:
+    """Whether it did not diverge, yet errs above nine tenths as often as the majority guess."""
+    if record.status != "finished":
+        return False
+    labels = record.arrays()["test_labels"]
+    majority_error = 100 * (1 - np.bincount(labels).max() / len(labels))
+    return bool(record.metrics["test_error"] > _CHANCE * majority_error)
