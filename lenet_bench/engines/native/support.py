@@ -1,0 +1,15 @@
+"""The choices that the native engine has kernels for. Importing this does not import Numba."""
+
+_ACTIVATIONS = frozenset({"scaled-tanh", "tanh", "sigmoid", "relu", "none"})
+
+SUPPORTED: dict[str, frozenset[str]] = {
+    "activation": _ACTIVATIONS,
+    "dense_activation": _ACTIVATIONS,
+    "pooling": frozenset({"subsample", "average", "max", "stride"}),
+    "head": frozenset({"rbf", "linear", "squashed"}),
+    "targets": frozenset({"plus-minus", "one-hot"}),
+    "loss": frozenset({"mse", "map", "cross-entropy"}),
+    "optimizer": frozenset({"sgd", "momentum", "adam", "adamw", "sdlm"}),
+    "augment": frozenset({"none", "shift", "affine", "elastic"}),
+}
+"""Built-in values, by setting. The other settings reach an engine as layers, weights or rates."""
