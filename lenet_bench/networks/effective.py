@@ -57,7 +57,7 @@ def inert_settings(recipe: Recipe) -> dict[str, str]:
         ("distortion", recipe.augment == "none", "there is no augmentation"),
         (
             "split_seed",
-            recipe.train_size is None and not recipe.validation,
+            recipe.train_size is None and not recipe.validation and not recipe.label_noise,
             "no subset is drawn",
         ),
     ]

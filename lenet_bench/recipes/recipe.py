@@ -76,7 +76,12 @@ class Recipe(BaseModel):
     dataset: str = _setting("mnist-5k", "A data set's name, or a path to your own.", min_length=1)
     train_size: int | None = _setting(None, "Training images to use; all if unset.", ge=1)
     validation: float = _setting(0.0, "Share of those held out for validation.", ge=0, lt=1)
-    split_seed: int = _setting(0, "Draws the subsets, whatever the run's seed.", ge=0, lt=2**32)
+    label_noise: float = _setting(
+        0.0, "Share of training labels replaced by a wrong one.", ge=0, le=1
+    )
+    split_seed: int = _setting(
+        0, "Draws the subsets and the wrong labels, whatever the run's seed.", ge=0, lt=2**32
+    )
     deslant: bool = _setting(False, "Shear each image until its principal axis is upright.")
     crop: bool = _setting(False, "Cut off the data set's blank margin: 28×28 to 20×20 on MNIST.")
     image_size: int | None = _setting(
