@@ -3,14 +3,12 @@
 import pytest
 
 from lenet_bench.recipes import plugins
-from lenet_bench.recipes.presets import PRESETS
-from lenet_bench.recipes.registry import CHOICES
 
 
 def forget_plugins():
     """As on a fresh worker."""
     for kind, name in plugins._entries:
-        del (PRESETS if kind == "preset" else CHOICES[kind])[name]
+        del plugins._table(kind)[name]
     plugins._entries.clear()
     plugins._direct.clear()
 

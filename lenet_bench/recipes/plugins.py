@@ -27,7 +27,9 @@ from lenet_bench.recipes.presets import PRESETS, Preset, preset_named
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.recipes.registry import CHOICES, Choice
 
-Kind = Literal["activation", "pooling", "init", "optimizer", "architecture", "dataset", "preset"]
+Kind = Literal[
+    "activation", "pooling", "init", "optimizer", "architecture", "dataset", "preset", "metric"
+]
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
 
 ENTRY_POINTS = "lenet_bench.plugins"
@@ -40,7 +42,12 @@ _ARGUMENTS = {
     "architecture": ("shape", "classes"),
     "dataset": (),
     "preset": (),
+    "metric": ("scores", "labels"),
 }
+
+PLUGIN_METRICS: dict[str, Choice] = {}
+"""Users' metrics. They are no settings, so they enter no run's id."""
+_RELEASED_METRICS = ("test_error", "validation_error", "test_loss", "samples_to_target")
 
 Key = tuple[str, str]
 """A kind and a name."""
@@ -90,6 +97,7 @@ def register(kind: Kind, name: str | None = None) -> Callable[[Implementation], 
     - `architecture(shape, classes)`, either or neither: an `nn.Module` that gives scores
     - `dataset()`: `(images, labels)`, or a training and a test pair of them
     - `preset()`: a dict of settings, which may name a `base`
+    - `metric(scores, labels)`: one number an example, lower being better, from NumPy arrays
     """
     if not isinstance(kind, str):
         raise InputError('register needs the kind of plugin, as in @register("activation")')
@@ -197,7 +205,8 @@ def _checked_name(kind: str, name: str | None, implementation: Any) -> str:
             f"this {kind} needs a name of up to 64 letters, digits, hyphens and underscores, as "
             f'in register("{kind}", "my-idea")'
         )
-    if chosen in _table(kind) and (kind, chosen) not in _entries:
+    taken = _RELEASED_METRICS if kind == "metric" else _table(kind)
+    if chosen in taken and (kind, chosen) not in _entries:
         raise InputError(
             f'{kind} "{chosen}" is built in; give yours another name, as in '
             f'register("{kind}", "my-{chosen}")'
@@ -227,12 +236,13 @@ def _check_call(key: Key, implementation: Callable[..., Any]) -> None:
 
 
 def _table(kind: str) -> dict[str, Any]:
-    return PRESETS if kind == "preset" else CHOICES[kind]
+    tables: dict[str, dict[str, Any]] = {**CHOICES, "preset": PRESETS, "metric": PLUGIN_METRICS}
+    return tables[kind]
 
 
 def _travels(key: Key) -> bool:
-    """Presets become settings, and data sets arrays, before any worker sees them."""
-    return key[0] not in ("preset", "dataset")
+    """Presets become settings, and data sets arrays, before any worker; metrics come after."""
+    return key[0] not in ("preset", "dataset", "metric")
 
 
 def _source(origin: str) -> PluginSource:
@@ -261,8 +271,8 @@ def _adopt(new: _Registration, captured: Captured, origin: str, pickle: bool = T
     if kind == "preset":
         PRESETS[name] = _preset(new, description)
     else:
-        implementation = _blaming(new) if kind == "dataset" else function
-        CHOICES[kind][name] = Choice(description, implementation, captured.digest)
+        implementation = function if _travels(new.key) else _blaming(new)
+        _table(kind)[name] = Choice(description, implementation, captured.digest)
     _entries[new.key] = origin, Entry(new.key, captured.digest, captured.files, pickled)
 
 
@@ -290,12 +300,12 @@ class _Deferred:
         return self.load()(*arguments, **named)
 
 
-def _blaming(new: _Registration) -> Callable[[], Any]:
-    """A data set is made during planning, where its failure is bad input."""
+def _blaming(new: _Registration) -> Callable[..., Any]:
+    """A data set or a metric is called outside any run, where its failure is bad input."""
 
-    def call() -> Any:
+    def call(*arguments: Any) -> Any:
         try:
-            return new.implementation()
+            return new.implementation(*arguments)
         except Exception as error:
             raise plugin_fault(error) or InputError(f"{new.where}: {described(error)}") from None
 

@@ -285,3 +285,12 @@ def test_a_data_set_that_fails_is_bad_input_with_its_line(plugin):
     plugin('@register("dataset")\ndef mine():\n    return open("absent.npz")')
     with pytest.raises(InputError, match=r"ideas\.py:5: FileNotFoundError"):
         load_dataset("mine", DataOptions())
+
+
+def test_a_metric_is_no_setting_and_its_failure_is_bad_input_with_its_line(plugin):
+    plugin('@register("metric")\ndef margin(scores, labels):\n    return -scores[labels]')
+    assert "metric" not in CHOICES
+    with pytest.raises(InputError, match=r"ideas\.py:5: IndexError"):
+        plugins.PLUGIN_METRICS["margin"].implementation(np.ones(2), 7)
+    with pytest.raises(InputError, match='metric "test_error" is built in'):
+        plugin('register("metric", "test_error")(lambda scores, labels: labels)')
