@@ -43,16 +43,25 @@ class Dataset:
     def fingerprint(self) -> str:
         """A hash of the content, which neither the name nor the file format enters."""
         layout = [self.classes, self.shape, len(self.train), len(self.test), self.margin]
-        digest = hashlib.sha256(json.dumps(layout).encode())
-        for part in (self.train, self.test):
-            digest.update(np.ascontiguousarray(part.images).data)
-            digest.update(part.labels.astype("<i8").data)
-        return digest.hexdigest()[:16]
+        return _digest(layout, self.train, self.test)
+
+    @cached_property
+    def test_fingerprint(self) -> str:
+        """Equal for data sets that have the same test examples, whatever they train on."""
+        return _digest(self.shape, self.test)
 
     @cached_property
     def profile(self) -> dict[str, Any]:
         """The `Profile` of the training images as plain JSON, for a record to keep."""
         return asdict(measure_profile(self.train.images, self.margin))
+
+
+def _digest(layout: object, *parts: Examples) -> str:
+    digest = hashlib.sha256(json.dumps(layout).encode())
+    for part in parts:
+        digest.update(np.ascontiguousarray(part.images).data)
+        digest.update(part.labels.astype("<i8").data)
+    return digest.hexdigest()[:16]
 
 
 def take(examples: Examples, indices: NDArray) -> Examples:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 from math import prod
 
+from lenet_bench.analysis.metrics import metric_named
 from lenet_bench.data.dataset import Dataset
 from lenet_bench.data.prepare import check_split, prepared_shape
 from lenet_bench.data.published import NotDownloaded
@@ -58,12 +59,17 @@ class Checker:
         self.absent: dict[str, str] = {}
         """A warning for each data set that was not to be downloaded."""
 
-    def check(self, draft: Draft, others: Sequence[Draft]) -> str:
-        """The fingerprint of the draft's data. Raises `InputError`."""
+    def check(self, draft: Draft, others: Sequence[Draft]) -> Variant:
+        """The draft as a variant. Raises `InputError`."""
         dataset = self._dataset(draft)
         if fault := self._fault(draft):
             raise self._blame(draft, others, *fault)
-        return dataset.fingerprint if dataset else f"absent {draft.recipe.dataset}"
+        absent = f"absent {draft.recipe.dataset}"
+        return Variant(
+            *(draft.label, draft.preset, draft.recipe, dataset.fingerprint if dataset else absent),
+            *(draft.baseline, draft.cell, draft.arm, draft.changes),
+            test_fingerprint=dataset.test_fingerprint if dataset else absent,
+        )
 
     def _dataset(self, draft: Draft) -> Dataset | None:
         name = draft.recipe.dataset
@@ -144,11 +150,9 @@ def advice(study: Study, variants: Sequence[Variant], overrides: Settings) -> It
         labelled = study.variants | study.ladder | study.attribute
         if any(name in settings for settings in labelled.values()):
             yield f"the search overrides the {name} that {study.design} gives"
-    losses = {
-        (v.recipe.loss, v.recipe.loss_scale, v.recipe.head, v.recipe.targets) for v in variants
-    }
-    if study.metric == "test_loss" and len(losses) > 1:
-        yield "the variants differ in loss, head or targets, so their losses do not compare"
+    if unlike := metric_named(study.metric).unlike(v.recipe for v in variants):
+        names = " and ".join(unlike)
+        yield f"the variants differ in {names}, so their values of {study.metric} do not compare"
 
 
 def _why_identical(one: Recipe, other: Recipe) -> str:

@@ -9,11 +9,9 @@ from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.results.run import Run
 
 Design = Literal["base", "variants", "ablate", "ladder", "attribute"]
-Metric = Literal["test_error", "validation_error", "test_loss", "samples_to_target"]
 SamplerName = Literal["tpe", "random"]
 Pruner = Literal["median", "hyperband", "none"]
 
-VALIDATION_METRICS = ("validation_error", "samples_to_target")
 DEFAULT_VALIDATION = 0.1
 """The share of the training images held out where something is chosen or measured by it."""
 
@@ -55,6 +53,8 @@ class Variant:
     """The ladder's or attribution's changes that it has."""
     tuned: Mapping[str, Any] = field(default_factory=dict)
     """The settings that a search chose for it."""
+    test_fingerprint: str = ""
+    """Equal for variants that have the same test examples."""
 
     def run(self, seed: int) -> Run:
         return Run(self.recipe, seed, self.fingerprint)
@@ -71,7 +71,7 @@ class Plan:
     grid: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
     changes: tuple[str, ...] = ()
     """The labels of a ladder's or attribution's changes, in order."""
-    metric: Metric = "test_error"
+    metric: str = "test_error"
     target: float | None = None
     margin: float = 0.1
     resolved: Mapping[str, Any] = field(default_factory=dict)

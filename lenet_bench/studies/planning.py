@@ -7,6 +7,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+from lenet_bench.analysis.metrics import metric_named
 from lenet_bench.data.sources import DataOptions
 from lenet_bench.errors import InputError, unknown
 from lenet_bench.recipes.plugins import (
@@ -19,7 +20,7 @@ from lenet_bench.studies.checks import Checker, advice
 from lenet_bench.studies.designs import Draft, count_variants, expand
 from lenet_bench.studies.document import Document
 from lenet_bench.studies.naming import checked_name, with_suffix
-from lenet_bench.studies.plan import DEFAULT_VALIDATION, VALIDATION_METRICS, Plan, Variant
+from lenet_bench.studies.plan import DEFAULT_VALIDATION, Plan
 from lenet_bench.studies.shipped import shipped_studies
 from lenet_bench.studies.study_file import (
     MAX_RUNS,
@@ -29,9 +30,6 @@ from lenet_bench.studies.study_file import (
     read_mapping,
     read_settings,
 )
-
-DEFAULT_MARGIN = 0.1
-"""In points of error. A loss or a count of samples has no natural margin, so gets none."""
 
 
 def plan_study(
@@ -70,20 +68,7 @@ def plan_study(
     # A path on the command line starts from the current folder, and one in a file from the file.
     data = replace(data, base=data.base if "dataset" in changed else folder)
     checker = Checker(study, document, data)
-    variants = tuple(
-        Variant(
-            d.label,
-            d.preset,
-            d.recipe,
-            checker.check(d, drafts),
-            d.baseline,
-            d.cell,
-            d.arm,
-            d.changes,
-        )
-        for d in drafts
-    )
-    margin = DEFAULT_MARGIN if study.metric.endswith("_error") else 0.0
+    variants = tuple(checker.check(draft, drafts) for draft in drafts)
     return Plan(
         name=name,
         question=" ".join(study.question.split()),
@@ -94,7 +79,7 @@ def plan_study(
         changes=tuple(study.ladder or study.attribute),
         metric=study.metric,
         target=study.target,
-        margin=margin if study.margin is None else study.margin,
+        margin=metric_named(study.metric).margin if study.margin is None else study.margin,
         resolved=_resolved(study, name, changed),
         warnings=(*warnings, *checker.absent.values(), *advice(study, variants, changed)),
         search=study.search,
@@ -145,7 +130,7 @@ def _check_size(study: Study, document: Document) -> None:
 
 def _with_validation(draft: Draft, study: Study, document: Document) -> Draft:
     """Hold out validation data where the metric or a search needs it."""
-    measured = study.metric in VALIDATION_METRICS
+    measured = metric_named(study.metric).part == "validation"
     if draft.recipe.validation or not (measured or study.search):
         return draft
     if measured and "validation" in draft.given:

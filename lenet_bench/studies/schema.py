@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from lenet_bench.analysis.metrics import METRICS
 from lenet_bench.recipes.presets import PRESETS
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.recipes.registry import CHOICES
@@ -45,6 +46,7 @@ def study_schema() -> Schema:
         "ablate": _ref("axes"),
         **dict.fromkeys(("variants", "ladder", "attribute"), {"type": "object"} | labelled),
         "exclude": _one_or_more(_ref("axes")),
+        "metric": {"anyOf": [{"enum": list(METRICS)}, {"type": "string"}]},
         "search": _mapping(search) | {"required": ["space"]},
         "seeds": {"anyOf": [{"type": "integer", "minimum": 1}, seeds]},
     }
@@ -52,6 +54,8 @@ def study_schema() -> Schema:
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "lenet-bench study",
         **_mapping(_keys(Study.model_json_schema(), shapes)),
+        "if": {"required": ["plugins"]},
+        "else": {"properties": {"metric": {"enum": list(METRICS)}}},
         "definitions": {
             **values,
             "settings": _mapping(one),

@@ -12,10 +12,11 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lenet_bench.analysis.metrics import metric_named
 from lenet_bench.errors import InputError
 from lenet_bench.results.record import Record
 from lenet_bench.results.run import Run
-from lenet_bench.studies.plan import VALIDATION_METRICS, Plan, Search, Variant
+from lenet_bench.studies.plan import Plan, Search, Variant
 from lenet_bench.studies.pruning import thresholds
 from lenet_bench.studies.trials import Trial, edges, winner
 
@@ -57,7 +58,7 @@ def tune(plan: Plan, run: Train) -> tuple[Plan, list[Trial]]:
     for tuner in tuners:
         variant, best = tuner.variant, winner(tuner.trials)
         tuned = best.settings if best else {}
-        held_out = {} if plan.metric in VALIDATION_METRICS else {"validation": 0}
+        held_out = {} if metric_named(plan.metric).part == "validation" else {"validation": 0}
         recipe = variant.recipe.with_settings(tuned | held_out)
         variants.append(replace(variant, recipe=recipe, tuned=tuned))
         trials += [replace(trial, best=trial is best) for trial in tuner.trials]

@@ -6,11 +6,12 @@ from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from lenet_bench.analysis.metrics import metric_named, metric_names
 from lenet_bench.errors import InputError, unknown
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.recipes.registry import CHOICES
 from lenet_bench.studies.document import Document, Place
-from lenet_bench.studies.plan import Design, Metric, Pruner, Range, SamplerName, Search
+from lenet_bench.studies.plan import Design, Pruner, Range, SamplerName, Search
 from lenet_bench.studies.values import (
     REAL,
     WHOLE,
@@ -101,9 +102,7 @@ class Study(_Keys):
         [], description="Leave out the variants that match one of these."
     )
     baseline: str | None = Field(None, description="The label that the others are compared with.")
-    metric: Annotated[Metric, _word("metric", Metric)] = Field(
-        "test_error", description="What is compared."
-    )
+    metric: str = Field("test_error", description="What is compared.")
     target: Annotated[float | None, Field(ge=0, lt=100), BeforeValidator(_percent)] = Field(
         None, description="The validation error, in percent, that samples_to_target waits for."
     )
@@ -145,12 +144,6 @@ def read_keys(document: Document) -> Study:
     for key in ("grid", *given):
         if key in document.data and not document.data[key]:
             raise document.error((key,), f"{key} is empty; fill it in or remove it")
-    if study.metric == "samples_to_target" and study.target is None:
-        raise document.error(
-            ("metric",), "samples_to_target needs target:, a validation error in percent"
-        )
-    if study.metric != "samples_to_target" and study.target is not None:
-        raise document.error(("target",), "target needs metric: samples_to_target")
     return study
 
 
@@ -161,6 +154,8 @@ def read_settings(study: Study, document: Document) -> Study:
     with document.at("base"):
         read: dict[str, Any] = {"base": read_value("base", study.base)}
     read["seeds"] = _seeds(study.seeds, document)
+    if "metric" in study.model_fields_set or study.target is not None:
+        read["metric"] = _metric(study, document)
     if study.set:
         read["set"] = read_mapping(study.set, document, ("set",))
     for key in ("grid", "ablate"):
@@ -237,6 +232,18 @@ def _unknown_key(key: str, model: type[BaseModel]) -> str:
     if model is Study and key in Recipe.model_fields:
         return f"{key} is a setting; indent it under set: or grid:"
     return unknown("key", key, model.model_fields)
+
+
+def _metric(study: Study, document: Document) -> str:
+    name = study.metric.lower()
+    if name not in metric_names():
+        raise document.error(("metric",), unknown("metric", study.metric, metric_names()))
+    if metric_named(name).needs_target and study.target is None:
+        raise document.error(("metric",), f"{name} needs target:, a validation error in percent")
+    if not metric_named(name).needs_target and study.target is not None:
+        waiting = " or ".join(other for other in metric_names() if metric_named(other).needs_target)
+        raise document.error(("target",), f"target needs metric: {waiting}")
+    return name
 
 
 def _seeds(value: Any, document: Document) -> int | tuple[int, ...]:
