@@ -14,6 +14,7 @@ from lenet_bench.recipes.plugins import load_entry_points, load_plugin, refresh_
 from lenet_bench.recipes.presets import make_recipe
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.recipes.registry import CHOICES
+from lenet_bench.results.former_ids import recognise_plugins
 from lenet_bench.results.record import Record
 from lenet_bench.results.store import Store
 
@@ -65,6 +66,8 @@ def model_of(record: Record) -> LeNet:
         raise InputError(f"run {record.id} is {record.method['name']}, not a single network")
     if record.status == "failed":
         raise InputError(f"run {record.id} crashed, so it has no network: {record.reason}")
+    if record.folder:
+        recognise_plugins(Store(record.folder.parent.parent))
     recipe = _recipe_of(record)
     channels, height, width = record.input_shape
     network = build_network(recipe, (channels, height, width), len(record.classes))

@@ -4,7 +4,10 @@ Both cover what it reaches in the user's own code: helpers, constants and module
 Installed libraries count by name alone, and workers import their own.
 """
 
+import ast
 import hashlib
+import io
+import random
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -14,8 +17,17 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 _NEVER_OWN = {"lenet_bench", "numpy", "torch", *sys.stdlib_module_names}
+
+_GLOBAL_DRAWS = {
+    id(function): (module, name)
+    for module in (random, np.random)
+    for name, function in vars(module).items()
+    if hasattr(getattr(function, "__self__", None), "seed")
+}
+"""Methods of the generators that a run seeds. Their state here is no part of a plugin."""
 
 CodeKey = tuple[str, int, bytes]
 
@@ -32,11 +44,28 @@ def is_own(module_name: str) -> bool:
         return False
     if module is None or module_name == "__main__":
         return True
-    path = Path(getattr(module, "__file__", None) or "")
+    return _is_own_file(Path(getattr(module, "__file__", None) or ""))
+
+
+def _is_own_file(path: Path) -> bool:
     installed = {"site-packages", "dist-packages"} & set(path.parts)
     return path.suffix == ".py" and not (
         installed or path.is_relative_to(sysconfig.get_path("stdlib"))
     )
+
+
+def statements(text: str) -> dict[range, str]:
+    """Each top-level statement by its lines, without comments, docstrings or layout."""
+    tree = ast.parse(text)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node) is not None:
+            del node.body[0]
+    found: dict[range, str] = {}
+    for node in tree.body:
+        first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+        lines = range(first, (node.end_lineno or first) + 1)
+        found[lines] = found.get(lines, "") + ast.unparse(node)
+    return found
 
 
 class Captured:
@@ -45,13 +74,22 @@ class Captured:
     def __init__(self, implementation: Any, file: str = "", text: str = "") -> None:
         self._implementation = implementation
         self._file = file
-        self._hash = hashlib.sha256(text.encode())
-        self._seen: dict[int, Any] = {}
+        self.text = text
+        self._statements = statements(text)
+        self._reached = bytearray()
+        self._written: list[Any] = [] if _is_own_file(Path(file)) else [*self._statements.values()]
+        """What stands for the file's text: the statements reached, or all of an installed one."""
+        self._seen: dict[int, tuple[int, Any]] = {}
         self._modules: set[str] = set()
         self.files: dict[CodeKey, str] = {}
         """The file of each piece of the user's code that it reaches."""
         self._add(implementation)
-        self.digest = self._hash.hexdigest()[:16]
+        written = hashlib.sha256(repr(self._written).encode() + self._reached).hexdigest()
+        self.digest = written[:20] if text else self.former_digest("")
+
+    def former_digest(self, text: str) -> str:
+        """Release 1's digest, of 16 digits, had the file held `text`. It covered every byte."""
+        return hashlib.sha256(text.encode() + self._reached).hexdigest()[:16]
 
     def pickled(self) -> bytes:
         """With the user's own code by value, since workers share no disk."""
@@ -60,19 +98,23 @@ class Captured:
             for module in (sys.modules[name] for name in names if name in sys.modules):
                 cloudpickle.register_pickle_by_value(module)
                 undo.callback(cloudpickle.unregister_pickle_by_value, module)
-            return cloudpickle.dumps(self._implementation)
+            _Pickler(stream := io.BytesIO()).dump(self._implementation)
+            return stream.getvalue()
 
     def _add(self, value: Any) -> None:
         if isinstance(value, bytes):
-            self._hash.update(value)
+            self._reached += value
         elif value is None or isinstance(value, int | float | complex | str):
-            self._hash.update(f"{value!r},".encode())
+            self._reached += f"{value!r},".encode()
         elif isinstance(value, tuple) or id(value) not in self._seen:
-            self._seen[id(value)] = value  # kept alive, so that its id is not used again
-            self._hash.update(b"(")
+            # Kept alive, so that its id is not used again.
+            self._seen[id(value)] = len(self._reached), value
+            self._reached += b"("
             for part in self._parts(value):
                 self._add(part)
-            self._hash.update(b")")
+            self._reached += b")"
+        else:
+            self._written.append(self._seen[id(value)][0])
 
     def _parts(self, value: Any) -> Iterator[Any]:
         """What a value's behaviour depends on: never a line number, a path or an address."""
@@ -82,12 +124,16 @@ class Captured:
             case dict():
                 yield from value.items()
             case set() | frozenset():
-                yield from sorted(map(repr, value))
+                yield from sorted(Captured(x).digest if callable(x) else repr(x) for x in value)
             case CodeType():
                 self.files |= {code_key(code): code.co_filename for code in _nested(value)}
-                # The text stands for its own file's code, whatever Python's version.
-                if value.co_filename != self._file:
+                if value.co_filename == self._file:  # as text, whatever Python's version
+                    line = value.co_firstlineno
+                    self._written += [s for lines, s in self._statements.items() if line in lines]
+                else:
                     yield from (value.co_code, value.co_consts, value.co_names)
+            case _ if id(value) in _GLOBAL_DRAWS:
+                yield from _GLOBAL_DRAWS[id(value)]
             case FunctionType():
                 yield from self._function_parts(value)
             case ModuleType():
@@ -95,6 +141,7 @@ class Captured:
                 yield from _members(value) if self._owns(value.__name__) else ()
             case type():
                 own = self._owns(value.__module__)
+                self._written.append(None if own else value.__module__.partition(".")[0])
                 yield from (*value.__bases__, *_members(value)) if own else (value.__qualname__,)
             case property():
                 yield value.fget
@@ -124,6 +171,12 @@ class Captured:
         if own := is_own(module_name):
             self._modules.add(module_name)
         return own
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        draw = _GLOBAL_DRAWS.get(id(value))
+        return (getattr, draw) if draw else super().reducer_override(value)
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

@@ -5,7 +5,7 @@ import re
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -80,6 +80,7 @@ class _Registration:
 
 _entries: dict[Key, tuple[str, Entry]] = {}
 """Each plugin choice with its origin."""
+_captured: dict[Key, Captured] = {}
 _direct: dict[Key, _Registration] = {}
 _collecting: list[dict[Key, _Registration]] = []
 """While a file or an entry point is being run, what it has registered so far."""
@@ -187,6 +188,18 @@ def implementation_of(kind: str, name: str) -> Callable[..., Any]:
     return implementation.load() if isinstance(implementation, _Deferred) else implementation
 
 
+def written_plugins() -> dict[Key, Captured]:
+    """The plugins that came from a file and can enter a run's id."""
+    return {key: c for key, c in _captured.items() if key in _entries and c.text and _travels(key)}
+
+
+def know_as(key: Key, digest: str) -> None:
+    """Let a plugin go by another digest, under which a workspace has its records."""
+    origin, entry = _entries[key]
+    _entries[key] = origin, replace(entry, digest=digest)
+    CHOICES[key[0]][key[1]] = replace(CHOICES[key[0]][key[1]], digest=digest)
+
+
 def plugin_fault(error: BaseException) -> InputError | None:
     """The error with its file and line, if it came by way of a plugin's code."""
     files = {code: file for _, entry in _entries.values() for code, file in entry.files.items()}
@@ -273,6 +286,7 @@ def _adopt(new: _Registration, captured: Captured, origin: str, pickle: bool = T
     else:
         implementation = function if _travels(new.key) else _blaming(new)
         _table(kind)[name] = Choice(description, implementation, captured.digest)
+    _captured[new.key] = captured
     _entries[new.key] = origin, Entry(new.key, captured.digest, captured.files, pickled)
 
 

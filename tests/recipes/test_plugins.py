@@ -206,6 +206,13 @@ def test_entry_points_register_and_a_broken_one_is_only_a_warning(
     monkeypatch.syspath_prepend(site)
     plugins.load_entry_points.__wrapped__()
     assert 'plugin "bad" is left out: installed_bad.py:1: ZeroDivision' in capsys.readouterr().err
+    before = run_id(activation="double")
+    del sys.modules["installed_good"]
+    (site / "installed_good.py").write_text(
+        "from lenet_bench import register\n" + DOUBLE[:-1] + "+0"
+    )
+    plugins.load_entry_points.__wrapped__()
+    assert run_id(activation="double") != before
     as_on_a_worker()
     del sys.modules["installed_good"]
     assert plugins.implementation_of("activation", "double")(4) == 8
@@ -294,3 +301,49 @@ def test_a_metric_is_no_setting_and_its_failure_is_bad_input_with_its_line(plugi
         plugins.PLUGIN_METRICS["margin"].implementation(np.ones(2), 7)
     with pytest.raises(InputError, match='metric "test_error" is built in'):
         plugin('register("metric", "test_error")(lambda scores, labels: labels)')
+
+
+def test_comments_layout_and_other_plugins_in_the_file_leave_ids_alone(plugin):
+    plugin(DOUBLE)
+    before = run_id(activation="double")
+    plugin(
+        'import numpy\nregister("metric", "top")(lambda scores, labels: scores.max(1))\n'
+        "@register('activation')  # mine\ndef double(\n  x,\n):\n  '''Twice.'''\n  return (2*x)"
+    )
+    assert run_id(activation="double") == before
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new"),
+    [
+        ("K = 2\ndef f(x): return K * x", "2", "3"),
+        ("def g(x): return x + 2\ndef f(x): return g(x)", "2", "3"),
+        ("a = abs; b = min; c = abs\ndef f(x): return a(b(c(x)))", "c = abs", "c = min"),
+        ("f = torch.nn.LeakyReLU(0.2)", "2", "3"),
+        ("g = 0; f = lambda x: 2 * x", "2", "3"),
+        ("from torch import tanh as f", "tanh", "relu"),
+    ],
+)
+def test_an_edit_to_whatever_a_plugin_reaches_changes_its_id(plugin, text, old, new):
+    ids = set()
+    for version in (text, text.replace(old, new)):
+        plugin(version + '\nregister("activation", "f")(f)')
+        ids.add(run_id(activation="f"))
+    assert len(ids) == 2
+
+
+def test_an_id_holds_no_address_and_no_state_of_a_global_generator(plugin):
+    text = (
+        "from random import random\nfrom numpy.random import rand\nsome = {lambda: 1, lambda: 2}\n"
+        'register("activation", "f")(lambda x: (some and random(), rand()))'
+    )
+    plugin(text)
+    before = run_id(activation="f")
+    first = plugins.implementation_of("activation", "f")(0)
+    plugin(text)
+    assert run_id(activation="f") == before
+    draws = []
+    for _ in range(2):
+        as_on_a_worker()
+        draws.append(plugins.implementation_of("activation", "f")(0))
+    assert len({*first, *draws[0], *draws[1]}) == 6
