@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from lenet_bench.analysis.contrasts import Contrast
-from lenet_bench.analysis.intervals import Estimate, estimate
-from lenet_bench.analysis.measurements import Sample, example_set
+from lenet_bench.analysis.intervals import Estimate, censored, estimate
+from lenet_bench.analysis.measurements import Sample
+from lenet_bench.analysis.metrics import metric_named
 from lenet_bench.analysis.verdicts import ALPHA, holm, verdict
 from lenet_bench.studies.plan import Plan
 
@@ -28,6 +29,8 @@ CENSORED = "some runs never reached the target"
 class _Measured:
     estimate: Estimate
     identical: bool
+    limit: float
+    """The largest size that it can have."""
     notes: tuple[str, ...]
 
 
@@ -36,62 +39,65 @@ def judge(plan: Plan, contrasts: Sequence[Contrast], samples: Mapping[str, Sampl
     measured = [_measure(plan, contrast, samples) for contrast in contrasts]
     p_values = [nan if m.identical else m.estimate.p for m in measured]
     strictest = ALPHA / max(sum(map(isfinite, p_values)), 1)
-    rows = []
-    for contrast, m, p, p_holm in zip(contrasts, measured, p_values, holm(p_values), strict=True):
-        # A run that never reached the target has no known value to be equivalent with.
-        margin = 0 if CENSORED in m.notes else plan.margin
-        rows.append(
-            (
-                contrast.label,
-                contrast.baseline,
-                m.estimate.n,
-                m.estimate.mean,
-                *m.estimate.interval(),
-                *m.estimate.wide_interval(),
-                p,
-                p_holm,
-                "identical" if m.identical else verdict(m.estimate, p_holm, margin),
-                m.estimate.detectable(strictest),
-                "; ".join(m.notes),
-                contrast.kind,
-                contrast.cell,
-            )
+    rows = [
+        (
+            contrast.label,
+            contrast.baseline,
+            m.estimate.n,
+            m.estimate.size,
+            *np.clip([*m.estimate.interval(), *m.estimate.wide_interval()], -m.limit, m.limit),
+            p,
+            p_holm,
+            "identical" if m.identical else verdict(m.estimate, p_holm, plan.margin),
+            m.estimate.detectable(strictest),
+            "; ".join(m.notes),
+            contrast.kind,
+            contrast.cell,
         )
+        for contrast, m, p, p_holm in zip(
+            contrasts, measured, p_values, holm(p_values), strict=True
+        )
+    ]
     table = pd.DataFrame(rows, columns=["label", *COLUMNS, "kind", "cell"])
     return table.astype({"n": int, **dict.fromkeys(NUMBERS, float)})
 
 
 def _measure(plan: Plan, contrast: Contrast, samples: Mapping[str, Sample]) -> _Measured:
     """A contrast's value on each seed that all its variants have."""
-    involved = [samples[label] for label in contrast.weights]
-    seeds = [seed for seed in plan.seeds if all(seed in s.measured for s in involved)]
+    metric = metric_named(plan.metric)
+    involved = {label: samples[label] for label in contrast.weights}
+    seeds = [seed for seed in plan.seeds if all(seed in s.readings for s in involved.values())]
     net: dict[str, Fraction] = defaultdict(Fraction)
-    for sample in involved:
-        net[sample.identity] += contrast.weights[sample.variant.label]
-    recipes = {sample.identity: sample for sample in involved if net[sample.identity]}
+    for label, sample in involved.items():
+        net[sample.identity] += contrast.weights[label]
+    recipes = {sample.identity: sample for sample in involved.values() if net[sample.identity]}
 
     by_seed = np.zeros(len(seeds))
+    lower, higher = np.zeros((2, len(seeds)), bool)
     tables: dict[tuple, np.ndarray] = {}
     balance: dict[tuple, Fraction] = defaultdict(Fraction)
-    censored = False
     for identity, sample in recipes.items():
         weight = float(net[identity])
-        examples = example_set(plan, sample.variant)
-        balance[examples] += net[identity]
+        balance[sample.examples] += net[identity]
         for row, seed in enumerate(seeds):
-            run = sample.measured[seed]
-            censored |= run.missed_target
-            by_seed[row] = float(by_seed[row]) + weight * run.value
-            if run.by_example is not None and isfinite(run.value):
-                if examples not in tables:
-                    tables[examples] = np.zeros((len(seeds), len(run.by_example)))
-                tables[examples][row] += weight * run.weight * run.by_example
+            value, by_example, missed = sample.readings[seed]
+            (higher if weight > 0 else lower)[row] |= missed
+            by_seed[row] = float(by_seed[row]) + weight * value
+            if by_example is not None and isfinite(value):
+                if sample.examples not in tables:
+                    tables[sample.examples] = np.zeros((len(seeds), len(by_example)))
+                tables[sample.examples][row] += weight * by_example
 
-    result = estimate(by_seed, tables.values())
+    scale = float(sum(weight for weight in net.values() if weight > 0))
+    if missed := bool(lower.any() or higher.any()):
+        result = censored(by_seed, lower, higher)
+    else:
+        result = estimate(by_seed, tables.values(), scale * metric.step)
     notes = {
         UNPAIRED: any(balance.values()),
-        NO_SPREAD: result.wide_error == 0 and bool(recipes),
+        NO_SPREAD: result.sd == 0 and bool(result.signs and recipes) and not missed,
         INFINITE: result.n > 1 and not isfinite(result.mean),
-        CENSORED: censored,
+        CENSORED: missed,
     }
-    return _Measured(result, not recipes, tuple(note for note, due in notes.items() if due))
+    limit = (scale or 1) * (metric.bounds[1] - metric.bounds[0])
+    return _Measured(result, not recipes, limit, tuple(note for note, due in notes.items() if due))

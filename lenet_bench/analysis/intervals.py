@@ -2,12 +2,16 @@
 
 More seeds do not remove the luck of one test set. A table of paired differences, seeds by
 examples, is a two-way random-effects layout, whose mean has the variance
-(MS_seed + max(MS_example − MS_residual, 0)) / (seeds × examples).
+(MS_seed + max(MS_example − MS_residual, 0)) / (seeds × examples). A few seeds or a few
+disagreements can make that far too small, so the wide interval also holds the one over seeds alone
+and the one over examples alone, and p is the largest of the three tests'.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from math import isfinite, nan, sqrt
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import exp, inf, isfinite, log, nan, sqrt
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +19,20 @@ from scipy.special import bdtr, stdtr, stdtrit
 
 _POWER = 0.8
 _ROUNDING = 1e-9
+
+
+class _Luck(NamedTuple):
+    """What the choice of examples does to a mean."""
+
+    variance: float = 0
+    """Over examples alone: MS_example / (seeds × examples)."""
+    residual: float = 0
+    """The part of that which more seeds would average away."""
+    df: float = inf
+    skew: float = 0
+    """The third cumulant."""
+    step: float = 0
+    """How far one example can move the mean."""
 
 
 @dataclass(frozen=True)
@@ -25,36 +43,88 @@ class Estimate:
     mean: float
     sd: float
     """Between seeds."""
-    wide_error: float
-    """The standard error over seeds and examples."""
-    wide_df: float
-    p: float
-    """Two-sided, against a mean of zero."""
-    sign: int
-    """The side of zero on which the seeds lie."""
+    luck: _Luck = field(default_factory=_Luck)
+    signs: tuple[int, int] | None = None
+    """Where t does not apply: how many seeds count as below zero, and as above it."""
+    bounded: tuple[bool, bool] = (True, True)
+    """Whether the true values can be no lower, and no higher, than those that were seen."""
+
+    @cached_property
+    def wide_error(self) -> float:
+        """The standard error over seeds and examples."""
+        return sqrt(max(self._tests(1)[1][0], self.luck.variance))
+
+    @property
+    def size(self) -> float:
+        """The mean, unless the true one could be nearer to zero or beyond it."""
+        sure = all(self.bounded) or (self.sign * self.mean > 0 and self.bounded[self.mean < 0])
+        return self.mean if sure else nan
+
+    @property
+    def sign(self) -> int:
+        """The side of zero on which the seeds lie."""
+        return int(np.sign(self.signs[1] - self.signs[0] if self.signs else self.mean))
+
+    @cached_property
+    def p(self) -> float:
+        """Two-sided, against a mean of zero."""
+        if self.n < 2:
+            return nan
+        if self.signs:
+            return min(2 * float(bdtr(min(self.signs), sum(self.signs), 0.5)), 1)
+        size = abs(self.mean)
+        tails = [
+            float(stdtr(df, -size / sqrt(variance + growth * size)))
+            for variance, df, growth in self._tests(-self.sign)
+            if variance + growth * size
+        ]
+        unseen = exp(-size / self.luck.step) if self.luck.step else 0
+        return min(2 * max(unseen, *tails, 0), 1)
 
     def interval(self, confidence: float = 0.95) -> tuple[float, float]:
         """The t interval over seeds."""
-        reach = self._seed_reach(confidence)
-        return self.mean - reach, self.mean + reach
+        reach = _distance(confidence, *self._tests(1)[0])
+        return self._ends(reach, reach)
 
     def wide_interval(self, confidence: float = 0.95) -> tuple[float, float]:
-        """The interval over seeds and examples. It always holds the one over seeds."""
-        reach = self._wide_reach(confidence)
-        return self.mean - reach, self.mean + reach
+        """The interval over seeds and examples."""
+        return self._ends(self._reach(confidence, -1), self._reach(confidence, 1))
 
     def detectable(self, alpha: float) -> float:
         """The true effect that a test at level `alpha` would have found four times in five."""
-        if not self.wide_error > 0:
+        if not all(self.bounded):
             return nan
-        return self._wide_reach(1 - alpha) + float(stdtrit(self.wide_df, _POWER)) * self.wide_error
+        reach = min(self._reach(1 - alpha, side) for side in (-1, 1))
+        return reach + float(stdtrit(self._tests(1)[1][1], _POWER)) * self.wide_error or nan
 
-    def _seed_reach(self, confidence: float) -> float:
-        return float(stdtrit(self.n - 1, (1 + confidence) / 2)) * self.sd / sqrt(self.n or 1)
+    def _ends(self, down: float, up: float) -> tuple[float, float]:
+        low, high = self.bounded
+        return self.mean - down if low else nan, self.mean + up if high else nan
 
-    def _wide_reach(self, confidence: float) -> float:
-        reach = float(stdtrit(self.wide_df, (1 + confidence) / 2)) * self.wide_error
-        return max(reach, self._seed_reach(confidence))
+    def _tests(self, side: int) -> list[tuple[float, float, float]]:
+        """Over seeds, both and examples: the variance, its degrees of freedom, and its growth.
+
+        A count's variance rises with its mean, so as in Wilson's interval the variance over
+        examples grows with the distance towards `side`: by the skew, with one example to spare.
+        """
+        luck, seeds, df = self.luck, self.sd**2 / max(self.n, 1), max(self.n - 1, 1)
+        both, unsureness = seeds, seeds**2 / df
+        if luck.variance > luck.residual:
+            both += luck.variance - luck.residual
+            unsureness += (luck.variance**2 + luck.residual**2 / df) / luck.df
+        growth = max(side * luck.skew + luck.step**3, 0) / (luck.variance + luck.step**2 or 1)
+        satterthwaite = max(both**2 / unsureness, df) if unsureness else inf
+        return [(seeds, df, 0), (both, satterthwaite, 0), (luck.variance, luck.df, growth)]
+
+    def _reach(self, confidence: float, side: int) -> float:
+        unseen = -log((1 - confidence) / 2) * self.luck.step  # the rule of three
+        return max(*(_distance(confidence, *test) for test in self._tests(side)), unseen)
+
+
+def _distance(confidence: float, variance: float, df: float, growth: float) -> float:
+    square = float(stdtrit(df, (1 + confidence) / 2)) ** 2
+    lean = square * growth / 2
+    return lean + sqrt(lean**2 + square * variance)
 
 
 def t_interval(values: ArrayLike, confidence: float = 0.95) -> tuple[float, float]:
@@ -62,66 +132,57 @@ def t_interval(values: ArrayLike, confidence: float = 0.95) -> tuple[float, floa
     return estimate(values).interval(confidence)
 
 
-def estimate(by_seed: ArrayLike, by_example: Iterable[NDArray] = ()) -> Estimate:
+def estimate(by_seed: ArrayLike, by_example: Iterable[NDArray] = (), step: float = 0) -> Estimate:
     """The mean of one value for each seed.
 
     `by_example` has a table, seeds by examples, for each separate set of examples; the tables' row
-    means add up to `by_seed`.
+    means add up to `by_seed`. `step` is the most that an example which was not drawn could hold.
     """
     values = np.asarray(by_seed, np.float64)
     n = len(values)
     with np.errstate(invalid="ignore"):
         mean = float(values.mean()) if n else nan
-    if n < 2:
-        return Estimate(n, mean, nan, nan, nan, nan, 0)
-    if not isfinite(mean):
-        return Estimate(n, mean, nan, nan, nan, *_sign_test(values))
-
+    if n < 2 or not isfinite(mean):
+        return Estimate(n, mean, nan, signs=(int((values < 0).sum()), int((values > 0).sum())))
     noise = _ROUNDING * max(float(np.abs(values).max()), 1e-3)
     mean = mean if abs(mean) > noise else 0.0
     sd = float(values.std(ddof=1)) if np.ptp(values) > noise else 0.0
-    variance = sd**2 / n
-    unsureness = variance**2 / (n - 1)
-    for table in by_example:
-        extra, extra_unsureness = _example_variance(table, seeds_tie=not sd)
-        variance += extra
-        unsureness += extra_unsureness
-    if sqrt(variance) <= noise:
-        return Estimate(n, mean, 0.0, 0.0, n - 1, *_sign_test(np.full(n, mean)))
-
-    # Satterthwaite's degrees of freedom soar when a few seeds happen to agree, so the seeds must
-    # pass their own t test too.
-    df = max(variance**2 / unsureness, n - 1) if unsureness else np.inf
-    p = 2 * stdtr(df, -abs(mean) / sqrt(variance))
-    if sd:
-        p = max(p, 2 * stdtr(n - 1, -abs(mean) / sd * sqrt(n)))
-    return Estimate(n, mean, sd, sqrt(variance), df, float(p), int(np.sign(mean)))
+    luck = _luck(by_example, step)
+    if sd or luck.step or sqrt(luck.variance) > noise:
+        return Estimate(n, mean, sd, luck)
+    return Estimate(n, mean, 0.0, signs=(n * (mean < 0), n * (mean > 0)))
 
 
-def _example_variance(table: NDArray, seeds_tie: bool) -> tuple[float, float]:
-    """What the choice of examples adds to the variance, and to Satterthwaite's denominator."""
-    n, m = table.shape
-    if m < 2:
-        return 0.0, 0.0
-    centred = table - table.mean(axis=1, keepdims=True)
-    examples = centred.mean(axis=0)
-    centred -= examples
-    ms_example = n * float(np.square(examples).sum()) / (m - 1)
-    ms_residual = float(np.einsum("ij,ij", centred, centred)) / ((n - 1) * (m - 1))
-    if seeds_tie:
-        # Counts of mistakes can tie by luck. MS_seed is then 0, yet its expectation is at least
-        # MS_residual's, which stands in for it.
-        variance = max(ms_example, ms_residual) / (n * m)
-        return variance, variance**2 / (m - 1)
-    if ms_example <= ms_residual:
-        return 0.0, 0.0
-    unsureness = ms_example**2 / (m - 1) + ms_residual**2 / ((n - 1) * (m - 1))
-    return (ms_example - ms_residual) / (n * m), unsureness / (n * m) ** 2
+def censored(by_seed: ArrayLike, lower: ArrayLike, higher: ArrayLike) -> Estimate:
+    """As `estimate`, where some seeds' true values may be `lower` or `higher` than those given.
+
+    Such values can only understate a difference on their own side of zero. Any other difference
+    is left to the sign test, in which a seed of unknown sign counts against it.
+    """
+    values, lower, higher = np.asarray(by_seed), np.asarray(lower, bool), np.asarray(higher, bool)
+    seen, bounded = estimate(values), (not lower.any(), not higher.any())
+    if (seen.mean > 0 and bounded[0]) or (seen.mean < 0 and bounded[1]):
+        return replace(seen, bounded=bounded)
+    below = int((~higher & ((values < 0) | (lower & (values == 0)))).sum())
+    above = int((~lower & ((values > 0) | (higher & (values == 0)))).sum())
+    n, most = seen.n, max(below, above)
+    signs = (0, 0) if 2 * most <= n else (most, n - most) if below > above else (n - most, most)
+    return replace(seen, signs=signs, bounded=bounded)
 
 
-def _sign_test(values: NDArray) -> tuple[float, int]:
-    """The exact sign test, for where t is undefined: no variance, or an infinite value."""
-    above, below = int((values > 0).sum()), int((values < 0).sum())
-    if above == below:
-        return 1.0, 0
-    return 2 * float(bdtr(min(above, below), above + below, 0.5)), 1 if above > below else -1
+def _luck(tables: Iterable[NDArray], step: float) -> _Luck:
+    variance = residual = unsureness = skew = largest = 0.0
+    for table in tables:
+        n, m = table.shape
+        largest = max(largest, step / m)
+        if m < 2:
+            continue
+        seeds = table.mean(axis=1)
+        examples = table.mean(axis=0) - seeds.mean()
+        spread = float(np.square(examples).sum())
+        rest = float(np.einsum("ij,ij", table, table) - m * np.square(seeds).sum() - n * spread)
+        variance += spread / (m - 1) / m
+        residual += max(rest, 0) / ((n - 1) * (m - 1) * n * m)
+        unsureness += (spread / (m - 1) / m) ** 2 / (m - 1)
+        skew += float((np.square(examples) * examples).sum()) / m**3
+    return _Luck(variance, residual, variance**2 / unsureness if unsureness else inf, skew, largest)

@@ -13,6 +13,7 @@ from lenet_bench.analysis import contrasts
 from lenet_bench.analysis.differences import COLUMNS, judge
 from lenet_bench.analysis.intervals import estimate
 from lenet_bench.analysis.measurements import Sample, measure
+from lenet_bench.analysis.metrics import at_chance, metric_named
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.results.record import Record
 from lenet_bench.studies.plan import Plan
@@ -72,10 +73,11 @@ def tabulate(plan: Plan, records: Mapping[str, Record], trials: Sequence[Trial] 
             for column in ("p_holm", "verdict", "detectable"):
                 totals.loc[row, column] = comparisons.loc[pairs[pair], column]
 
+    runs = _runs(plan, samples)
     return Tables(
-        runs=_runs(plan, samples),
+        runs=runs,
         curves=_curves(samples),
-        summary=pd.DataFrame([_summary(plan, sample) for sample in samples.values()]),
+        summary=pd.DataFrame([_summary(plan, v, s, runs) for v, s in samples.items()]),
         comparisons=comparisons[["label", *COLUMNS]].rename(columns={"label": "variant"}),
         effects=effects.rename(columns={"label": "effect"}),
         totals=totals.drop(columns="kind").rename(columns={"label": "variant"}),
@@ -94,10 +96,11 @@ def portable(value: Any) -> Any:
 
 
 def _runs(plan: Plan, samples: Mapping[str, Sample]) -> pd.DataFrame:
-    to_target = ("samples_to_target", "missed_target") if plan.metric == "samples_to_target" else ()
+    to_target = (plan.metric, "missed_target") if metric_named(plan.metric).needs_target else ()
     rows = []
-    for label, sample in samples.items():
-        settings = portable(sample.variant.recipe.settings())
+    for variant in plan.variants:
+        label, sample = variant.label, samples[variant.label]
+        settings = portable(variant.recipe.settings())
         settings["hidden"] = show(settings["hidden"])
         for record in sample.records:
             row = {
@@ -109,11 +112,10 @@ def _runs(plan: Plan, samples: Mapping[str, Sample]) -> pd.DataFrame:
                 "status": record.status,
                 "engine": record.provenance.get("engine"),
                 "multiply_adds": record.metrics.get("connections"),
-                "at_chance": False,
+                "at_chance": at_chance(record),
             }
-            if run := sample.measured.get(record.seed):
-                row |= {"at_chance": run.at_chance, "missed_target": run.missed_target}
-                row["samples_to_target"] = run.value
+            if to_target and (reading := sample.readings.get(record.seed)):
+                row |= {plan.metric: reading.value, "missed_target": reading.censored}
             rows.append(row)
     names = ("run_id", "variant", "seed", "status", "engine", "at_chance", *to_target)
     columns = [*names, *_SCORES, *_COUNTS, "train_seconds", *Recipe.model_fields]
@@ -130,24 +132,25 @@ def _curves(samples: Mapping[str, Sample]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["run_id", "variant", "seed", *_CURVES])
 
 
-def _summary(plan: Plan, sample: Sample) -> dict[str, Any]:
-    runs = sample.measured.values()
-    values = [run.value for run in runs]
+def _summary(plan: Plan, label: str, sample: Sample, runs: pd.DataFrame) -> dict[str, Any]:
+    own = runs[runs["variant"] == label]
+    values = [reading.value for reading in sample.readings.values()]
+    missed = sum(reading.censored for reading in sample.readings.values())
     result = estimate(values)
-    low, high = result.interval()
+    low, high = np.clip(result.interval(), *metric_named(plan.metric).bounds)
     return {
-        "variant": sample.variant.label,
+        "variant": label,
         "n": result.n,
         "mean": result.mean,
         "median": float(np.median(values)) if values else nan,
         "sd": result.sd,
         "ci_low": low,
-        "ci_high": high,
-        "diverged": sum(run.record.status == "diverged" for run in runs),
-        "at_chance": sum(run.at_chance for run in runs),
-        "missed_target": sum(run.missed_target for run in runs),
-        "failed": len(sample.records) - len(runs),
-        "missing": len(plan.seeds) - len(sample.records),
+        "ci_high": nan if missed else high,
+        "diverged": int(own["status"].eq("diverged").sum()),
+        "at_chance": int(own["at_chance"].sum()),
+        "missed_target": missed,
+        "failed": len(own) - len(values),
+        "missing": len(plan.seeds) - len(own),
         "metric": plan.metric,
     }
 

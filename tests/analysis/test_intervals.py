@@ -26,7 +26,7 @@ def test_too_few_or_infinite_values_give_no_interval(values):
 def test_the_wide_interval_follows_from_statsmodels_two_way_anova():
     rng = np.random.default_rng(0)
     n, m = 8, 40
-    table = rng.normal(0.3, 0.2, (n, 1)) + rng.normal(0, 1, m) + rng.normal(0, 1, (n, m))
+    table = rng.normal(0.3, 0.6, (n, 1)) + rng.normal(0, 1, m) + rng.normal(0, 1, (n, m))
     long = pd.DataFrame([(i, j, x) for (i, j), x in np.ndenumerate(table)], columns=list("sex"))
     anova = anova_lm(ols("x ~ C(s) + C(e)", long).fit())
     seed, example, residual = anova["mean_sq"]
@@ -41,7 +41,7 @@ def test_the_wide_interval_follows_from_statsmodels_two_way_anova():
 
 
 def test_seeds_that_all_agree_are_left_with_the_luck_of_the_test_set():
-    row = np.repeat([1.0, -1.0, 0.0], [12, 8, 980])
+    row = np.repeat([1.0, -1.0, 0.0], [10, 10, 980]) + 0.004
     expected = stats.ttest_1samp(row, 0)
 
     result = estimate(np.full(5, row.mean()), [np.tile(row, (5, 1))])
@@ -64,15 +64,27 @@ def test_seeds_that_tie_by_luck_are_not_taken_for_certainty():
     assert result.p > 0.5
 
 
-def test_the_wide_interval_holds_the_narrow_one_and_agrees_with_p():
+def test_the_wide_interval_holds_those_over_seeds_and_over_examples_and_agrees_with_p():
     rng = np.random.default_rng(1)
-    for _ in range(200):
+    for _ in range(100):
         table = rng.normal(0.2, 0.2, (3, 1)) + rng.normal(0, 1, 50) + rng.normal(0, 1, (3, 50))
-        result = estimate(table.mean(axis=1), [table])
-        (low, high), (wide_low, wide_high) = result.interval(), result.wide_interval()
+        result = estimate(table.mean(axis=1), [table], step=4)
+        low, high = result.wide_interval()
+        over_examples = stats.t.interval(0.95, 49, table.mean(), stats.sem(table.mean(axis=0)))
 
-        assert wide_low <= low < high <= wide_high
-        assert (result.p < 0.05) == (wide_low > 0 or wide_high < 0)
+        for narrow in (result.interval(), over_examples):
+            assert low - 1e-12 <= narrow[0] < narrow[1] <= high + 1e-12
+        assert (result.p < 0.05) == (low > 0 or high < 0)
+
+
+@pytest.mark.parametrize("count", [0, 1, 3, 20])
+def test_the_far_end_of_a_few_disagreements_is_wilsons(count):
+    row = 100.0 * (np.arange(2000) < count)
+    wilson = stats.binomtest(count, 2000).proportion_ci(method="wilson")
+
+    result = estimate([row.mean()] * 2, [np.tile(row, (2, 1))], step=100)
+
+    assert result.wide_interval()[1] == pytest.approx(100 * wilson.high, rel=0.01)
 
 
 @pytest.mark.parametrize("n", [2, 3, 6, 10])

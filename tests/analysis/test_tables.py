@@ -40,10 +40,10 @@ def test_summary_and_comparisons_agree_with_scipy_and_statsmodels():
 def test_two_more_mistakes_on_every_seed_are_not_a_verdict():
     _, tables = tabulated(lambda v, _: first(30 if is_max(v) else 32), grid=POOLINGS, seeds=30)
     (row,) = tables.comparisons.itertuples()
-    expected = stats.ttest_1samp(100.0 * first(2), 0)
 
     assert (row.ci_low, row.ci_high) == pytest.approx((0.2, 0.2))
-    assert (row.wide_low, row.wide_high) == pytest.approx(tuple(expected.confidence_interval()))
+    wilson = stats.binomtest(2, 1000).proportion_ci(method="wilson")
+    assert row.wide_high == pytest.approx(100 * wilson.high, rel=0.01)
     assert row.verdict == "inconclusive"
 
 
@@ -99,16 +99,25 @@ def test_a_study_with_no_records_has_its_rows_and_no_numbers():
 
 def test_different_test_sets_are_compared_as_independent_samples():
     plan = planned(grid=POOLINGS)
-    elsewhere = replace(plan.variants[1], fingerprint="another data set")
+    elsewhere = replace(plan.variants[1], test_fingerprint="another test set")
     plan = replace(plan, variants=(plan.variants[0], elsewhere))
     welch = stats.ttest_ind(100.0 * first(40), 100.0 * first(30), equal_var=False)
 
     tables = tabulate(plan, records_of(plan, lambda v, _: first(30 if is_max(v) else 40)))
 
     (row,) = tables.comparisons.itertuples()
-    assert (row.wide_low, row.wide_high) == pytest.approx(tuple(welch.confidence_interval()))
+    assert (row.wide_low, row.wide_high) == pytest.approx(tuple(welch.confidence_interval()), 0.01)
     assert row.verdict == "inconclusive"
     assert "not paired by example" in row.note
+
+
+def test_two_data_sets_with_one_test_set_are_paired():
+    plan = planned(grid=POOLINGS, seeds=2)
+    plan = replace(plan, variants=(plan.variants[0], replace(plan.variants[1], fingerprint="x")))
+
+    tables = tabulate(plan, records_of(plan, lambda v, _: first(30 if is_max(v) else 40)))
+
+    assert tables.comparisons[["verdict", "note"]].values.tolist() == [["worse", ""]]
 
 
 def test_validation_error_is_paired_only_on_one_split():
@@ -123,7 +132,8 @@ def test_the_wide_interval_of_a_loss_uses_each_examples_loss():
     expected = stats.ttest_1samp(-1.99 * first(30), 0).confidence_interval()
 
     (row,) = tables.comparisons.itertuples()
-    assert (row.wide_low, row.wide_high) == pytest.approx(tuple(expected))
+    assert row.wide_low < expected.low  # the losses are skewed that way
+    assert row.wide_high == pytest.approx(expected.high)
 
 
 def test_a_loss_that_is_not_finite_counts_as_the_worst():
@@ -137,18 +147,70 @@ def test_a_loss_that_is_not_finite_counts_as_the_worst():
     assert tables.comparisons["p"].item() == pytest.approx(2 / 2**10)
 
 
-def test_a_run_that_misses_the_target_counts_as_the_longest_training():
-    curves = {2: [9, 6], 5: [9, 6, 5, 7, 4]}
+def raced(curves, **study):
+    """`curves` gives each variant's curve, or one for each seed. The target is 5%."""
+
+    def make(variant, run):
+        own = curves[variant.label]
+        return record(run, first(40), curve=own[run.seed] if isinstance(own[0], list) else own)
+
+    variants = {
+        label: {"epochs": np.shape(own)[-1], "lr": 0.1 + i}
+        for i, (label, own) in enumerate(curves.items())
+    }
+    return tabulated(make, variants=variants, metric="samples_to_target", target=5, **study)[1]
+
+
+def test_a_miss_is_known_only_to_exceed_that_runs_own_training():
+    tables = raced({"long": [9, 6, 5, 7, 4], "short": [9, 6]})
+
+    assert list(tables.summary["mean"]) == [3 * 4000, 2 * 4000]
+    assert list(tables.summary["missed_target"]) == [0, 10]
+    assert np.isnan(tables.summary["ci_high"][1])
+    (row,) = tables.comparisons.itertuples()
+    assert (row.verdict, row.wide_low) == ("inconclusive", -4000)
+    assert np.isnan([row.difference, row.wide_high]).all()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_miss_after_longer_than_the_other_needed_is_a_loss(order):
+    curves = [("quick", [9, 5]), ("slow", [9, 9, 9])][::order]
+
+    (row,) = raced(dict(curves)).comparisons.itertuples()
+
+    assert (row.verdict, row.difference) == (("worse", 4000) if order > 0 else ("better", -4000))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_two_variants_that_never_reach_the_target_cannot_be_ranked(order):
+    (row,) = raced(dict([("long", [9] * 20), ("short", [9] * 2)][::order])).comparisons.itertuples()
+
+    assert (row.verdict, row.p) == ("inconclusive", 1)
+    assert np.isnan([row.difference, row.wide_low, row.wide_high]).all()
+
+
+def test_where_both_sides_miss_a_seed_of_unknown_sign_counts_against_the_winner():
+    tables = raced({"slow": [9, 9], "quick": [[9, 9]] + [[9, 5]] * 9})
+
+    assert tables.comparisons["p"].item() == pytest.approx(stats.binomtest(9, 10).pvalue)
+    assert tables.comparisons["verdict"].item() == "better"
+
+
+def test_intervals_of_errors_stay_within_what_an_error_can_be():
     _, tables = tabulated(
-        lambda v, run: record(run, first(40), curve=curves[v.recipe.epochs]),
-        grid={"epochs": [5, 2]},
-        metric="samples_to_target",
-        target=5,
+        lambda v, run: first(800 if run.seed == is_max(v) else 300), grid=POOLINGS, seeds=2
     )
 
-    assert list(tables.summary["mean"]) == [3 * 4000, 5 * 4000]
-    assert list(tables.summary["missed_target"]) == [0, 10]
-    assert tables.comparisons["verdict"].item() == "worse"
+    assert tables.summary[["ci_low", "ci_high"]].values.tolist() == [[0, 100]] * 2
+    assert tables.comparisons[["wide_low", "wide_high"]].values.tolist() == [[-100, 100]]
+
+
+def test_agreement_on_every_image_still_allows_three_in_that_many():
+    def verdict(margin):
+        return tabulated(lambda *_: first(30), grid=POOLINGS, seeds=2, margin=margin)[1].comparisons
+
+    assert verdict(0.29)["verdict"].item() == "inconclusive"
+    assert verdict(0.31)["verdict"].item() == "equivalent"
 
 
 def test_variants_that_both_miss_the_target_are_not_equivalent():

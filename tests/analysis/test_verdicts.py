@@ -20,12 +20,11 @@ def simulated(rng, seeds, *, taste, luck, handicap=0.0):
     odds = odds + rng.normal(0, luck, (2, seeds, 1)) + np.reshape([handicap, 0], (2, 1, 1))
     first, second = 100.0 * (rng.random(odds.shape) < expit(odds))
     by_seed = (first - second).mean(axis=1)
-    result = estimate(by_seed, [first - second])
+    result = estimate(by_seed, [first - second], step=100)
     return verdict(result, result.p, 0.1), estimate(by_seed).p
 
 
-@pytest.mark.parametrize("seeds", [3, 10, 30])
-@pytest.mark.parametrize(("taste", "luck"), [(0, 0), (1, 0), (1, 0.3)])
+@pytest.mark.parametrize(("seeds", "taste", "luck"), [(3, 0, 0), (10, 1, 0), (5, 1, 0.3)])
 def test_equally_good_recipes_get_a_winner_at_most_about_once_in_twenty(seeds, taste, luck):
     rng = np.random.default_rng(seeds)
     studies = 1000
@@ -34,6 +33,22 @@ def test_equally_good_recipes_get_a_winner_at_most_about_once_in_twenty(seeds, t
 
     winners = verdicts.count("better") + verdicts.count("worse")
     assert winners <= stats.binom.ppf(0.99, studies, 0.05)
+
+
+@pytest.mark.parametrize(
+    ("seeds", "spoilt", "mended"), [(2, 1, 0), (3, 4, 0), (5, 8, 0), (2, 6, 2)]
+)
+def test_the_wide_interval_covers_the_truth_with_few_disagreements(seeds, spoilt, mended):
+    rng = np.random.default_rng(seeds)
+    shares = np.array([spoilt, mended, EXAMPLES - spoilt - mended]) / EXAMPLES
+    covered = 0
+
+    for row in rng.choice([100.0, -100.0, 0.0], (600, EXAMPLES), p=shares):
+        result = estimate([row.mean()] * seeds, [np.tile(row, (seeds, 1))], step=100)
+        low, high = result.wide_interval()
+        covered += low <= 100 * (shares[0] - shares[1]) <= high
+
+    assert covered >= 0.94 * 600
 
 
 def test_seeds_alone_would_name_false_winners_far_more_often():

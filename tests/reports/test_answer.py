@@ -1,6 +1,7 @@
 """Every seed misses the first so many of 1,000 images, so each number can be worked by hand.
 
-k more mistakes are k/10 points, with a standard error of √(k (1000 − k) / 999) / 10.
+k more mistakes are k/10 points, with a standard error of √(k (1000 − k) / 999) / 10. An interval's
+far end is Wilson's, and no end is nearer than 0.37 points, which 3.7 unseen images would make.
 """
 
 from dataclasses import replace
@@ -13,9 +14,9 @@ from lenet_bench.reports.study.cautions import cautions
 from lenet_bench.reports.study.findings import Findings
 from tests.analysis.made_up import by_label, first, planned, record, records_of, tabulated
 
-BY_2 = "by 2.00 points (95% interval 1.13 to 2.87)"
-BY_3 = "by 3.00 points (95% interval 1.94 to 4.06)"
-BY_5 = "by 5.00 points (95% interval 3.65 to 6.35)"
+BY_2 = "by 2.00 points (95% interval 1.13 to 3.07)"
+BY_3 = "by 3.00 points (95% interval 1.94 to 4.26)"
+BY_5 = "by 5.00 points (95% interval 3.65 to 6.54)"
 CHANGES = {"a": {"epochs": 3}, "b": {"activation": "tanh"}}
 GRID = {"pooling": ["max", "average"], "activation": ["relu", "tanh"]}
 
@@ -30,10 +31,10 @@ def among(mistakes, **study):
 
 
 def test_each_verdict_gets_its_clause():
-    assert answer(among({"base": 50, "a": 30, "b": 80, "c": 50, "d": 52})) == (
+    assert answer(among({"base": 50, "a": 30, "b": 80, "c": 50, "d": 52}, margin=0.4)) == (
         f"Against “base”, whose test error is 5.00%, “a” is better {BY_2}; “b” is worse {BY_3}; "
-        "“c” is equivalent to within 0.1 points. "
-        "“d” is inconclusive: this study could have seen a difference of about 0.47 points."
+        "“c” is equivalent to within 0.4 points. "
+        "“d” is inconclusive: this study could have seen a difference of about 0.63 points."
     )
 
 
@@ -48,8 +49,8 @@ def test_an_inconclusive_study_says_what_it_could_have_seen_and_points_to_full_m
 
     assert answer(findings) == (
         "The result is inconclusive: “a” cannot be told apart from “base”, whose test error is "
-        "5.00%. The difference is −0.20 points (95% interval −0.48 to +0.08), and this study "
-        "could have seen a difference of about 0.40 points."
+        "5.00%. The difference is −0.20 points (95% interval −0.73 to +0.17), and this study "
+        "could have seen a difference of about 0.49 points."
     )
     assert "--set dataset=mnist" in cautions(findings)[0]
 
@@ -57,7 +58,7 @@ def test_an_inconclusive_study_says_what_it_could_have_seen_and_points_to_full_m
 def test_an_interval_that_misses_zero_is_explained_when_holm_overrules_it():
     text = answer(among({"base": 50, "a": 54, "b": 52, "c": 51}))
 
-    assert text.endswith("(95% interval +0.01 to +0.79), which could be luck among 3 comparisons.")
+    assert text.endswith("(95% interval +0.01 to +1.03), which could be luck among 3 comparisons.")
 
 
 def test_one_seed_of_an_inert_change_still_gets_an_answer():
@@ -97,11 +98,11 @@ def test_a_ladder_gives_its_total_and_then_its_steps():
 
 
 def test_an_attribution_gives_its_total_and_then_the_shares():
-    findings = found(lambda v, _: first(30 + 50 * ("b" in v.changes)), attribute=CHANGES)
+    findings = found(lambda v, _: first(30 + 50 * ("b" in v.changes)), attribute=CHANGES, margin=1)
 
     assert answer(findings) == (
         f"Together, the 2 changes raise test error from 3.00% to 8.00%, {BY_5}. Averaged over "
-        f"every order of making them, “b” hurts {BY_5}; “a” matters by less than 0.1 points."
+        f"every order of making them, “b” hurts {BY_5}; “a” matters by less than 1 points."
     )
 
 
@@ -125,6 +126,34 @@ def test_a_design_across_a_grid_names_each_variants_own_baseline():
 
     assert (
         f"“pooling=average, activation=tanh” is worse than “base, activation=tanh” {BY_2}" in text
+    )
+
+
+def test_a_grid_over_data_sets_gives_no_verdict_between_them():
+    def make(variant, _):
+        return first(
+            30 + 20 * (variant.recipe.activation == "tanh") + 500 * variant.cell["dataset"]
+        )
+
+    plan = planned(ablate={"activation": ["tanh"]}, grid={"batch_size": [1, 2]}, seeds=2)
+    moved = [replace(v, cell={"dataset": v.recipe.batch_size - 1}) for v in plan.variants]
+    plan = replace(plan, grid={"dataset": (0, 1)}, variants=tuple(moved))
+
+    tables = tabulate(plan, records_of(plan, make))
+
+    assert list(tables.effects["effect"]) == ["activation=tanh", "dataset=1 × activation=tanh"]
+    assert list(tables.effects["difference"]) == [2, 0]
+
+
+def test_a_miss_gives_only_a_bound():
+    def make(variant, run):
+        return record(run, first(10), curve=[9, 9, 9] if variant.label == "slow" else [1, 1, 1])
+
+    variants = by_label(dict.fromkeys(["fast", "slow"]))[1]
+    study = {"set": {"epochs": 3}, "metric": "samples_to_target", "target": 2, "seeds": 6}
+
+    assert answer(found(make, variants=variants, **study)).endswith(
+        "“slow” (6 of 6 seeds missed the target) is worse by at least 8,000 samples."
     )
 
 
@@ -167,7 +196,9 @@ def test_an_unfinished_study_says_how_far_it_is():
 
 def test_a_comparison_across_test_sets_says_that_it_is_not_paired():
     plan = planned(grid={"pooling": GRID["pooling"]}, seeds=2)
-    plan = replace(plan, variants=(plan.variants[0], replace(plan.variants[1], fingerprint="x")))
+    plan = replace(
+        plan, variants=(plan.variants[0], replace(plan.variants[1], test_fingerprint="x"))
+    )
 
     findings = Findings(plan, tabulate(plan, records_of(plan, lambda *_: 3)))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from lenet_bench.analysis.contrasts import within_data_sets
 from lenet_bench.analysis.verdicts import ALPHA
 from lenet_bench.notices import counted
 from lenet_bench.reports.study.findings import Findings, listed, quoted
@@ -88,7 +89,7 @@ def answer(findings: Findings) -> str:
     if plan.design == "ladder" and findings.baseline is None and len(tables.totals) == 1:
         clauses = _clauses(findings, compared, _Voice("step", _OF_CHANGES), _namer(findings))
         return f"{_total(findings, 'step')} Step by step, {clauses}.".strip()
-    if plan.design == "base" and findings.factorial and main:
+    if plan.design == "base" and findings.factorial and main and not within_data_sets(plan):
         return _factorial(findings, main)
     return _comparisons(findings, compared)
 
@@ -126,7 +127,7 @@ def _alone(findings: Findings) -> str:
     if row.n == 1:
         text += " on one seed, which gives no interval"
     else:
-        interval = f" (95% interval {scale.span(row.ci_low, row.ci_high)})" * isfinite(row.ci_low)
+        interval = f" (95% interval {scale.span(row.ci_low, row.ci_high)})" * isfinite(row.ci_high)
         text += f"{interval}, as a mean over {row.n} seeds"
     if trouble := findings.trouble(variant.label):
         text += f"; {trouble}"
@@ -148,10 +149,12 @@ def _unjudged(findings: Findings) -> str:
         if len(findings.plan.seeds) == 1
         else "There is no verdict yet, as no comparison has two finished seeds."
     )
-    return f"{why} {_lowest(findings)}."
+    return why if within_data_sets(findings.plan) else f"{why} {_lowest(findings)}."
 
 
 def _lowest(findings: Findings) -> str:
+    if within_data_sets(findings.plan):
+        return "the means are compared only within a data set"
     scale, best = findings.scale, findings.ranking[0]
     least = findings.summary[best].mean
     tied = [label for label in findings.ranking if findings.summary[label].mean - least < 1e-9]
@@ -224,10 +227,10 @@ def _comparisons(findings: Findings, rows: Sequence[Any]) -> str:
         reference = f"{_named(findings, baseline)}, {level}"
 
     if not settled:
-        top = max(unsure, key=lambda row: abs(row.difference) if isfinite(row.difference) else -1)
+        top = max(unsure, key=_magnitude)
         subject = f"{name(top)} cannot" if len(rows) == 1 else "no variant can"
         first = f"The result is inconclusive: {subject} be told apart from {reference}."
-        if not isfinite(top.difference):
+        if not isfinite(top.wide_high - top.wide_low):
             return first
         which = "difference" if len(rows) == 1 else f"largest difference, that of {name(top)},"
         why = _reach(findings, [top], ", and ")
@@ -265,7 +268,7 @@ def _clauses(
         one, several = (verb.format(margin=_margin(findings)) for verb in verbs)
         many = f"{len(group):,} {voice.noun}s {several}"
         if group and verdict in ("better", "worse"):
-            group.sort(key=lambda row: -abs(row.difference))
+            group.sort(key=_magnitude, reverse=True)
             sizes = [f" than {quoted(row.baseline)}" * than + _size(findings, row) for row in group]
             if len(group) == 1 or (len(group) == 2 and decided <= _MOST_NAMED):
                 second = [f" and {name(row)}{f' {one}' * than}{sizes[1]}" for row in group[1:]]
@@ -288,17 +291,20 @@ def _size(findings: Findings, row: Any) -> str:
     """ " by 0.42 points (95% interval 0.20 to 0.64)", in the verdict's direction."""
     if not isfinite(row.difference):
         return ""
-    scale = findings.scale
-    low, high = sorted(abs(end) for end in (row.wide_low, row.wide_high))
-    return (
-        f" by {scale.with_unit(scale.number(abs(row.difference)))}{_interval(findings, low, high)}"
-    )
+    size = findings.scale.with_unit(findings.scale.number(abs(row.difference)))
+    if not isfinite(row.wide_high - row.wide_low):
+        return f" by at least {size}"
+    return f" by {size}{_interval(findings, *sorted(map(abs, (row.wide_low, row.wide_high))))}"
+
+
+def _magnitude(row: Any) -> float:
+    return abs(row.difference) if isfinite(row.difference) else -1
 
 
 def _interval(findings: Findings, low: float, high: float, sign: str = "") -> str:
     if low == high:
         return " on every seed"
-    return f" (95% interval {findings.scale.span(low, high, sign)})" * isfinite(low)
+    return f" (95% interval {findings.scale.span(low, high, sign)})" * isfinite(high - low)
 
 
 def _margin(findings: Findings) -> str:

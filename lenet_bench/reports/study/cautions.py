@@ -36,11 +36,9 @@ def _about_runs(findings: Findings) -> Iterator[str]:
             kept = "Such runs stay in the means, so read the medians too."
             yield f"{tally(column, TROUBLES[column])} {kept}"
     if summary["missed_target"].any():
-        runs = findings.tables.runs
-        budget = runs.loc[runs["missed_target"].eq(True), "samples_to_target"].max()
         yield (
-            f"{tally('missed_target', 'never reached the target')} Such a run counts as "
-            f"{budget:,.0f} samples, the study's longest training, so those means are lower bounds."
+            f"{tally('missed_target', 'never reached the target')} Such a run is known only to "
+            "need more samples than it trained on, so those means are lower bounds."
         )
 
 

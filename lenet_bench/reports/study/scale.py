@@ -39,11 +39,15 @@ class Scale:
         if isnan(x):
             return ""
         form = f",.{self.digits}f" if abs(x) < 1e10 else ".1e"
-        text = format(x, sign + form) if x else format(0, form)
+        text = format(x, sign + form) if round(x, self.digits) else format(0, form)
         return text.replace("inf", "∞").replace("-", "−")
 
     def span(self, low: float, high: float, sign: str = "") -> str:
-        return "" if isnan(low) else f"{self.number(low, sign)} to {self.number(high, sign)}"
+        """An end that is NaN is open."""
+        ends = [self.number(end, sign) for end in (low, high) if not isnan(end)]
+        if len(ends) == 1:
+            return f"at {'most' if isnan(low) else 'least'} {ends[0]}"
+        return " to ".join(ends)
 
     def value(self, x: float) -> str:
         return self.number(x) + "%" * self.percent
