@@ -4,8 +4,9 @@ import json
 from collections.abc import Sequence
 
 from lenet_bench.data.splits import Examples
+from lenet_bench.engines.native.support import SUPPORTED
 from lenet_bench.engines.protocol import Engine, Member
-from lenet_bench.networks.effective import inert_settings
+from lenet_bench.networks.effective import effective_settings, inert_settings
 from lenet_bench.networks.layers import Network
 from lenet_bench.recipes.recipe import Recipe
 
@@ -18,9 +19,29 @@ PER_RUN = frozenset(
 
 
 def without_kernel(recipe: Recipe) -> list[str]:
-    """The recipe's plugin choices that only the PyTorch engine can run, as `setting: value`."""
-    ignored = {"init", "dataset", *inert_settings(recipe)}
-    return [f"{s}: {getattr(recipe, s)}" for s in recipe.plugin_choices() if s not in ignored]
+    """The recipe's choices that only the PyTorch engine can run, as `setting: value`."""
+    inert, plugins = inert_settings(recipe), recipe.plugin_choices()
+    return _not_yet(recipe) + [
+        f"{place.split()[0]}: {name}"
+        for place, (kind, name) in recipe.choices().items()
+        if place not in inert
+        and kind in ("architecture", *SUPPORTED)
+        and (place in plugins or name not in SUPPORTED.get(kind, [name]))
+    ]
+
+
+def _not_yet(recipe: Recipe) -> list[str]:
+    later = ("layers", "nesterov", "adam_beta1", "adam_beta2", "adam_epsilon", "label_smoothing")
+    return [f"{s}: {value}" for s, value in effective_settings(recipe).items() if s in later]
+
+
+def network_counts(network: Network, recipe: Recipe) -> tuple[int, int]:
+    """Trainable parameters and multiply-adds, with those that only a plugin's code can tell."""
+    if not without_kernel(recipe):
+        return network.parameters, network.connections
+    from lenet_bench.engines.torch.user_modules import plugged_counts
+
+    return plugged_counts(network, recipe)
 
 
 def stack_key(recipe: Recipe) -> str:
@@ -36,6 +57,8 @@ def make_engine(
         from lenet_bench.engines.native.engine import NativeEngine
 
         return NativeEngine(network, members, train)
+    if name != "torch":
+        raise NotImplementedError(f"engine {name}")
     from lenet_bench.engines.torch.engine import TorchEngine
 
     return TorchEngine(network, members, train, device)

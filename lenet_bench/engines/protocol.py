@@ -9,7 +9,9 @@ s = `loss_scale`, one example's loss, and the second derivative that SDLM starts
     mse            s/2 × Σ (output − target)²               s at each output
     mse, rbf       s/2 × y_D                  (equation 8)  s at each input and D's prototype
     map            s/2 × (y_D + log(e^−j + Σ e^−y))    (9)  the same
-    cross-entropy  s × −log softmax(scores)_D               s × p(1 − p) at each score
+    cross-entropy  s × −Σ target × log softmax(scores)      s × p(1 − p) at each score
+
+Cross-entropy's target is 1 − `label_smoothing` at D, plus an equal share of the rest at each class.
 
 Curvature then flows down by equations 23 to 27: back-propagation with every weight, input and
 slope squared. It is taken as in evaluation: no distortion, no dropout, running batch statistics.
@@ -27,6 +29,9 @@ from lenet_bench.recipes.recipe import Recipe
 
 SCALED_TANH = (1.7159, 2 / 3)
 """A and S in f(a) = A tanh(S a)."""
+LEAKY_SLOPE = 0.01
+RMSPROP_DECAY = 0.99
+RMSPROP_EPSILON = 1e-8
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-8
 
@@ -71,7 +76,7 @@ class Engine(Protocol):
 
         The last batch may be short. Runs that are not `alive` keep their weights. `epoch` counts
         from 0 and keys the noise: `noise(noise_key(seed, stream, epoch), example, element)`,
-        where `example` indexes `train` and dropout's `element` counts units map by map.
+        where `example` indexes `train` and dropout's `element` is the layer's `elements`.
         """
 
     def evaluate(self, examples: Examples) -> Evaluation:

@@ -1,39 +1,61 @@
 """The architectures as data, under the layer names that their papers use."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
 
-ConnectionTable = tuple[tuple[int, ...], ...]
-"""For each map or unit, the maps below that it reads."""
-
-
-@dataclass(frozen=True)
-class Stage:
-    """A convolution and the halving of its maps, by pooling or by stride."""
-
-    name: str
-    pooling_name: str
-    maps: int
-    kernel: int = 5
-    padding: int = 0
-    table: ConnectionTable | None = None
-    shared: bool = True
-    copies: int = 1
-    """Subsampling maps on each convolutional map."""
-
-
-@dataclass(frozen=True)
-class Hidden:
-    name: str
-    units: int
-    table: ConnectionTable | None = None
+from lenet_bench.recipes.layer_text import ConnectionTable, LayerSpec, parse_layers
+from lenet_bench.recipes.recipe import Recipe
 
 
 @dataclass(frozen=True)
 class Architecture:
     plane: int | None
     """The side of the input; None takes the images as they come."""
-    stages: tuple[Stage, ...] = ()
-    hidden: tuple[Hidden, ...] = ()
+    layers: tuple[LayerSpec, ...] = ()
+
+
+def architecture_of(recipe: Recipe) -> Architecture:
+    """The recipe's input and hidden layers, before `width` and `kernel`.
+
+    A plugin's module has no layers that we know of.
+    """
+    if recipe.architecture == "mlp":
+        hidden = (_full(f"F{i}", units) for i, units in enumerate(recipe.hidden, 1))
+        named = Architecture(None, tuple(hidden))
+    elif recipe.architecture in ARCHITECTURES:
+        named = ARCHITECTURES[recipe.architecture]
+    else:
+        return Architecture(None)
+    if not recipe.layers:
+        return named
+    return Architecture(recipe.image_size or named.plane, _numbered(parse_layers(recipe.layers)))
+
+
+@lru_cache(maxsize=1024)
+def _numbered(specs: tuple[LayerSpec, ...]) -> tuple[LayerSpec, ...]:
+    """C1, S2 and so on. Weights are drawn by name, so `norm` and `dropout` take no number."""
+    letters, number, named = {"conv": "C", "pool": "S", "full": "F"}, 0, []
+    for spec in specs:
+        number += spec.word in letters
+        named.append(
+            replace(spec, name=f"{letters[spec.word]}{number}") if spec.word in letters else spec
+        )
+    return tuple(named)
+
+
+def _halved(
+    name: str, pool: str, maps: int, size: int = 5, copies: int = 1, **more: Any
+) -> tuple[LayerSpec, LayerSpec]:
+    """A convolution and the halving of its maps, by pooling or by stride."""
+    return (
+        LayerSpec("conv", maps, size, name=name, **more),
+        LayerSpec("pool", size=2, stride=2, name=pool, copies=copies),
+    )
+
+
+def _full(name: str, units: int, table: ConnectionTable | None = None) -> LayerSpec:
+    return LayerSpec("full", units, name=name, table=table)
 
 
 def _run(first: int, count: int, maps: int) -> tuple[int, ...]:
@@ -64,34 +86,48 @@ LENET4_F5_TABLE: ConnectionTable = tuple(
     _run(unit, 5 if unit < 80 else 4, 16) for unit in range(120)
 )
 
-_NET4_H1 = Stage("H1", "P1", 2, kernel=3, padding=1)
-_NET3_H2 = Stage("H2", "P2", 1, padding=2, shared=False)
+_NET3_H1 = _halved("H1", "P1", 1, 3, padding=1, shared=False)
+_NET3_H2 = _halved("H2", "P2", 1, padding=2, shared=False)
+_NET4_H1 = _halved("H1", "P1", 2, 3, padding=1)
 
 ARCHITECTURES = {
     "net1": Architecture(16),
-    "net2": Architecture(16, hidden=(Hidden("H1", 12),)),
-    "net3": Architecture(16, (Stage("H1", "P1", 1, kernel=3, padding=1, shared=False), _NET3_H2)),
-    "net4": Architecture(16, (_NET4_H1, _NET3_H2)),
-    "net5": Architecture(16, (_NET4_H1, Stage("H2", "P2", 4, padding=2))),
+    "net2": Architecture(16, (_full("H1", 12),)),
+    "net3": Architecture(16, _NET3_H1 + _NET3_H2),
+    "net4": Architecture(16, _NET4_H1 + _NET3_H2),
+    "net5": Architecture(16, _NET4_H1 + _halved("H2", "P2", 4, padding=2)),
     "lenet1989": Architecture(
         16,
-        (Stage("H1", "P1", 12, padding=2), Stage("H2", "P2", 12, padding=2, table=H2_TABLE)),
-        (Hidden("H3", 30),),
+        (
+            *_halved("H1", "P1", 12, padding=2),
+            *_halved("H2", "P2", 12, padding=2, table=H2_TABLE),
+            _full("H3", 30),
+        ),
     ),
-    "lenet1": Architecture(28, (Stage("H1", "H2", 4), Stage("H3", "H4", 12, table=LENET1_TABLE))),
+    "lenet1": Architecture(
+        28, _halved("H1", "H2", 4) + _halved("H3", "H4", 12, table=LENET1_TABLE)
+    ),
     "lenet4": Architecture(
         32,
-        (Stage("C1", "S2", 4, copies=2), Stage("C3", "S4", 16, table=LENET4_C3_TABLE)),
-        (Hidden("F5", 120, LENET4_F5_TABLE),),
+        (
+            *_halved("C1", "S2", 4, copies=2),
+            *_halved("C3", "S4", 16, table=LENET4_C3_TABLE),
+            _full("F5", 120, LENET4_F5_TABLE),
+        ),
     ),
     "lenet5": Architecture(
         32,
-        (Stage("C1", "S2", 6), Stage("C3", "S4", 16, table=TABLE_I)),
-        # C5's 5×5 kernels cover its whole input, which makes it a full layer.
-        (Hidden("C5", 120), Hidden("F6", 84)),
+        (
+            *_halved("C1", "S2", 6),
+            *_halved("C3", "S4", 16, table=TABLE_I),
+            _full("C5", 120),  # its 5×5 kernels cover its whole input
+            _full("F6", 84),
+        ),
     ),
     "caffe": Architecture(
-        28, (Stage("conv1", "pool1", 20), Stage("conv2", "pool2", 50)), (Hidden("ip1", 500),)
+        28, (*_halved("conv1", "pool1", 20), *_halved("conv2", "pool2", 50), _full("ip1", 500))
     ),
-    "simard": Architecture(29, (Stage("C1", "P1", 5), Stage("C2", "P2", 50)), (Hidden("F3", 100),)),
+    "simard": Architecture(
+        29, (*_halved("C1", "P1", 5), *_halved("C2", "P2", 50), _full("F3", 100))
+    ),
 }

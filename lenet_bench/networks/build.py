@@ -1,5 +1,6 @@
 """From a recipe to its list of layers, refusing the combinations that have no meaning."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from math import prod
@@ -7,13 +8,7 @@ from math import prod
 import numpy as np
 
 from lenet_bench.errors import SettingError
-from lenet_bench.networks.architectures import (
-    ARCHITECTURES,
-    Architecture,
-    ConnectionTable,
-    Hidden,
-    Stage,
-)
+from lenet_bench.networks.architectures import Architecture, architecture_of
 from lenet_bench.networks.layers import (
     RBF,
     BatchNorm,
@@ -28,18 +23,14 @@ from lenet_bench.networks.layers import (
     UserModule,
 )
 from lenet_bench.networks.prototypes import BITMAPS
+from lenet_bench.recipes.layer_text import ACTIVATED, ConnectionTable, LayerSpec
 from lenet_bench.recipes.recipe import Recipe
-from lenet_bench.recipes.registry import SIGMOIDAL
+from lenet_bench.recipes.registry import BUILT_IN, SIGMOIDAL
 
+MAX_MAPS = 2_048
+MAX_UNITS = 10_000_000
 MAX_PARAMETERS = 50_000_000
-
-
-def architecture_of(recipe: Recipe) -> Architecture:
-    """The recipe's stages and hidden layers. A plugin's module has none that we know of."""
-    if recipe.architecture == "mlp":
-        hidden = (Hidden(f"F{i}", units) for i, units in enumerate(recipe.hidden, 1))
-        return Architecture(None, hidden=tuple(hidden))
-    return ARCHITECTURES.get(recipe.architecture, Architecture(None))
+MAX_CONNECTIONS = 2_000_000_000
 
 
 def build_network(recipe: Recipe, image: Shape = (1, 28, 28), classes: int = 10) -> Network:
@@ -55,26 +46,18 @@ def build_network(recipe: Recipe, image: Shape = (1, 28, 28), classes: int = 10)
         return Network((UserModule(name=recipe.architecture, input=shape, output=(classes, 1, 1)),))
 
     layers: list[Layer] = []
-    for stage in architecture.stages:
-        layers += _stage(recipe, stage, shape)
+    for spec in _with_settings(recipe, architecture.layers):
+        layers.append(_layer(recipe, spec, shape, layers))
         shape = layers[-1].output
-    full: list[Layer] = []
-    for hidden in architecture.hidden:
-        full += _hidden(recipe, hidden, shape)
-        shape = full[-1].output
-    full.append(_head(recipe, shape, classes))
-    network = Network(_with_dropout(layers, full, recipe.dropout))
-
+        _check_size(recipe, layers)
+    layers.append(_head(recipe, shape, classes))
+    _check_size(recipe, layers)
+    network = Network(tuple(layers))
     if not network.parameters:
         raise SettingError(
             "an rbf head with fixed prototypes and no hidden layer has nothing to train; "
             "use prototypes: learned or head: linear",
             *("head", "prototypes", "architecture"),
-        )
-    if network.parameters > MAX_PARAMETERS:
-        raise SettingError(
-            f"the network has {network.parameters:,} parameters; the limit is {MAX_PARAMETERS:,}",
-            *("hidden", "image_size"),
         )
     return network
 
@@ -83,8 +66,13 @@ def _check(recipe: Recipe, architecture: Architecture) -> None:
     own_module = "architecture" in recipe.plugin_choices()
     if own_module and recipe.optimizer == "sdlm":
         raise SettingError(
-            "sdlm cannot find the curvature of your own module; use sgd, momentum, adam or adamw",
+            "sdlm cannot find the curvature of your own module; use another optimizer",
             *("optimizer", "architecture"),
+        )
+    if recipe.optimizer == "sdlm" and "loss" in recipe.plugin_choices():
+        raise SettingError(
+            "sdlm cannot find the curvature of your own loss; use another optimizer",
+            *("optimizer", "loss"),
         )
     if recipe.loss == "map" and (own_module or recipe.head != "rbf"):
         raise SettingError(
@@ -96,6 +84,8 @@ def _check(recipe: Recipe, architecture: Architecture) -> None:
         raise SettingError(
             "batch_norm needs a batch_size of 2 or more", *("batch_norm", "batch_size")
         )
+    if recipe.batch_size == 1 and any(spec.word == "norm" for spec in architecture.layers):
+        raise SettingError("norm needs a batch_size of 2 or more", *("batch_size", "layers"))
     if architecture.plane and (recipe.image_size or 0) > architecture.plane:
         raise SettingError(
             f"image_size {recipe.image_size} does not fit {recipe.architecture}'s input; "
@@ -106,58 +96,179 @@ def _check(recipe: Recipe, architecture: Architecture) -> None:
         raise SettingError("ink and background must differ", *("ink", "background"))
 
 
-def _stage(recipe: Recipe, stage: Stage, shape: Shape) -> list[Layer]:
-    stride = 2 if recipe.pooling == "stride" else 1
-    padded = shape[1] + 2 * stage.padding
-    side = (padded - stage.kernel) // stride + 1
-    # With no pooling layer to copy the maps, the convolution makes as many as the next reads.
-    maps = stage.maps * (stage.copies if stride == 2 else 1)
-    output = (maps, side, side)
+def _with_settings(recipe: Recipe, specs: tuple[LayerSpec, ...]) -> list[LayerSpec]:
+    """The specs with their final sizes, names, poolings and activations."""
+    done: list[LayerSpec] = []
+    for spec in _with_norms(recipe, specs):
+        if spec.word == "pool" and spec.pooling == "stride":
+            _fold_into_stride(done, spec)
+        elif spec.rate or not spec.word.startswith("dropout"):
+            done.append(spec)
+    hidden = [at for at, spec in enumerate(done) if spec.count or spec.size]
+    if recipe.dropout and hidden:
+        at = next((at for at in hidden[1:] if done[at].word == "full"), len(done))
+        done.insert(at, LayerSpec("dropout", rate=recipe.dropout, name="dropout"))
+    below, names = "input", []
+    for spec in done:
+        below = spec.name if spec.count or spec.size else below
+        name = spec.name or f"{below}-{spec.word.removesuffix('-maps')}"
+        names.append(f"{name}{len(names)}" if name in names else name)
+    return [replace(spec, name=name) for spec, name in zip(done, names, strict=True)]
+
+
+def _with_norms(recipe: Recipe, specs: tuple[LayerSpec, ...]) -> Iterator[LayerSpec]:
+    """Each spec as the settings make it. A bare `norm` goes before the activation below it."""
+    setting, handed_on = recipe.activation, "none"
+    for spec, following in zip(specs, (*specs[1:], None), strict=False):
+        if spec.word == "full":
+            setting = recipe.dense_activation or recipe.activation
+        own = None if spec.activation == ACTIVATED else spec.activation
+        activation = setting if spec.follows_setting(recipe.pooling) else own or handed_on
+        handed_on = "none"
+        made = replace(resized(recipe, spec), activation=activation)
+        if spec.word == "pool":
+            yield replace(made, pooling=spec.pooling or recipe.pooling)
+        elif spec.count and following and following.word == "norm":
+            if not spec.activation and not following.activation:
+                made, handed_on = replace(made, activation="none"), activation
+            yield made
+        elif spec.count and recipe.batch_norm:
+            yield replace(made, activation="none")
+            yield LayerSpec("norm", activation=activation)
+        else:
+            yield made
+
+
+def resized(recipe: Recipe, spec: LayerSpec) -> LayerSpec:
+    """With `width` and `kernel`. A convolution that is padded to keep its size stays so."""
+    if recipe.width and spec.count:
+        spec = replace(spec, count=max(1, int(spec.count * recipe.width + 0.5)))
+    if recipe.kernel and spec.word == "conv":
+        same = spec.padding and 2 * spec.padding + 1 == spec.size
+        spec = replace(
+            spec, size=recipe.kernel, padding=recipe.kernel // 2 if same else spec.padding
+        )
+    return spec
+
+
+def _fold_into_stride(below: list[LayerSpec], pool: LayerSpec) -> None:
+    """The convolution below takes the pool's stride, and makes as many maps as the pool would."""
+    at = max((at for at, spec in enumerate(below) if spec.size), default=None)
+    if at is None or below[at].word != "conv":
+        raise SettingError(
+            f"{pool.name} has no convolution below it to take its stride; give it a pooling of "
+            'its own, as in "pool max"',
+            *("pooling", "layers"),
+        )
+    conv = below[at]
+    below[at] = replace(conv, stride=conv.stride * pool.stride, count=conv.count * pool.copies)
+    if pool.activation != "none":
+        last = max(at for at, spec in enumerate(below) if not spec.rate)
+        if below[last].activation != "none":
+            raise SettingError(
+                f"{pool.name} becomes a stride, which leaves its activation straight after "
+                f"{conv.name}'s; make one of them none",
+                *("pooling", "layers"),
+            )
+        below[last] = replace(below[last], activation=pool.activation)
+
+
+def _layer(recipe: Recipe, spec: LayerSpec, shape: Shape, below: list[Layer]) -> Layer:
+    same = Layer(name=spec.name, input=shape, output=shape, activation=str(spec.activation))
+    match spec.word:
+        case "conv":
+            return _convolution(recipe, spec, same)
+        case "pool":
+            if spec.pooling not in BUILT_IN["pooling"] and (spec.size, spec.stride) != (2, 2):
+                raise SettingError(
+                    f'pooling "{spec.pooling}" is a plugin, which halves maps, so it cannot be '
+                    f"{spec.name}'s; use a 2x2 window with stride 2",
+                    *("pooling", "layers"),
+                )
+            output = (shape[0] * spec.copies, *_sides(recipe, spec, shape))
+            fields = vars(same) | {"output": output}
+            return Pooling(**fields, kind=str(spec.pooling), size=spec.size, stride=spec.stride)
+        case "full":
+            wiring = None
+            if spec.table and recipe.connections == "table":
+                wiring = _table(recipe, spec, shape[0]).repeat(prod(shape[1:]), axis=1)
+            return Dense(**vars(same) | {"output": (spec.count, 1, 1)}, wiring=wiring)
+        case "norm":
+            return BatchNorm(**vars(same))
+    return Dropout(
+        name=spec.name,
+        input=shape,
+        output=shape,
+        rate=spec.rate,
+        whole_maps=spec.word == "dropout-maps",
+        first_element=sum(layer.units for layer in below if isinstance(layer, Dropout)),
+    )
+
+
+def _convolution(recipe: Recipe, spec: LayerSpec, same: Layer) -> Layer:
+    shape = same.input
+    if spec.count > MAX_MAPS:
+        raise _too_large(recipe, f"{spec.name} has {spec.count:,} maps", MAX_MAPS)
+    output = (spec.count, *_sides(recipe, spec, shape))
     outside = recipe.background if recipe.padding_value is None else recipe.padding_value
-    layer: Layer
-    if stage.shared:
-        table = stage.table if recipe.connections == "table" else None
-        layer = Convolution(
-            name=stage.name,
-            input=shape,
-            output=output,
-            kernel=stage.kernel,
-            stride=stride,
-            padding=stage.padding,
-            padding_value=outside,
-            table=_table_mask(table, maps, shape[0]),
+    fields = vars(same) | {"output": output, "padding": spec.padding, "padding_value": outside}
+    if spec.shared:
+        return Convolution(
+            **fields,
+            kernel=spec.size,
+            stride=spec.stride,
+            table=_table(recipe, spec, shape[0]),
             per_unit_bias=recipe.biases == "per-unit",
         )
-    else:
-        reach = np.arange(padded) - stride * np.arange(side)[:, None]
-        near = (reach >= 0) & (reach < stage.kernel)
-        layer = Dense(
-            name=stage.name,
-            input=shape,
-            output=output,
-            padding=stage.padding,
-            padding_value=outside,
-            wiring=np.tile(np.kron(near, near), (maps, shape[0])),
-        )
-    layers = _activated(layer, recipe.activation, recipe.batch_norm)
-    if stride == 1:
-        pooling = Pooling(
-            name=stage.pooling_name,
-            input=output,
-            output=(maps * stage.copies, side // 2, side // 2),
-            kind=recipe.pooling,
-            activation=recipe.activation if recipe.pooling == "subsample" else "none",
-        )
-        layers.append(pooling)
-    return layers
+    if (stored := Dense(**fields).parameters) > MAX_PARAMETERS:
+        raise _too_large(recipe, f"{spec.name} stores {stored:,} weights", MAX_PARAMETERS)
+    reach = np.arange(shape[1] + 2 * spec.padding) - spec.stride * np.arange(output[1])[:, None]
+    near = (reach >= 0) & (reach < spec.size)
+    return Dense(**fields, wiring=np.tile(np.kron(near, near), (spec.count, shape[0])))
 
 
-def _hidden(recipe: Recipe, hidden: Hidden, shape: Shape) -> list[Layer]:
-    wiring = None
-    if hidden.table and recipe.connections == "table":
-        wiring = _table_mask(hidden.table, hidden.units, shape[0]).repeat(prod(shape[1:]), axis=1)
-    layer = Dense(name=hidden.name, input=shape, output=(hidden.units, 1, 1), wiring=wiring)
-    return _activated(layer, recipe.dense_activation or recipe.activation, recipe.batch_norm)
+def _sides(recipe: Recipe, spec: LayerSpec, shape: Shape) -> tuple[int, int]:
+    """The height and width of the maps that a kernel or a window gives."""
+    height, width = ((side + 2 * spec.padding - spec.size) // spec.stride + 1 for side in shape[1:])
+    if min(height, width) < 1:
+        what = "kernel" if spec.word == "conv" else "window"
+        raise SettingError(
+            f"{spec.name}'s {spec.size}×{spec.size} {what} does not fit its input of "
+            f"{shape[1]}×{shape[2]}; use smaller kernels, padding or less pooling",
+            *_sizing(recipe),
+        )
+    return height, width
+
+
+def _table(recipe: Recipe, spec: LayerSpec, maps: int) -> Mask:
+    if spec.table is None or recipe.connections == "dense":
+        return np.ones((spec.count, maps), bool)
+    mask = _table_mask(spec.table)
+    if mask.shape != (spec.count, maps):
+        raise SettingError(
+            f"{spec.name}'s connection table joins {mask.shape[1]} maps to {len(mask)}, and here "
+            f"there are {maps} and {spec.count}; use connections: dense",
+            *("width", "connections"),
+        )
+    return mask
+
+
+def _check_size(recipe: Recipe, layers: list[Layer]) -> None:
+    limits = {"units": MAX_UNITS, "parameters": MAX_PARAMETERS, "connections": MAX_CONNECTIONS}
+    for what, limit in limits.items():
+        if (count := sum(getattr(layer, what) for layer in layers)) > limit:
+            fault = f"up to {layers[-1].name}, the network has {count:,} {what}"
+            raise _too_large(recipe, fault, limit)
+
+
+def _too_large(recipe: Recipe, fault: str, limit: int) -> SettingError:
+    return SettingError(f"{fault}; the limit is {limit:,}", *_sizing(recipe))
+
+
+def _sizing(recipe: Recipe) -> list[str]:
+    """The settings that may be at fault when a size is wrong."""
+    given = [name for name in ("kernel", "width", "layers") if getattr(recipe, name)]
+    return [*given, "hidden", "image_size", "pooling", "dataset"]
 
 
 def _head(recipe: Recipe, shape: Shape, classes: int) -> Layer:
@@ -169,34 +280,14 @@ def _head(recipe: Recipe, shape: Shape, classes: int) -> Layer:
         return Dense(name="output", input=shape, output=output, activation=activation)
     if recipe.prototypes == "bitmap" and (classes, prod(shape)) != BITMAPS.shape:
         raise SettingError(
-            f"prototypes: bitmap needs 84 features and 10 classes, and {recipe.architecture} here "
+            f"prototypes: bitmap needs 84 features and 10 classes, and this network "
             f"has {prod(shape)} and {classes}; use prototypes: random or learned, or head: linear",
-            *("prototypes", "head", "architecture", "dataset"),
+            *("prototypes", "head", "width", "layers", "architecture", "dataset"),
         )
     return RBF(name="output", input=shape, output=output, learned=recipe.prototypes == "learned")
 
 
-def _activated(layer: Layer, activation: str, batch_norm: bool) -> list[Layer]:
-    if not batch_norm:
-        return [replace(layer, activation=activation)]
-    shape = layer.output
-    name = f"{layer.name}-norm"
-    return [layer, BatchNorm(name=name, input=shape, output=shape, activation=activation)]
-
-
-def _with_dropout(stages: list[Layer], full: list[Layer], rate: float) -> tuple[Layer, ...]:
-    """Drop inputs of the first full layer that does not read the image."""
-    layers = stages + full
-    for at in range(max(len(stages), 1), len(layers)):
-        if rate and isinstance(layers[at], Dense | RBF):
-            shape = layers[at].input
-            layers.insert(at, Dropout(name="dropout", input=shape, output=shape, rate=rate))
-            break
-    return tuple(layers)
-
-
 @cache
-def _table_mask(table: ConnectionTable | None, rows: int, columns: int) -> Mask:
-    if table is None:
-        return np.ones((rows, columns), bool)
-    return np.array([[column in row for column in range(columns)] for row in table])
+def _table_mask(table: ConnectionTable) -> Mask:
+    columns = range(max(map(max, table)) + 1)
+    return np.array([[column in row for column in columns] for row in table])

@@ -46,11 +46,12 @@ def _wiring(layer: Layer) -> str:
         case Dense():
             return "full" if layer.wiring is None else "local, unshared"
         case Pooling():
-            return f"2×2 {layer.kind}"
+            stride = f", stride {layer.stride}" if layer.stride != layer.size else ""
+            return f"{layer.size}×{layer.size} {layer.kind}{stride}"
         case BatchNorm():
             return "batch normalisation"
         case Dropout():
-            return f"dropout {layer.rate:g}"
+            return f"dropout {layer.rate:g}{' of whole maps' if layer.whole_maps else ''}"
         case RBF():
             return f"RBF, {'learned' if layer.learned else 'fixed'} prototypes"
     return "your own module"

@@ -1,52 +1,88 @@
 """Which of a recipe's settings have an effect. Only those identify a run."""
 
+from functools import partial
+from inspect import signature
 from typing import Any
 
-from lenet_bench.networks.build import architecture_of
-from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.networks.build import architecture_of, resized
+from lenet_bench.recipes.plugins import implementation_of
+from lenet_bench.recipes.recipe import Recipe, plugin_parameters
 
 _DEFAULTS = Recipe().settings()
 
 
 def inert_settings(recipe: Recipe) -> dict[str, str]:
     """The settings that cannot change this recipe's result, each with the reason."""
-    net = architecture_of(recipe)
-    name = recipe.architecture
-    own_module = "architecture" in recipe.plugin_choices()
+    specs = architecture_of(recipe).layers
+    plugins = recipe.plugin_choices()
+    own_module = "architecture" in plugins
+    name = "this network" if recipe.layers and not own_module else recipe.architecture
     rbf = recipe.head == "rbf" and not own_module
     squashed = recipe.head == "squashed" and not own_module
-    has_hidden = bool(net.stages or net.hidden)
-    has_table = any(s.table for s in net.stages) or any(h.table for h in net.hidden)
-    activates_dense = bool(net.hidden) or squashed
+    words = [spec.word for spec in specs]
+    convs = [spec for spec in specs if spec.word == "conv"]
+    poolings = [spec.pooling for spec in specs if spec.word == "pool"]
+    has_hidden = any(spec.count or spec.size for spec in specs)
+    unnormalised = any(s.count and words[i + 1 : i + 2] != ["norm"] for i, s in enumerate(specs))
+    follows = [spec.follows_setting(recipe.pooling) for spec in specs]
+    first_full = [*words, "full"].index("full")
+    activates_maps, activates_dense = (
+        any(follows[:first_full]),
+        any(follows[first_full:]) or squashed,
+    )
+    sizes = [(spec, resized(recipe, spec)) for spec in specs]
     rules: list[tuple[str, bool, str]] = [
-        ("head init init_sd bias_init output_bias", own_module, f"{name} is your own module"),
+        (
+            "architecture",
+            bool(recipe.layers and recipe.image_size and not own_module),
+            "layers and image_size take its place",
+        ),
         ("hidden", name != "mlp", "only mlp takes its sizes from it"),
-        ("pooling", not net.stages, f"{name} has no maps to pool"),
-        ("connections", not has_table, f"{name} has no connection table"),
-        ("biases", not any(s.shared for s in net.stages), f"{name} has no convolution"),
-        ("padding_value", not any(s.padding for s in net.stages), f"{name} pads no layer"),
+        ("width", all(a.count == b.count for a, b in sizes), "it changes no layer's size"),
+        ("kernel", all(a.size == b.size for a, b in sizes), "it changes no kernel"),
+        ("pooling", None not in poolings, "every pool names its own"),
+        ("pooling", not poolings, f"{name} has no maps to pool"),
+        ("connections", not any(s.table for s in specs), f"{name} has no connection table"),
+        ("biases", not any(s.shared for s in convs), f"{name} has no convolution"),
+        ("padding_value", not any(s.padding for s in convs), f"{name} pads no layer"),
         ("padding_value", recipe.padding_value == recipe.background, "it equals background"),
+        ("batch_norm", not unnormalised, "every layer has its norm already"),
         ("batch_norm dropout", not has_hidden, f"{name} has no hidden layer"),
         (
             "activation",
-            not net.stages and not (activates_dense and recipe.dense_activation is None),
+            not activates_maps and not (activates_dense and recipe.dense_activation is None),
             "no layer uses it",
         ),
         ("dense_activation", not activates_dense, "no layer uses it"),
         (
             "dense_activation",
-            bool(net.stages) and recipe.dense_activation == recipe.activation,
+            activates_maps and recipe.dense_activation == recipe.activation,
             "it equals activation",
         ),
-        ("subsample_init", not net.stages or recipe.pooling != "subsample", "nothing subsamples"),
+        (
+            "subsample_init",
+            "subsample" not in (own or recipe.pooling for own in poolings),
+            "nothing subsamples",
+        ),
+        (
+            "layers width kernel head init init_sd bias_init output_bias",
+            own_module,
+            f"{name} is your own module",
+        ),
         ("prototypes", not rbf, "only the rbf head has prototypes"),
         ("targets", rbf, "the rbf head aims at its prototypes"),
         ("targets", recipe.loss != "mse", "only mse has targets"),
         ("output_bias", rbf, "the rbf head has no biases"),
         ("map_j", recipe.loss != "map", "only the map loss uses it"),
+        ("label_smoothing", recipe.loss != "cross-entropy", "only cross-entropy uses it"),
         ("init_sd", recipe.init != "truncated-normal", "only truncated-normal uses it"),
         ("bias_init", recipe.init == "torch", "init: torch draws the biases too"),
-        ("momentum", recipe.optimizer != "momentum", "only optimizer: momentum uses it"),
+        ("momentum nesterov", recipe.optimizer != "momentum", "only optimizer: momentum uses it"),
+        (
+            "adam_beta1 adam_beta2 adam_epsilon",
+            recipe.optimizer not in ("adam", "adamw"),
+            "only adam and adamw use it",
+        ),
         ("mu curvature_samples", recipe.optimizer != "sdlm", "only sdlm uses it"),
         (
             "final_lr_ratio",
@@ -54,6 +90,7 @@ def inert_settings(recipe: Recipe) -> dict[str, str]:
             "only the linear and cosine schedules use it",
         ),
         ("step_factor step_epochs", recipe.schedule != "step", "only schedule: step uses it"),
+        ("distortion", "augment" in plugins, "a plugin sets its own strength"),
         ("distortion", recipe.augment == "none", "there is no augmentation"),
         (
             "split_seed",
@@ -61,14 +98,39 @@ def inert_settings(recipe: Recipe) -> dict[str, str]:
             "no subset is drawn",
         ),
     ]
-    return {setting: why for names, inert, why in rules if inert for setting in names.split()}
+    inert = {setting: why for names, holds, why in rules if holds for setting in names.split()}
+    if parameters := plugin_parameters():
+        used = {choice for place, (_, choice) in recipe.choices().items() if place not in inert}
+        owners = {setting: setting.rpartition(".")[0] for setting in parameters}
+        inert |= {s: f"{owner} is not used" for s, owner in owners.items() if owner not in used}
+    return inert
 
 
 def effective_settings(recipe: Recipe) -> dict[str, Any]:
     """The canonical form of a recipe: what has an effect and is not at its default."""
     inert = inert_settings(recipe)
-    return {
+    defaults = _DEFAULTS | plugin_parameters()
+    settings = {
         name: value
         for name, value in recipe.settings().items()
-        if name not in inert and value != _DEFAULTS[name]
+        if name not in inert and value != defaults[name]
     }
+    # Release 1 left such an optimizer its own decay and added ours, so its records must not serve.
+    own = own_decay(recipe)
+    if own is not None and (own or recipe.weight_decay):
+        settings["weight_decay"] = {"optimizer": recipe.weight_decay}
+    return settings
+
+
+def own_decay(recipe: Recipe) -> Any:
+    """The default of a plugin optimizer's `weight_decay`, or None if it leaves decay to us.
+
+    One that `functools.partial` has fixed is the plugin's own business.
+    """
+    if "optimizer" not in recipe.plugin_choices():
+        return None
+    make = implementation_of("optimizer", recipe.optimizer)
+    taken = signature(make).parameters.get("weight_decay")
+    if not taken or (isinstance(make, partial) and "weight_decay" in make.keywords):
+        return None
+    return 0 if taken.default is taken.empty else taken.default or 0

@@ -62,11 +62,11 @@ class Convolution(Layer):
 
     @property
     def parameters(self) -> int:
-        return int(self.mask.sum()) + prod(self.bias_shape)
+        return int(self.table.sum()) * self.kernel**2 + prod(self.bias_shape)
 
     @property
     def connections(self) -> int:
-        return int(self.mask.sum()) * prod(self.output[1:]) + self.units
+        return int(self.table.sum()) * self.kernel**2 * prod(self.output[1:]) + self.units
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -105,13 +105,15 @@ class Dense(Layer):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Pooling(Layer):
-    """Halves each map, dropping an odd last row or column.
+    """Sums up each `size` × `size` window. Rows and columns that fill no window are dropped.
 
     Output map m reads input map m // `copies`. Only `subsample` has weights: `weight` and `bias`,
     both (maps,).
     """
 
     kind: str
+    size: int = 2
+    stride: int = 2
 
     @property
     def copies(self) -> int:
@@ -123,7 +125,7 @@ class Pooling(Layer):
 
     @property
     def connections(self) -> int:
-        return 5 * self.units if self.kind == "subsample" else 0
+        return (self.size**2 + 1) * self.units if self.kind == "subsample" else 0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -146,6 +148,16 @@ class Dropout(Layer):
     """In training, zeroes each unit whose noise is below `rate` and scales up the others."""
 
     rate: float
+    whole_maps: bool = False
+    first_element: int = 0
+    """Where this layer's noise starts, after that of the dropout below it."""
+
+    @property
+    def elements(self) -> NDArray[np.int64]:
+        """Which element of an example's noise each unit reads, in the layer's shape."""
+        shape = (self.output[0], 1, 1) if self.whole_maps else self.output
+        drawn = self.first_element + np.arange(prod(shape), dtype=np.int64).reshape(shape)
+        return np.broadcast_to(drawn, self.output)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

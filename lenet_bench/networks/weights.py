@@ -1,6 +1,7 @@
 """Initial weights, drawn outside the engines so that both start from the same ones."""
 
 import zlib
+from contextlib import nullcontext
 from math import prod
 
 import numpy as np
@@ -17,7 +18,8 @@ from lenet_bench.networks.layers import (
     Weights,
 )
 from lenet_bench.networks.prototypes import BITMAPS
-from lenet_bench.randomness import Stream, generator
+from lenet_bench.networks.seeding import seeded_globals
+from lenet_bench.randomness import Stream, generator, noise_key
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.recipes.registry import CHOICES
 
@@ -25,10 +27,12 @@ from lenet_bench.recipes.registry import CHOICES
 def initial_weights(network: Network, recipe: Recipe, seed: int) -> Weights:
     """Each layer draws from a stream of its own, so changing one leaves the others paired."""
     weights = {}
+    plugin = CHOICES["init"][recipe.init].implementation
     for layer in network.layers:
-        rng = generator(seed, Stream.WEIGHTS, zlib.crc32(layer.name.encode()))
-        for part, values in _layer_weights(layer, recipe, rng).items():
-            weights[f"{layer.name}.{part}"] = np.ascontiguousarray(values, np.float32)
+        stream = seed, Stream.WEIGHTS, zlib.crc32(layer.name.encode())
+        with seeded_globals(noise_key(*stream)) if plugin else nullcontext():
+            for part, values in _layer_weights(layer, recipe, generator(*stream)).items():
+                weights[f"{layer.name}.{part}"] = np.ascontiguousarray(values, np.float32)
     if "output.bias" in weights:
         weights["output.bias"] += np.float32(recipe.output_bias)
     return weights
@@ -62,14 +66,15 @@ def _connected(
 
     def draw(init: str, shape: tuple[int, ...]) -> NDArray:
         fan = fan_in.reshape(-1, *[1] * (len(shape) - 1))
-        return _draw(init, rng, shape, fan, fan_out, recipe.init_sd)
+        return _draw(init, rng, shape, fan, fan_out, recipe)
 
     weight = np.where(mask, draw(recipe.init, mask.shape), 0)
     if "torch" in (recipe.init, recipe.bias_init):
         return {"weight": weight, "bias": draw("torch", layer.bias_shape)}
-    if recipe.bias_init == "like-weights":
-        return {"weight": weight, "bias": draw(recipe.init, layer.bias_shape)}
-    return {"weight": weight, "bias": np.zeros(layer.bias_shape)}
+    if recipe.bias_init == "zero":
+        return {"weight": weight, "bias": np.zeros(layer.bias_shape)}
+    init = {"like-weights": recipe.init}[recipe.bias_init]
+    return {"weight": weight, "bias": draw(init, layer.bias_shape)}
 
 
 def _draw(
@@ -78,17 +83,18 @@ def _draw(
     shape: tuple[int, ...],
     fan_in: NDArray,
     fan_out: float,
-    deviation: float,
+    recipe: Recipe,
 ) -> NDArray:
     if plugin := CHOICES["init"][init].implementation:
-        return np.broadcast_to(plugin(rng, shape, fan_in, fan_out), shape)
+        values = plugin(rng, shape, fan_in, fan_out, **recipe.arguments("init", init))
+        return np.broadcast_to(values, shape)
     if init == "he":
         return rng.standard_normal(shape) * np.sqrt(2 / fan_in)
     if init == "truncated-normal":
         values = rng.standard_normal(shape)
         while (outside := np.abs(values) > 2).any():
             values[outside] = rng.standard_normal(outside.sum())
-        return values * deviation
+        return values * recipe.init_sd
     bound = {
         "paper": 2.4 / fan_in,
         "paper-sqrt": 2.4 / np.sqrt(fan_in),

@@ -17,6 +17,9 @@ class Preset:
     settings: Mapping[str, Any]
     unspecified: tuple[str, ...] = ()
     departures: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    channels: int | None = None
+    """The only number of input channels that it takes, if it comes from a user's module."""
 
 
 _PAPER_1998 = (
@@ -281,7 +284,7 @@ PRESETS: dict[str, Preset] = {
 
 def preset_named(name: str) -> Preset:
     """The preset of that name, in any letter case. Raises `SettingError` on "base"."""
-    preset = PRESETS.get(str(name).strip().lower())
+    preset = PRESETS.get(str(name)) or PRESETS.get(str(name).strip().lower())
     if preset is None:
         raise SettingError(unknown("preset", name, PRESETS), "base")
     return preset

@@ -1,14 +1,50 @@
 """Recipe: every setting of a run, frozen and validated."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from lenet_bench.errors import SettingError, unknown
+from lenet_bench.recipes.layer_text import parse_layers
 from lenet_bench.recipes.registry import CHOICES, Choice
 
-Width = Annotated[int, Field(ge=1, le=10_000)]
+Units = Annotated[int, Field(ge=1, le=10_000)]
+
+# What other tools call our settings, without underscores and hyphens.
+_OTHER_NAMES = {
+    "lr": "learningrate rate eta stepsize",
+    "batch_size": "batch bs minibatch minibatchsize",
+    "epochs": "numepochs nepochs maxepochs passes",
+    "weight_decay": "wd l2 decay regularization regularisation",
+    "optimizer": "opt optim solver",
+    "schedule": "lrschedule lrscheduler lrdecay",
+    "activation": "act actfn nonlinearity activationfunction",
+    "loss": "criterion lossfn lossfunction objective",
+    "init": "initializer initialization initialisation weightinit",
+    "augment": "augmentation dataaugmentation transform transforms",
+    "architecture": "arch model net network",
+    "batch_norm": "bn norm batchnormalization batchnormalisation",
+    "dropout": "dropoutrate droprate",
+    "hidden": "hiddensize hiddensizes hiddenunits hiddendim units",
+    "kernel": "kernelsize filtersize",
+    "width": "channels filters maps widthmult widthmultiplier",
+    "image_size": "inputsize imgsize resolution",
+    "validation": "valsplit validationsplit valsize",
+    "adam_beta1": "beta1 betas b1",
+    "adam_beta2": "beta2 b2",
+    "adam_epsilon": "eps epsilon",
+    "label_smoothing": "smoothing",
+}
 
 
 def _setting(default: Any, description: str, **limits: Any) -> Any:
@@ -19,15 +55,23 @@ class Recipe(BaseModel):
     """One flat namespace for study files, `--set`, MLflow params and table columns.
 
     A run's id leaves out settings that are at their default here, so a default never changes.
+    The parameters of plugins, such as `swish.beta`, are the model's extras.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="allow", allow_inf_nan=False)
 
     architecture: str = _setting("lenet5", "The layers and their sizes.")
-    hidden: tuple[Width, ...] = _setting((300,), "Hidden layer sizes of `mlp`.", max_length=16)
+    layers: str | None = _setting(
+        None, "The hidden layers in place of `architecture`'s, as in `conv 6 5x5, pool, full 84`."
+    )
+    width: float | None = _setting(
+        None, "Multiplies the maps and units of every hidden layer.", gt=0, le=64
+    )
+    kernel: int | None = _setting(None, "The side of every convolution's kernel.", ge=1, le=64)
+    hidden: tuple[Units, ...] = _setting((300,), "Hidden layer sizes of `mlp`.", max_length=16)
     pooling: str = _setting("subsample", "How each convolution's maps are halved.")
     activation: str = _setting("scaled-tanh", "What follows each layer.")
-    dense_activation: str | None = _setting(None, "Overrides `activation` after the last pooling.")
+    dense_activation: str | None = _setting(None, "Overrides `activation` in the full layers.")
     connections: str = _setting("table", "Which maps feed which.")
     biases: str = _setting("shared", "The biases of convolutions.")
     padding_value: float | None = _setting(
@@ -43,6 +87,9 @@ class Recipe(BaseModel):
     targets: str = _setting("plus-minus", "What `mse` aims at, under a linear or squashed head.")
     loss: str = _setting("mse", "The loss of one example; a batch takes the mean.")
     loss_scale: float = _setting(1.0, "Multiplies the loss.", gt=0, le=1e6)
+    label_smoothing: float = _setting(
+        0.0, "Share of `cross-entropy`'s target that is spread over all classes.", ge=0, lt=1
+    )
     map_j: float = _setting(1.0, "The rubbish class's penalty j in `map`.", gt=0, le=1e6)
 
     init: str = _setting("lush", "How weights are drawn.")
@@ -54,6 +101,10 @@ class Recipe(BaseModel):
     optimizer: str = _setting("sgd", "The update rule.")
     lr: float = _setting(0.001, "The learning rate; η under `sdlm`.", gt=0, le=1e12)
     momentum: float = _setting(0.9, "The decay of `momentum`'s velocity.", ge=0, lt=1)
+    nesterov: bool = _setting(False, "Make `momentum` Nesterov's.")
+    adam_beta1: float = _setting(0.9, "The decay of Adam's mean gradient.", ge=0, lt=1)
+    adam_beta2: float = _setting(0.999, "The decay of Adam's mean squared gradient.", ge=0, lt=1)
+    adam_epsilon: float = _setting(1e-8, "Added to the root in Adam's divisor.", gt=0, le=1e3)
     mu: float = _setting(0.02, "μ of `sdlm`, which caps each step at lr / mu.", gt=0, le=1e6)
     curvature_samples: int = _setting(
         500, "Examples from which `sdlm` estimates curvature before each epoch.", ge=1, le=10**7
@@ -99,10 +150,10 @@ class Recipe(BaseModel):
         """Read a value as people type it, and refuse a name that is not registered."""
         name = str(info.field_name)
         kind = cls.model_fields[name].annotation
-        if name == "hidden":
+        if name in LISTED:
             value = value if isinstance(value, list | tuple) else (value,)
         if kind is not bool and any(
-            isinstance(item, bool) for item in (value if name == "hidden" else (value,))
+            isinstance(item, bool) for item in (value if name in LISTED else (value,))
         ):
             raise ValueError(f"{name} cannot be true or false")
         if not isinstance(value, str):
@@ -112,30 +163,118 @@ class Recipe(BaseModel):
             return word
         if word == "none" and type(None) in get_args(kind):
             return None
+        if name == "layers":
+            return ", ".join(map(str, parse_layers(value)))
         if name in CHOICES and name != "dataset":
             raise ValueError(unknown(name, value, CHOICES[name]))
         return value
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_parameters(cls, given: dict[str, Any]) -> dict[str, Any]:
+        others = [name for name in given if name not in cls.__pydantic_fields__]
+        return given | {name: _parameter_value(name, given[name]) for name in others}
+
+    def __getattr__(self, name: str) -> Any:
+        """A plugin's parameter that is not set has its default."""
+        if "." in name and name in (values := plugin_parameters() | (self.model_extra or {})):
+            return values[name]
+        return super().__getattr__(name)  # type: ignore[misc]
+
     def settings(self) -> dict[str, Any]:
-        """Every setting, as plain JSON values."""
+        """Every setting, with those parameters of plugins that are set, as plain JSON values."""
         return self.model_dump(mode="json")
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Recipe":
         """A validated copy with `settings` changed. Raises `SettingError`."""
-        for name in settings:
-            if name not in Recipe.model_fields:
-                raise SettingError(unknown("setting", name, Recipe.model_fields), name)
         try:
-            return Recipe.model_validate({**self.__dict__, **settings})
+            return Recipe.model_validate({**dict(self), **settings})
         except ValidationError as error:
             problem = error.errors()[0]
-            name = str(problem["loc"][0])
-            if problem["type"] == "value_error":
-                raise SettingError(str(problem["ctx"]["error"]), name) from None
-            reason = problem["msg"].removeprefix("Input ").split(", unable")[0]
-            raise SettingError(f"{name} {reason}, not {problem['input']!r}", name) from None
+            if not problem["loc"]:
+                raise problem["ctx"]["error"] from None
+            raise _refusal(str(problem["loc"][0]), error) from None
+
+    def choices(self) -> dict[str, tuple[str, str]]:
+        """The kind and name of each choice, by its setting.
+
+        One that a layer names for itself comes under its kind and name, as in `activation gelu`.
+        """
+        chosen = {s: (s.removeprefix("dense_"), getattr(self, s)) for s in CHOICES}
+        for spec in parse_layers(self.layers) if self.layers else ():
+            own = {"activation": spec.activation, "pooling": spec.pooling}
+            chosen |= {f"{kind} {name}": (kind, name) for kind, name in own.items()}
+        return {place: (k, name) for place, (k, name) in chosen.items() if name in CHOICES[k]}
 
     def plugin_choices(self) -> dict[str, Choice]:
-        """The settings whose value comes from a plugin."""
-        chosen = {name: values.get(getattr(self, name)) for name, values in CHOICES.items()}
-        return {name: c for name, c in chosen.items() if c and c.implementation}
+        """Those of `choices` that come from a plugin."""
+        chosen = {place: CHOICES[kind][name] for place, (kind, name) in self.choices().items()}
+        return {place: choice for place, choice in chosen.items() if choice.implementation}
+
+    def arguments(self, kind: str, name: str) -> dict[str, Any]:
+        """The keywords that the settings give to one plugin."""
+        given = self.model_extra or {}
+        keywords = CHOICES[kind][name].parameters
+        return {k: given[f"{name}.{k}"] for k in keywords if f"{name}.{k}" in given}
+
+
+LISTED = frozenset(n for n, f in Recipe.model_fields.items() if get_origin(f.annotation) is tuple)
+"""The settings of which one value is a list."""
+
+
+def plugin_parameters() -> dict[str, Any]:
+    """The settings that the loaded plugins add, with their defaults."""
+    return {
+        f"{name}.{keyword}": default
+        for values in CHOICES.values()
+        for name, choice in values.items()
+        for keyword, default in choice.parameters.items()
+    }
+
+
+def setting_names() -> list[str]:
+    return [*Recipe.model_fields, *plugin_parameters()]
+
+
+def unknown_setting(name: str) -> str:
+    """The message for a name that is no setting, with the one that was probably meant."""
+    bare = str(name).lower().replace("_", "").replace("-", "").replace(" ", "")
+    for ours, others in _OTHER_NAMES.items():
+        if bare in others.split():
+            return f'unknown setting "{name}"; did you mean "{ours}"?'
+    plugin = str(name).rpartition(".")[0]
+    if own := [other for other in plugin_parameters() if other.rpartition(".")[0] == plugin]:
+        return f'unknown setting "{name}"; {plugin} has {", ".join(own)}'
+    if plugin and not plugin_parameters():
+        return f'unknown setting "{name}"; no plugin that is loaded has a keyword with a default'
+    return unknown("setting", name, setting_names())
+
+
+def _parameter_value(name: str, value: Any) -> Any:
+    """A value of the same kind as the keyword's default. A default of `1` admits `0.5`."""
+    defaults = plugin_parameters()
+    if name not in defaults:
+        raise SettingError(unknown_setting(name), name)
+    default = defaults[name]
+    if default is None and (value is None or isinstance(value, bool)):
+        return value
+    if isinstance(value, bool) and not isinstance(default, bool):
+        raise SettingError(f"{name} cannot be true or false", name)
+    kinds = {int: [int, float], type(None): [int, float, str]}.get(type(default), [type(default)])
+    for kind in kinds:
+        try:
+            return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False)).validate_python(value)
+        except ValidationError as error:
+            refusal = _refusal(name, error)
+    raise refusal
+
+
+def _refusal(name: str, error: ValidationError) -> SettingError:
+    problem = error.errors()[0]
+    if problem["type"] == "value_error":
+        return SettingError(str(problem["ctx"]["error"]), name)
+    if problem["type"] == "too_long":
+        count, most = len(problem["input"]), problem["ctx"]["max_length"]
+        return SettingError(f"{name} lists {count:,} layers; the limit is {most}", name)
+    reason = problem["msg"].removeprefix("Input ").split(", unable")[0]
+    return SettingError(f"{name} {reason}, not {problem['input']!r}", name)

@@ -1,7 +1,7 @@
 """The values that each categorical setting can take, built in or added by a plugin."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -13,9 +13,11 @@ class Choice:
     implementation: Callable[..., Any] | None = None
     digest: str | None = None
     """A hash of the plugin's source, which goes into the id of every run that uses it."""
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    """A plugin's keywords with their defaults. Each is a setting, as in `swish.beta`."""
 
 
-_BUILT_IN = {
+_DESCRIPTIONS = {
     "architecture": {
         "net1": "Net-1: no hidden layer",
         "net2": "Net-2: 12 hidden units",
@@ -82,7 +84,7 @@ _BUILT_IN = {
     "optimizer": {
         "sgd": "plain gradient descent",
         "momentum": "gradient descent with heavy-ball momentum",
-        "adam": "Adam, with β = (0.9, 0.999) and ε = 1e-8",
+        "adam": "Adam, with `adam_beta1`, `adam_beta2` and `adam_epsilon`",
         "adamw": "Adam with decoupled weight decay",
         "sdlm": "stochastic diagonal Levenberg-Marquardt: each step is lr / (mu + curvature)",
     },
@@ -120,10 +122,17 @@ _BUILT_IN = {
     },
 }
 
-CHOICES: dict[str, dict[str, Choice]] = {
+BUILT_IN: Mapping[str, Mapping[str, Choice]] = {
     setting: {name: Choice(text) for name, text in values.items()}
-    for setting, values in _BUILT_IN.items()
+    for setting, values in _DESCRIPTIONS.items()
 }
+OPEN_NAMES = frozenset(
+    {("activation", name) for name in ("leaky-relu", "elu", "gelu", "silu")}
+    | {("optimizer", "rmsprop")}
+)
+"""Built in since release 1, whose plugins were free to take them. Such a plugin wins."""
+
+CHOICES = {setting: dict(values) for setting, values in BUILT_IN.items()}
 CHOICES["dense_activation"] = CHOICES["activation"]
 
 SIGMOIDAL = frozenset({"scaled-tanh", "tanh", "sigmoid"})

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_bench.data.splits import Examples, Splits
-from lenet_bench.engines.choice import make_engine
+from lenet_bench.engines.choice import make_engine, network_counts
 from lenet_bench.engines.protocol import Engine, Evaluation, Member
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.layers import Convolution, Dense, Network
@@ -83,12 +83,13 @@ def train(
 
     clean = {**passes, "train": (data.train, trainer.evaluate(data.train))}
     evaluation_seconds = (perf_counter() - began) / len(runs) - train_seconds
+    parameters, connections = network_counts(network, recipe)
     outcomes = []
     for run, curve in enumerate(curves):
         metrics = {
             **_measures(clean, run),
-            "parameters": trainer.parameters,
-            "connections": network.connections,
+            "parameters": parameters,
+            "connections": connections,
             "updates": len(curve) * updates,
             "samples": curve[-1]["samples"],
             "train_seconds": curve[-1]["train_seconds"],
@@ -103,7 +104,7 @@ def epoch_order(member: Member, epoch: int, count: int) -> NDArray[np.int64]:
     """The order in which one epoch presents the training examples."""
     if member.recipe.order == "stored":
         return np.arange(count)
-    draw = epoch if member.recipe.order == "shuffled" else 0
+    draw = {"shuffled": epoch, "shuffled-once": 0}[member.recipe.order]
     return generator(member.seed, Stream.ORDER, draw).permutation(count)
 
 

@@ -49,6 +49,9 @@ def test_pruning_really_stops_training():
 OTHER_VALUES = {name: values[:2] for name, values in BUILT_IN.items()} | {
     "hidden": [[7]],
     "batch_norm": [True],
+    "nesterov": [True],
+    "width": [1],
+    "kernel": [5],
     "step_epochs": [1],
     "split_seed": [5],
     "curvature_samples": [3],
@@ -62,6 +65,8 @@ def test_settings_left_out_of_an_id_really_have_no_effect(preset):
         name: next(v for v in OTHER_VALUES.get(name, [0.7]) if v != getattr(recipe, name))
         for name in inert_settings(recipe)
     }
+    if preset == "net3":
+        del changes["kernel"]  # its two differ, so only unset changes neither
     changed = recipe.with_settings(changes)
     assert effective_settings(changed) == effective_settings(recipe)
     np.testing.assert_array_equal(

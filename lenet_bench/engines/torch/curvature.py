@@ -9,13 +9,23 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import product
+from math import ceil
 
 import torch
 from torch import Tensor
 
 from lenet_bench.engines.torch import layers
 from lenet_bench.engines.torch.layers import Parts
-from lenet_bench.networks.layers import RBF, BatchNorm, Convolution, Dense, Layer, Network, Pooling
+from lenet_bench.networks.layers import (
+    RBF,
+    BatchNorm,
+    Convolution,
+    Dense,
+    Dropout,
+    Layer,
+    Network,
+    Pooling,
+)
 from lenet_bench.recipes.recipe import Recipe
 
 # A plugin's pooling windows may overlap. Outputs this far apart are taken to share no input,
@@ -32,18 +42,20 @@ def summed_curvature(
     for layer in network.layers:
         a = layers.weighted_sums(layer, weights[layer.name], x)
         visited.append((layer, x, a))
-        x = layers.activate(layer.activation, a)
+        x = layers.activate(layer, weights[layer.name], a)
 
     curvature: dict[str, Tensor] = {}
     d2 = torch.full_like(x, recipe.loss_scale)
     if recipe.loss == "cross-entropy":
         p = layers.scores_of(network.layers[-1], x).softmax(2).view_as(x)
         d2 = d2 * p * (1 - p)
+    elif recipe.loss not in ("mse", "map"):
+        raise NotImplementedError(f"curvature of loss {recipe.loss}")
     for layer, x, a in reversed(visited):
         if isinstance(layer, RBF) and recipe.loss != "cross-entropy":
             d2, parts = _from_equation_8(layer, recipe.loss_scale, x, labels)
         else:
-            d2 = _squared_slopes(partial(layers.activate, layer.activation), a, d2)
+            d2 = _squared_slopes(partial(layers.activate, layer, weights[layer.name]), a, d2)
             d2, parts = _through(layer, weights[layer.name], x, d2)
         curvature |= {f"{layer.name}.{part}": h for part, h in parts.items()}
     return curvature
@@ -65,12 +77,12 @@ def _through(layer: Layer, parts: Parts, x: Tensor, d2: Tensor) -> tuple[Tensor,
             return _squared_sums(layer, parts, x, d2)
         case Pooling():
             copies = layers.copied(layer, x)
-            step = 1 if layer.kind in ("max", "average") else _APART
+            step = _APART if "pooling" in parts else ceil(layer.size / layer.stride)
             below = torch.zeros_like(copies)
             for row, column in product(range(step), repeat=2):
                 some = torch.zeros_like(d2)
                 some[..., row::step, column::step] = 1
-                below += _squared_slopes(partial(layers.pool, layer), copies, d2, some)
+                below += _squared_slopes(partial(layers.pool, layer, parts), copies, d2, some)
             return below.unflatten(2, (-1, layer.copies)).sum(3), {}
         case BatchNorm():
             inputs = layers.standardised(layer, parts, x).square()
@@ -80,7 +92,9 @@ def _through(layer: Layer, parts: Parts, x: Tensor, d2: Tensor) -> tuple[Tensor,
         case RBF():
             terms = d2.flatten(3) * (2 * layers.offsets(parts, x)).square()
             return terms.sum(2).view_as(x), {"prototypes": terms.sum(1)}
-    return d2, {}
+        case Dropout():
+            return d2, {}
+    raise NotImplementedError(f"curvature of {type(layer).__name__}")
 
 
 @torch.enable_grad()

@@ -68,8 +68,19 @@ def check_device(name: str) -> list[str]:
 
 
 def stackable(recipe: Recipe) -> bool:
-    """Users' own modules and optimizers train one run at a time, and with no graph."""
-    return not {"architecture", "optimizer"} & recipe.plugin_choices().keys()
+    """Whether runs can share a stack and a graph: of plugins, only stateless layers can."""
+    plugins = [recipe.choices()[place] for place in recipe.plugin_choices()]
+    if any(kind in ("architecture", "optimizer", "loss", "augment") for kind, _ in plugins):
+        return False
+    return not any(_has_state(recipe, *p) for p in plugins if p[0] in ("activation", "pooling"))
+
+
+def _has_state(recipe: Recipe, kind: str, name: str) -> bool:
+    from lenet_bench.engines.torch.user_code import plugin_function, seeded
+
+    with seeded(0):
+        function = plugin_function(recipe, kind, name)
+    return bool(getattr(function, "state_dict", dict)())
 
 
 def stack_size(recipe: Recipe, data: Splits, free_bytes: float) -> int:

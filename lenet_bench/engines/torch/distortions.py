@@ -36,11 +36,13 @@ def distort(batch: Tensor, examples: Tensor, augment: str, strength: float, keys
         shift = affine_shift(max(height, width))
         x = x * (SCALE * scale + SQUEEZE * squeeze).exp() + SHEAR * shear * y + shift * dx
         y = y * (SCALE * scale - SQUEEZE * squeeze).exp() + shift * dy
-    else:
+    elif augment == "elastic":
         sigma, alpha = elastic_sigma_alpha(max(height, width))
         field = draws(2, height, width).to(batch.dtype)
         dx, dy = strength * alpha * (_blur(y[:, 0], sigma) @ field @ _blur(x, sigma))
         x, y = x + dx, y + dy
+    else:
+        raise NotImplementedError(f"augment {augment}")
 
     grid = torch.stack(torch.broadcast_tensors(x * (2 / width), y * (2 / height)), dim=-1)
     mode = "nearest" if augment == "shift" else "bilinear"

@@ -7,7 +7,7 @@ from math import ceil
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from lenet_bench.data.splits import Examples
 from lenet_bench.engines.protocol import Evaluation, Member, Tally
@@ -16,7 +16,9 @@ from lenet_bench.engines.torch.devices import CHUNK, stackable
 from lenet_bench.engines.torch.losses import example_losses
 from lenet_bench.engines.torch.optimizers import SDLM, make_optimizer
 from lenet_bench.engines.torch.replay import Capture, Replay, capture_cuda_graph
-from lenet_bench.engines.torch.stacks import LayerStack, ModuleStack, Stack
+from lenet_bench.engines.torch.stacks import Kept, LayerStack, ModuleStack, Stack
+from lenet_bench.engines.torch.user_code import called, plugin_function, seeded
+from lenet_bench.errors import InputError
 from lenet_bench.networks.layers import Dropout, Network, UserModule, Weights
 from lenet_bench.randomness import NOISE_RANGE, Stream, noise, noise_key
 
@@ -45,17 +47,29 @@ class TorchEngine:
         self.recipe = members[0].recipe
         self._seeds = [member.seed for member in members]
         self._head = network.layers[-1]
-        self._dropout = next((x for x in network.layers if isinstance(x, Dropout)), None)
+        self._dropouts = {
+            layer: self._tensor(layer.elements[:, :1, :1] if layer.whole_maps else layer.elements)
+            for layer in network.layers
+            if isinstance(layer, Dropout)
+        }
         if len(members) > 1 and not stackable(self.recipe):
-            raise ValueError("a plugin's module or optimizer trains one run at a time")
+            raise ValueError("this recipe's plugins train one run at a time")
 
         self.stack: Stack
         with self._repeatable():
             if isinstance(self._head, UserModule):
-                self.stack = ModuleStack(self._head, self._seeds[0], self.device, dtype)
+                self.stack = ModuleStack(self._head, members[0], self.device, dtype)
             else:
                 self.stack = LayerStack(network, members, self.device, dtype)
             self._optimizer = make_optimizer(self.stack, [member.recipe for member in members])
+            self._augment = plugin_function(self.recipe, "augment", self.recipe.augment)
+            if isinstance(self._augment, nn.Module):
+                self._augment.to(self.device, dtype)
+        if isinstance(self._optimizer, SDLM) and self.stack.parameters > network.parameters:
+            raise InputError(
+                "sdlm cannot find the curvature of an activation or pooling that learns; use "
+                "another optimizer, such as adam"
+            )
         self._updates = np.zeros(len(members), np.int64)
         self._resident: dict[Examples, tuple[Tensor, Tensor]] = {}
         self._images, self._labels = self._on_device(train)
@@ -77,6 +91,7 @@ class TorchEngine:
         stack = self.stack
         assert isinstance(stack, LayerStack) and isinstance(self._optimizer, SDLM)
         total = torch.zeros_like(stack.flat)
+        stack.set_training(False)
         with self._repeatable():
             for chunk in self._tensor(examples).split(CHUNK, 1):
                 x, labels = self._scaled(self._images[chunk]), self._labels[chunk]
@@ -114,7 +129,7 @@ class TorchEngine:
         seen, losses = [], []
         for step, step_factors in enumerate(factors):
             batch = slice(step * size, (step + 1) * size)
-            scores = self.stack.scores(x[:, batch], True, None if kept is None else kept[:, batch])
+            scores = self.stack.scores(x[:, batch], {name: k[:, batch] for name, k in kept.items()})
             loss = example_losses(self.recipe, self._head, scores, labels[:, batch])
             if loss.shape[1] < size:
                 shares = x.new_full((1, 1), 1 / loss.shape[1])
@@ -138,7 +153,7 @@ class TorchEngine:
         runs = len(self._seeds)
         with self._repeatable(), self._only(np.zeros(runs, bool)):
             x, labels, kept = self._presented(self._tensor(examples).repeat(runs, 1), self._keys(0))
-            loss = example_losses(self.recipe, self._head, self.stack.scores(x, True, kept), labels)
+            loss = example_losses(self.recipe, self._head, self.stack.scores(x, kept), labels)
             gradient = self.stack.gradient(loss, torch.full_like(loss, 1 / len(examples)))
         return _of_run(self.stack.named(gradient), run)
 
@@ -157,19 +172,23 @@ class TorchEngine:
     def weights(self, run: int) -> Weights:
         return _of_run(self.stack.trained | self.stack.fixed, run)
 
-    def _presented(self, examples: Tensor, keys: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+    def _presented(self, examples: Tensor, keys: Tensor) -> tuple[Tensor, Tensor, Kept]:
         """Training inputs, their labels, and what dropout multiplies by."""
         pixels = self._images[examples].to(self.dtype)
-        if self.recipe.augment != "none":
+        if self._augment is not None:
+            # One image at a time, since torchvision's transforms draw once for all that they see.
+            label, shape = f'augment "{self.recipe.augment}"', self.network.input
+            images = (pixels / 255).split(1, 1)
+            pixels = 255 * torch.cat([called(self._augment, label, shape, x) for x in images], 1)
+        elif self.recipe.augment != "none":
             from lenet_bench.engines.torch.distortions import distort
 
             pixels = distort(pixels, examples, self.recipe.augment, self.recipe.distortion, keys[0])
-        kept = None
-        if layer := self._dropout:
-            units = torch.arange(layer.units, device=self.device)
-            draws = noise(keys[1, :, None, None], examples.unsqueeze(2), units)
-            kept = (draws >= ceil(layer.rate * NOISE_RANGE)).to(self.dtype) / (1 - layer.rate)
-            kept = kept.unflatten(2, layer.output)
+        kept = {}
+        for layer, elements in self._dropouts.items():
+            draws = noise(keys[1].view(-1, 1, 1, 1, 1), examples[..., None, None, None], elements)
+            chosen = draws >= ceil(layer.rate * NOISE_RANGE)
+            kept[layer.name] = chosen.to(self.dtype) / (1 - layer.rate)
         return self._scaled(pixels), self._labels[examples], kept
 
     def _scaled(self, pixels: Tensor) -> Tensor:
@@ -212,11 +231,10 @@ class TorchEngine:
             undo.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(1)
             undo.enter_context(torch.enable_grad())
-            cuda = self.device.type == "cuda"
             seed = noise_key(self._seeds[0], Stream.DROPOUT, epoch)
-            undo.enter_context(torch.random.fork_rng(devices=[self.device] if cuda else []))
-            torch.default_generator.manual_seed(seed)
-            if cuda:
+            undo.enter_context(seeded(seed))
+            if self.device.type == "cuda":
+                undo.enter_context(torch.random.fork_rng(devices=[self.device]))
                 undo.enter_context(torch.cuda.device(self.device))
                 undo.enter_context(full_precision())
                 torch.cuda.manual_seed(seed)

@@ -5,13 +5,14 @@ function mixes runs, and none reads a value back from the device.
 """
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from lenet_bench.engines.protocol import SCALED_TANH
-from lenet_bench.errors import InputError
+from lenet_bench.engines.protocol import LEAKY_SLOPE, SCALED_TANH
+from lenet_bench.engines.torch.user_code import called
 from lenet_bench.networks.layers import (
     RBF,
     BatchNorm,
@@ -21,16 +22,19 @@ from lenet_bench.networks.layers import (
     Layer,
     Pooling,
 )
-from lenet_bench.recipes.plugins import implementation_of
 
-Parts = Mapping[str, Tensor]
-"""One layer's weights, by the part of their name after the dot."""
+Parts = Mapping[str, Any]
+"""One layer's weights, by the part of their name after the dot, and its `layer_functions`."""
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "scaled-tanh": lambda a: SCALED_TANH[0] * torch.tanh(SCALED_TANH[1] * a),
     "tanh": torch.tanh,
     "sigmoid": torch.sigmoid,
     "relu": torch.relu,
+    "leaky-relu": lambda a: F.leaky_relu(a, LEAKY_SLOPE),
+    "elu": F.elu,
+    "gelu": F.gelu,
+    "silu": F.silu,
     "none": lambda a: a,
 }
 
@@ -51,24 +55,28 @@ def weighted_sums(
             sums = torch.baddbmm(parts["bias"].unsqueeze(2), parts["weight"], inputs.mT)
             return sums.mT.unflatten(2, layer.output)
         case Pooling(kind="subsample"):
-            sums = pool(layer, copied(layer, x))
+            sums = pool(layer, parts, copied(layer, x))
             return torch.addcmul(per_map(parts["bias"]), per_map(parts["weight"]), sums)
         case Pooling():
-            return pool(layer, copied(layer, x))
+            return pool(layer, parts, copied(layer, x))
         case BatchNorm():
             standard = standardised(layer, parts, x, training)
             return torch.addcmul(per_map(parts["bias"]), per_map(parts["weight"]), standard)
+        case Dropout() if kept is not None:
+            return x * kept
+        case Dropout(whole_maps=True):
+            return F.dropout2d(x.flatten(0, 1), layer.rate, training).view_as(x)
         case Dropout():
-            return F.dropout(x, layer.rate, training) if kept is None else x * kept
+            return F.dropout(x, layer.rate, training)
         case RBF():
             return offsets(parts, x).square().sum(3).unflatten(2, layer.output)
     raise TypeError(f"no function for {type(layer).__name__}")
 
 
-def activate(name: str, a: Tensor) -> Tensor:
-    if name in _ACTIVATIONS:
-        return _ACTIVATIONS[name](a)
-    return _from_plugin("activation", name, a, a.shape[2:])
+def activate(layer: Layer, parts: Parts, a: Tensor) -> Tensor:
+    if "activation" in parts:
+        return called(parts["activation"], f'activation "{layer.activation}"', layer.output, a)
+    return _ACTIVATIONS[layer.activation](a)
 
 
 def scores_of(head: Layer, outputs: Tensor) -> Tensor:
@@ -76,16 +84,14 @@ def scores_of(head: Layer, outputs: Tensor) -> Tensor:
     return -outputs.flatten(2) if isinstance(head, RBF) else outputs.flatten(2)
 
 
-def pool(layer: Pooling, x: Tensor) -> Tensor:
-    """Halve each map. Subsampling's coefficient and bias come after this sum."""
-    if layer.kind not in ("max", "average", "subsample"):
-        return _from_plugin("pooling", layer.kind, x, layer.output)
-    maps = x.flatten(0, 1)
-    if layer.kind == "max":
-        halved = F.max_pool2d(maps, 2)
-    else:
-        halved = F.avg_pool2d(maps, 2, divisor_override=1 if layer.kind == "subsample" else 4)
-    return halved.unflatten(0, x.shape[:2])
+def pool(layer: Pooling, parts: Parts, x: Tensor) -> Tensor:
+    """Subsampling's coefficient and bias come after this sum."""
+    if "pooling" in parts:
+        return called(parts["pooling"], f'pooling "{layer.kind}"', layer.output, x)
+    function = {"max": F.max_pool2d, "average": F.avg_pool2d, "subsample": F.avg_pool2d}[layer.kind]
+    pooled = function(x.flatten(0, 1), layer.size, layer.stride).unflatten(0, x.shape[:2])
+    # Not by divisor_override, which ONNX's exporter drops in silence.
+    return pooled * layer.size**2 if layer.kind == "subsample" else pooled
 
 
 def copied(layer: Pooling, x: Tensor) -> Tensor:
@@ -129,25 +135,3 @@ def _convolve(layer: Convolution, parts: Parts, x: Tensor) -> Tensor:
     patches = patches.view(runs, examples, -1, patches.shape[2])
     sums = (weight.flatten(2).unsqueeze(1) @ patches).unflatten(3, layer.output[1:])
     return sums + (bias.unsqueeze(1) if layer.per_unit_bias else per_map(bias))
-
-
-def _from_plugin(setting: str, name: str, x: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """A plugin sees an ordinary batch of maps, and a copy, since it may work in place."""
-    function = implementation_of(setting, name)
-    if isinstance(function, type):
-        function = function()
-    if isinstance(function, torch.nn.Module) and list(function.parameters()):
-        raise InputError(
-            f'{setting} "{name}" has parameters, which only a whole architecture can have; '
-            'put it in an nn.Module under register("architecture")'
-        )
-    maps = x.flatten(0, 1).clone()
-    result = function(maps)
-    wanted = (maps.shape[0], *shape)
-    if not isinstance(result, Tensor) or result.shape != wanted:
-        given = tuple(result.shape) if isinstance(result, Tensor) else type(result).__name__
-        raise InputError(
-            f'{setting} "{name}" must turn a tensor of shape {tuple(maps.shape)} into one of '
-            f"shape {wanted}, but returned {given}"
-        )
-    return result.unflatten(0, x.shape[:2])

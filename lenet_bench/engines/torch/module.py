@@ -11,7 +11,9 @@ from torch import Tensor, nn
 from lenet_bench.data.prepare import prepare_images
 from lenet_bench.engines.torch import layers
 from lenet_bench.engines.torch.losses import example_losses
-from lenet_bench.engines.torch.stacks import is_trained, user_module
+from lenet_bench.engines.torch.stacks import is_trained
+from lenet_bench.engines.torch.user_code import Function, layer_functions
+from lenet_bench.engines.torch.user_modules import WholeModule
 from lenet_bench.errors import InputError
 from lenet_bench.networks.layers import Convolution, Dense, Layer, Network, UserModule, Weights
 from lenet_bench.recipes.recipe import Recipe
@@ -22,15 +24,22 @@ class LayerModule(nn.Module):
 
     connected: Tensor | None
 
-    def __init__(self, layer: Layer, weights: Mapping[str, NDArray]) -> None:
+    def __init__(
+        self, layer: Layer, weights: Mapping[str, NDArray], functions: Mapping[str, Function]
+    ) -> None:
         super().__init__()
         self.layer = layer
-        self._parts = tuple(weights)
-        for part, values in weights.items():
+        self._functions = tuple(functions)
+        self._parts = tuple(part for part in weights if "." not in part)
+        for part in self._parts:
             if is_trained(layer, part):
-                self.register_parameter(part, nn.Parameter(torch.tensor(values)))
+                self.register_parameter(part, nn.Parameter(torch.tensor(weights[part])))
             else:
-                self.register_buffer(part, torch.tensor(values))
+                self.register_buffer(part, torch.tensor(weights[part]))
+        for kind, function in functions.items():
+            setattr(self, kind, function)
+        if learned := {name: torch.tensor(v) for name, v in weights.items() if "." in name}:
+            self.load_state_dict({part: getattr(self, part) for part in self._parts} | learned)
         mask = None
         if isinstance(layer, Convolution | Dense) and not layer.mask.all():
             mask = torch.tensor(layer.mask)
@@ -38,10 +47,11 @@ class LayerModule(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         parts = {part: getattr(self, part).unsqueeze(0) for part in self._parts}
+        parts |= {kind: getattr(self, kind) for kind in self._functions}
         if self.connected is not None:
             parts["weight"] = parts["weight"] * self.connected
         a = layers.weighted_sums(self.layer, parts, x.unsqueeze(0), self.training)
-        return layers.activate(self.layer.activation, a).squeeze(0)
+        return layers.activate(self.layer, parts, a).squeeze(0)
 
     def extra_repr(self) -> str:
         layer = self.layer
@@ -74,14 +84,17 @@ class LeNet(nn.Module):
         self._head = network.layers[-1]
         self._margin = margin
         if isinstance(self._head, UserModule):
-            self.module = user_module(self._head, seed).train()
+            self._whole = WholeModule(self._head, recipe, seed)
+            self.module = self._whole.module.train()
             if weights:
                 self.module.load_state_dict({k: torch.tensor(v) for k, v in weights.items()})
             return
         for layer in network.layers:
             prefix = f"{layer.name}."
             own = {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}
-            self.add_module(layer.name, LayerModule(layer, own))
+            self.add_module(
+                layer.name, LayerModule(layer, own, layer_functions(layer, recipe, seed))
+            )
 
     def forward(self, images: Tensor) -> Tensor:
         if images.shape[1:] != self.input_shape or not images.is_floating_point():
@@ -91,6 +104,8 @@ class LeNet(nn.Module):
                 f"{tuple(images.shape)}; model.prepare(images) makes them from uint8 pixels"
             )
         x = self.recipe.background + (self.recipe.ink - self.recipe.background) * images
+        if isinstance(self._head, UserModule):
+            return self._whole(x)
         for child in self.children():
             x = child(x)
         return layers.scores_of(self._head, x.unsqueeze(0)).squeeze(0)

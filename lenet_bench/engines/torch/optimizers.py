@@ -11,9 +11,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from lenet_bench.engines.protocol import ADAM_BETAS, ADAM_EPSILON
+from lenet_bench.engines.protocol import RMSPROP_DECAY, RMSPROP_EPSILON
 from lenet_bench.engines.torch.stacks import Stack
 from lenet_bench.errors import InputError
+from lenet_bench.networks.effective import own_decay
 from lenet_bench.recipes.plugins import implementation_of
 from lenet_bench.recipes.recipe import Recipe
 
@@ -56,7 +57,19 @@ class Momentum(SGD):
 
     def _direction(self, gradient: Tensor) -> Tensor:
         (velocity,) = self.state
-        return torch.addcmul(gradient, velocity, self.momentum, out=velocity)
+        torch.addcmul(gradient, velocity, self.momentum, out=velocity)
+        return gradient.addcmul_(velocity, self.momentum) if self.recipes[0].nesterov else velocity
+
+
+class RMSprop(SGD):
+    def __init__(self, stack: Stack, recipes: Sequence[Recipe]) -> None:
+        super().__init__(stack, recipes)
+        self.state = [torch.zeros_like(self.weights)]
+
+    def _direction(self, gradient: Tensor) -> Tensor:
+        (square,) = self.state
+        square.mul_(RMSPROP_DECAY).addcmul_(gradient, gradient, value=1 - RMSPROP_DECAY)
+        return gradient.div_(square.sqrt().add_(RMSPROP_EPSILON))
 
 
 class SDLM(SGD):
@@ -79,21 +92,22 @@ class SDLM(SGD):
 class Adam(SGD):
     def __init__(self, stack: Stack, recipes: Sequence[Recipe]) -> None:
         super().__init__(stack, recipes)
+        self.betas = recipes[0].adam_beta1, recipes[0].adam_beta2
         self.state = [torch.zeros_like(self.weights), torch.zeros_like(self.weights)]
 
     def factors(self, rates: NDArray, done: NDArray) -> list[NDArray]:
         """Both bias corrections, folded into the rate and ε."""
         count = done[:, None] + 1 + np.arange(rates.shape[1])
-        first, second = 1 - ADAM_BETAS[0] ** count, np.sqrt(1 - ADAM_BETAS[1] ** count)
-        return [rates * second / first, ADAM_EPSILON * second]
+        first, second = 1 - self.betas[0] ** count, np.sqrt(1 - self.betas[1] ** count)
+        return [rates * second / first, self.recipes[0].adam_epsilon * second]
 
     def step(self, gradient: Tensor, *factors: Tensor) -> None:
         self._adapt(self._penalised(gradient), *factors)
 
     def _adapt(self, gradient: Tensor, rate: Tensor, epsilon: Tensor) -> None:
         mean, square = self.state
-        mean.lerp_(gradient, 1 - ADAM_BETAS[0])
-        square.mul_(ADAM_BETAS[1]).addcmul_(gradient, gradient, value=1 - ADAM_BETAS[1])
+        mean.lerp_(gradient, 1 - self.betas[0])
+        square.mul_(self.betas[1]).addcmul_(gradient, gradient, value=1 - self.betas[1])
         root = torch.sqrt(square, out=gradient).add_(epsilon)
         self.weights.addcmul_(torch.div(mean, root, out=root), rate, value=-1)
 
@@ -118,7 +132,10 @@ class PluginOptimizer(SGD):
         self.stack = stack
         self.parameters = [torch.nn.Parameter(v.detach()[0]) for v in stack.trained.values()]
         make = implementation_of("optimizer", recipe.optimizer)
-        self.optimizer = make(self.parameters, lr=recipe.lr)
+        arguments = recipe.arguments("optimizer", recipe.optimizer)
+        if own_decay(recipe) is not None:
+            arguments["weight_decay"], self.decay = recipe.weight_decay, None
+        self.optimizer = make(self.parameters, lr=recipe.lr, **arguments)
         if not isinstance(self.optimizer, torch.optim.Optimizer):
             raise InputError(
                 f'optimizer "{recipe.optimizer}" must give a torch.optim.Optimizer, '
@@ -137,5 +154,7 @@ class PluginOptimizer(SGD):
 
 
 def make_optimizer(stack: Stack, recipes: Sequence[Recipe]) -> SGD:
-    rules = {"sgd": SGD, "momentum": Momentum, "sdlm": SDLM, "adam": Adam, "adamw": AdamW}
-    return rules.get(recipes[0].optimizer, PluginOptimizer)(stack, recipes)
+    if "optimizer" in recipes[0].plugin_choices():
+        return PluginOptimizer(stack, recipes)
+    rules = {rule.__name__.lower(): rule for rule in (SGD, Momentum, RMSprop, SDLM, Adam, AdamW)}
+    return rules[recipes[0].optimizer](stack, recipes)

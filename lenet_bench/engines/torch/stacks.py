@@ -6,7 +6,7 @@ operations however many layers and runs there are.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from inspect import signature
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,25 +14,56 @@ from torch import Tensor, nn
 
 from lenet_bench.engines.protocol import Member
 from lenet_bench.engines.torch import layers
-from lenet_bench.errors import InputError
+from lenet_bench.engines.torch.user_code import layer_functions
+from lenet_bench.engines.torch.user_modules import WholeModule
 from lenet_bench.networks.layers import RBF, Convolution, Dense, Layer, Network
-from lenet_bench.randomness import Stream, noise_key
-from lenet_bench.recipes.plugins import implementation_of, plugin_fault
+
+Kept = Mapping[str, Tensor]
+"""What each dropout layer multiplies by in training."""
 
 
 class Stack(ABC):
-    """`trained` holds autograd's leaves; `fixed` has prototypes and running statistics."""
+    """`trained` has views of the buffer; `fixed` has prototypes and running statistics.
 
-    parameters: int
+    `modules` are the user's, by the prefix of their weights' names. Their parameters are moved
+    into the buffer, which then holds one run.
+    """
+
     unconnected: Tensor | None = None
     """Which of the buffer's columns a table leaves out, if any."""
 
-    def __init__(self, trained: Mapping[str, Tensor], fixed: Mapping[str, Tensor]) -> None:
+    def __init__(
+        self,
+        trained: Mapping[str, Tensor],
+        fixed: Mapping[str, Tensor],
+        modules: Mapping[str, nn.Module],
+    ) -> None:
+        own = {
+            prefix + name: parameter
+            for prefix, module in modules.items()
+            for name, parameter in module.named_parameters()
+            if parameter.requires_grad
+        }
+        trained = {**trained, **{name: p.detach().unsqueeze(0) for name, p in own.items()}}
         self.shapes = {name: value.shape[1:] for name, value in trained.items()}
         self.flat = self.joined(trained)
         self.trained = {n: v.detach().requires_grad_() for n, v in self.named(self.flat).items()}
-        self.fixed = dict(fixed)
+        for name, parameter in own.items():
+            parameter.data = self.trained[name].detach()[0]
+        self.parameters = self.flat.shape[1]
+        self._leaves = list((self.trained | own).values())
+        self._fixed, self._modules = dict(fixed), modules
         self._gradient = torch.empty_like(self.flat)
+
+    @property
+    def fixed(self) -> dict[str, Tensor]:
+        """Found anew each time: a module may replace its buffers, rather than change them."""
+        return self._fixed | {
+            name: value.unsqueeze(0)
+            for prefix, module in self._modules.items()
+            for name, value in module.state_dict(prefix=prefix).items()
+            if name not in self.trained
+        }
 
     def joined(self, named: Mapping[str, Tensor]) -> Tensor:
         """One (runs, weights) tensor in the buffer's layout."""
@@ -50,117 +81,87 @@ class Stack(ABC):
         """Zero, in place, what belongs to weights that do not exist."""
         return flat if self.unconnected is None else flat.masked_fill_(self.unconnected, 0)
 
-    @abstractmethod
-    def scores(self, x: Tensor, training: bool = False, kept: Tensor | None = None) -> Tensor:
-        """(runs, examples, classes). `kept` is what dropout multiplies by."""
+    def scores(self, x: Tensor, kept: Kept | None = None) -> Tensor:
+        """(runs, examples, classes): in training if `kept` is given, else in evaluation."""
+        self.set_training(kept is not None)
+        return self._forward(x, kept)
 
-    @abstractmethod
+    def set_training(self, training: bool) -> None:
+        for module in self._modules.values():
+            if module.training != training:
+                module.train(training)
+
     def gradient(self, losses: Tensor, shares: Tensor) -> Tensor:
         """Of the sum of `losses` times `shares`, in the buffer's layout, until the next call."""
+        pieces = torch.autograd.grad(losses, self._leaves, shares, materialize_grads=True)
+        rows = [piece.reshape(len(self.flat), -1) for piece in pieces]
+        return self.connected(torch.cat(rows, 1, out=self._gradient))
+
+    @abstractmethod
+    def _forward(self, x: Tensor, kept: Kept | None) -> Tensor: ...
 
 
 class LayerStack(Stack):
-    """Any number of runs of a built-in architecture."""
+    """Any number of runs of a network of our own layers."""
 
     def __init__(
         self, network: Network, members: Sequence[Member], device: torch.device, dtype: torch.dtype
     ) -> None:
         self.network = network
-        self.parameters = network.parameters
+        first = members[0]
         by_name = {layer.name: layer for layer in network.layers}
+        self.by_layer: dict[str, dict[str, Any]] = {
+            name: layer_functions(layer, first.recipe, first.seed)
+            for name, layer in by_name.items()
+        }
+        modules = {
+            f"{name}.{kind}.": function.to(device, dtype)
+            for name, functions in self.by_layer.items()
+            for kind, function in functions.items()
+            if isinstance(function, nn.Module)
+        }
         trained: dict[str, Tensor] = {}
         fixed: dict[str, Tensor] = {}
-        unconnected = []
-        for name, first in members[0].weights.items():
+        for name in first.weights:
             owner, part = name.split(".")
-            layer = by_name[owner]
             values = np.stack([member.weights[name] for member in members])
-            group = trained if is_trained(layer, part) else fixed
+            group = trained if is_trained(by_name[owner], part) else fixed
             group[name] = torch.tensor(values, dtype=dtype, device=device)
-            if isinstance(layer, Convolution | Dense) and part == "weight":
-                unconnected.append(~layer.mask.ravel())
-            elif group is trained:
-                unconnected.append(np.zeros(first.size, bool))
-        super().__init__(trained, fixed)
-        if self.parameters < self.flat.shape[1]:
-            self.unconnected = torch.tensor(np.concatenate(unconnected), device=device)
-        self.by_layer: dict[str, dict[str, Tensor]] = {name: {} for name in by_name}
-        for name, value in (self.trained | self.fixed).items():
+        super().__init__(trained, fixed, modules)
+        for name in first.weights:
             owner, part = name.split(".")
-            self.by_layer[owner][part] = value
+            self.by_layer[owner][part] = (self.trained | fixed)[name]
+        absent = {name: np.zeros(shape, bool) for name, shape in self.shapes.items()} | {
+            f"{name}.weight": ~layer.mask
+            for name, layer in by_name.items()
+            if isinstance(layer, Convolution | Dense)
+        }
+        unconnected = np.concatenate([values.ravel() for values in absent.values()])
+        if unconnected.any():
+            self.unconnected = torch.tensor(unconnected, device=device)
+            self.parameters -= int(unconnected.sum())
 
-    def scores(self, x: Tensor, training: bool = False, kept: Tensor | None = None) -> Tensor:
+    def _forward(self, x: Tensor, kept: Kept | None) -> Tensor:
         for layer in self.network.layers:
-            a = layers.weighted_sums(layer, self.by_layer[layer.name], x, training, kept)
-            x = layers.activate(layer.activation, a)
+            parts, share = self.by_layer[layer.name], kept.get(layer.name) if kept else None
+            x = layers.activate(
+                layer, parts, layers.weighted_sums(layer, parts, x, kept is not None, share)
+            )
         return layers.scores_of(self.network.layers[-1], x)
-
-    def gradient(self, losses: Tensor, shares: Tensor) -> Tensor:
-        pieces = torch.autograd.grad(losses, list(self.trained.values()), shares)
-        return self.connected(torch.cat([p.flatten(1) for p in pieces], 1, out=self._gradient))
 
 
 class ModuleStack(Stack):
-    """One run of a plugin's `nn.Module`, whose parameters are moved into the buffer."""
+    """One run of a user's whole module."""
 
-    def __init__(self, layer: Layer, seed: int, device: torch.device, dtype: torch.dtype) -> None:
-        self.module = user_module(layer, seed).to(device, dtype)
-        self._own = {name: p for name, p in self.module.named_parameters() if p.requires_grad}
-        if not self._own:
-            raise InputError(f'architecture "{layer.name}" has no parameters to train')
-        super().__init__({name: p.detach().unsqueeze(0) for name, p in self._own.items()}, {})
-        for name, parameter in self._own.items():
-            parameter.data = self.trained[name].detach()[0]
-        self.parameters = self.flat.shape[1]
-        self._find_fixed()
+    def __init__(
+        self, layer: Layer, member: Member, device: torch.device, dtype: torch.dtype
+    ) -> None:
+        self._whole = WholeModule(layer, member.recipe, member.seed)
+        super().__init__({}, {}, {"": self._whole.module.to(device, dtype)})
 
-    def scores(self, x: Tensor, training: bool = False, kept: Tensor | None = None) -> Tensor:
-        if self.module.training != training:
-            self.module.train(training)
-        scores = self.module(x[0].clone()).unsqueeze(0)
-        if not training:
-            self._find_fixed()
-        return scores
-
-    def gradient(self, losses: Tensor, shares: Tensor) -> Tensor:
-        pieces = torch.autograd.grad(
-            losses, list(self._own.values()), shares, materialize_grads=True
-        )
-        return torch.cat([piece.reshape(1, -1) for piece in pieces], 1, out=self._gradient)
-
-    def _find_fixed(self) -> None:
-        """A module may replace its buffers, rather than change them, as it trains."""
-        state = self.module.state_dict()
-        self.fixed = {name: v.unsqueeze(0) for name, v in state.items() if name not in self._own}
+    def _forward(self, x: Tensor, kept: Kept | None) -> Tensor:
+        return self._whole(x[0]).unsqueeze(0)
 
 
 def is_trained(layer: Layer, part: str) -> bool:
     return layer.learned if isinstance(layer, RBF) else part in ("weight", "bias")
-
-
-def user_module(layer: Layer, seed: int) -> nn.Module:
-    """A plugin's module with the seed's initial weights, tried on a blank batch."""
-    make = implementation_of("architecture", layer.name)
-    offered = {"shape": layer.input, "classes": layer.units}
-    asked = signature(make).parameters
-    with torch.random.fork_rng(devices=[]), torch.no_grad():
-        torch.default_generator.manual_seed(noise_key(seed, Stream.WEIGHTS, 0))
-        module = make(**{name: value for name, value in offered.items() if name in asked})
-        if not isinstance(module, nn.Module):
-            raise InputError(
-                f'architecture "{layer.name}" must give an nn.Module, not {type(module).__name__}'
-            )
-        try:
-            scores = module.eval()(torch.zeros(2, *layer.input))
-        except Exception as error:
-            raise InputError(
-                f'architecture "{layer.name}" fails on images of shape {(2, *layer.input)}, whose '
-                f"side is the image_size setting: {plugin_fault(error) or error}"
-            ) from None
-    if not isinstance(scores, Tensor) or scores.shape != (2, layer.units):
-        given = tuple(scores.shape) if isinstance(scores, Tensor) else type(scores).__name__
-        raise InputError(
-            f'architecture "{layer.name}" must turn images of shape {(2, *layer.input)} into '
-            f"scores of shape {(2, layer.units)}, but returned {given}"
-        )
-    return module

@@ -1,0 +1,142 @@
+"""A user's whole `nn.Module`: made, tried, counted, and called as its author would call it."""
+
+from collections.abc import Mapping
+from inspect import signature
+from math import prod
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lenet_bench.engines.torch.user_code import layer_functions, seeded, shape_or_type
+from lenet_bench.errors import InputError
+from lenet_bench.networks.layers import Layer, Network, UserModule
+from lenet_bench.randomness import Stream, noise_key
+from lenet_bench.recipes.plugins import implementation_of, plugin_fault
+from lenet_bench.recipes.recipe import Recipe
+
+
+class WholeModule:
+    """The module that a `UserModule` layer names, with the seed's initial weights.
+
+    It is tried on a blank batch in evaluation mode. Raises `InputError`.
+    """
+
+    def __init__(self, layer: Layer, recipe: Recipe, seed: int) -> None:
+        self._layer = layer
+        self._label = f'architecture "{layer.name}"'
+        make = implementation_of("architecture", layer.name)
+        offered = {"shape": layer.input, "classes": layer.units}
+        arguments = {k: v for k, v in offered.items() if k in signature(make).parameters}
+        with seeded(noise_key(seed, Stream.WEIGHTS, 0)), torch.no_grad():
+            try:
+                self.module = make(**arguments, **recipe.arguments("architecture", layer.name))
+            except Exception as error:
+                raise plugin_fault(error) or InputError(f"{self._label}: {error}") from None
+            if not isinstance(self.module, nn.Module):
+                given = type(self.module).__name__
+                raise InputError(f"{self._label} must give an nn.Module, not {given}")
+            self.module.eval()
+            self._tried(torch.zeros(2, *layer.input))
+            try:
+                self._tried(torch.zeros(1, *layer.input))
+                self._needs_two = False
+            except InputError:
+                self._needs_two = True  # as after a squeeze()
+        if not any(parameter.requires_grad for parameter in self.module.parameters()):
+            raise InputError(f"{self._label} has no parameters to train")
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """(n, classes) scores, also for a batch of one."""
+        if not (self.module.training or self._needs_two) or x.shape[0] > 1:
+            return self._scores(x)
+        # One value has no variance, so a norm that would see only one uses its running statistics.
+        norms = [m for m in self.module.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
+        norms = [norm for norm in norms if norm.training]
+        count = 2 if self._needs_two else 1
+        hooks = [
+            norm.register_forward_pre_hook(
+                lambda m, inputs: setattr(m, "training", inputs[0][:, 0].numel() > count)
+            )
+            for norm in norms
+        ]
+        try:
+            return self._scores(torch.cat([x] * count))[:1]
+        finally:
+            for norm, hook in zip(norms, hooks, strict=True):
+                hook.remove()
+                norm.training = True
+
+    def advice(self, batch_size: int) -> list[str]:
+        """Try it in training mode too, which uses it up. Gives warnings; raises `InputError`."""
+        with seeded(0), torch.no_grad():
+            x = torch.rand(4, *self._layer.input)
+            random = not torch.equal(self._tried(x).nan_to_num(), self._tried(x).nan_to_num())
+        with seeded(0), torch.enable_grad():
+            self.module.train()
+            count = 2 if self._needs_two else min(batch_size, 2)
+            self._tried(torch.zeros(count, *self._layer.input))
+        warning = (
+            f"{self._label} gives the same images different scores in evaluation mode, which adds "
+            "noise to its errors; F.dropout stays on unless it is given training=self.training"
+        )
+        return [warning] if random else []
+
+    def multiply_adds(self) -> int:
+        """Of one example's products and convolutions, with one for each bias, as for our layers."""
+        from torch.utils.flop_counter import FlopCounterMode, conv_flop_count
+
+        def convolution(x: Any, w: Any, bias: Any, *more: Any, out_shape: Any, **_: Any) -> int:
+            return conv_flop_count(x, w, out_shape, more[3]) + 2 * prod(out_shape) * bool(bias)
+
+        def linear(_bias: Any, x: Any, *_more: Any, out_shape: Any, **_: Any) -> int:
+            return 2 * prod(out_shape) * (x[1] + 1)
+
+        biased = {torch.ops.aten.convolution: convolution, torch.ops.aten.addmm: linear}
+        with seeded(0), FlopCounterMode(display=False, custom_mapping=biased) as counter:
+            self._scores(torch.zeros(2, *self._layer.input))
+        return counter.get_total_flops() // 4  # two operations each, and two examples
+
+    def _scores(self, x: Tensor) -> Tensor:
+        result = self.module(x.clone())
+        scores = first_scores(result, x.shape[0], self._layer.units)
+        if scores is None:
+            raise InputError(
+                f"{self._label} must turn images of shape {tuple(x.shape)} into scores of shape "
+                f"{(x.shape[0], self._layer.units)}, but returned {shape_or_type(result)}"
+            )
+        return scores
+
+    def _tried(self, x: Tensor) -> Tensor:
+        try:
+            return self._scores(x)
+        except InputError:
+            raise
+        except Exception as error:
+            mode = " in training mode" if self.module.training else ""
+            sizes = "count is batch_size and whose " if x.shape[0] == 1 else ""
+            raise InputError(
+                f"{self._label} fails{mode} on images of shape {tuple(x.shape)}, whose {sizes}"
+                f"side is the image_size setting: {plugin_fault(error) or error}"
+            ) from None
+
+
+def plugged_counts(network: Network, recipe: Recipe) -> tuple[int, int]:
+    """The parameters and connections of a network, with those of its plugins."""
+    made = [f for layer in network.layers for f in layer_functions(layer, recipe, 0).values()]
+    connections = network.connections
+    if isinstance(network.layers[0], UserModule):
+        whole = WholeModule(network.layers[0], recipe, 0)
+        made, connections = [whole.module], whole.multiply_adds()
+    own = (p for module in made if isinstance(module, nn.Module) for p in module.parameters())
+    return network.parameters + sum(p.numel() for p in own if p.requires_grad), connections
+
+
+def first_scores(result: Any, count: int, classes: int | None = None) -> Tensor | None:
+    """Of a module's one or several outputs, the first of shape (count, classes)."""
+    outputs = list(result.values()) if isinstance(result, Mapping) else result
+    for output in outputs if isinstance(outputs, tuple | list) else [outputs]:
+        matrix = isinstance(output, Tensor) and output.dim() == 2
+        if matrix and output.shape == (count, classes or output.shape[1]):
+            return output
+    return None
