@@ -1,4 +1,4 @@
-"""Arrays that were slow to parse, kept in the user's cache folder."""
+"""Data sets that were slow to parse, kept in the user's cache folder."""
 
 import hashlib
 import os
@@ -9,12 +9,12 @@ from tempfile import TemporaryDirectory
 from zipfile import BadZipFile
 
 import numpy as np
-from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
-Arrays = dict[str, NDArray]
+from lenet_bench.data.dataset import Dataset
+from lenet_bench.data.splits import Examples
 
-_REVISION = b"1"
+_REVISION = b"2"
 """Raised when a reader changes what it makes of a file."""
 _SMALLEST_WORTH_KEEPING = 200_000
 
@@ -23,7 +23,7 @@ def cache_folder() -> Path:
     return user_cache_path("lenet-bench")
 
 
-def parsed(source: Path, files: Sequence[Path], parse: Callable[[], Arrays]) -> Arrays:
+def cached(name: str, source: Path, files: Sequence[Path], parse: Callable[[], Dataset]) -> Dataset:
     """What `parse` makes of `files`, from the cache if their content is as it was.
 
     Each `source` has one entry, so editing a data set replaces its entry and adds none. A cache
@@ -31,20 +31,25 @@ def parsed(source: Path, files: Sequence[Path], parse: Callable[[], Arrays]) -> 
     """
     if sum(file.stat().st_size for file in files) < _SMALLEST_WORTH_KEEPING:
         return parse()
-    content = hashlib.sha256(_REVISION)
+    digest = hashlib.sha256(_REVISION)
     for file in files:
         with file.open("rb") as stream:
-            content.update(os.fsencode(file) + hashlib.file_digest(stream, "sha256").digest())
-    name = hashlib.sha256(os.fsencode(source)).hexdigest()[:16]
-    entry = cache_folder() / "parsed" / f"{name}.npz"
+            digest.update(os.fsencode(file) + hashlib.file_digest(stream, "sha256").digest())
+    key = hashlib.sha256(os.fsencode(source.absolute())).hexdigest()[:16]
+    entry = cache_folder() / "parsed" / f"{key}.npz"
     with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(entry) as stored:
-        if stored["content"] == content.hexdigest():
-            return {key: stored[key] for key in stored if key != "content"}
-    arrays = parse()
+        if stored["content"] == digest.hexdigest():
+            x, y, x_test, y_test, classes, margin, notes = (stored[f"arr_{n}"] for n in range(7))
+            parts = Examples(x, y), Examples(x_test, y_test)
+            return Dataset(name, (*classes.tolist(),), *parts, int(margin), (*notes.tolist(),))
+    made = parse()
+    arrays = made.train.images, made.train.labels, made.test.images, made.test.labels
     with suppress(OSError):
         entry.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=entry.parent) as scratch:
             draft = Path(scratch, entry.name)
-            np.savez(draft, content=content.hexdigest(), **arrays)  # type: ignore[arg-type]
+            np.savez(
+                draft, *arrays, made.classes, made.margin, made.notes, content=digest.hexdigest()
+            )
             draft.replace(entry)
-    return arrays
+    return made

@@ -8,7 +8,6 @@ MAX_BYTES = 2**30
 MAX_SIDE = 1024
 MAX_FOLDER_SIDE = 128
 """Larger images in class folders are not refused, but shrunk to this."""
-MAX_LINE = 2**24
 MAX_CLASSES = 1000
 MAX_PICTURE_PIXELS = 120_000_000
 """Of one image file, which covers a phone's 108-megapixel mode."""

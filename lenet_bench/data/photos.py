@@ -39,7 +39,7 @@ def normalised_photo(path: Path, profile: Profile) -> NDArray[np.uint8]:
         raise blank
     if profile.size is None:
         dark_ink = np.average(plane, weights=ink) < np.average(plane, weights=1.001 - ink)
-        return fitted((plane if dark_ink == profile.light_paper else 255 - plane)[None], *shape)
+        return fitted((plane if dark_ink == (profile.paper > 127) else 255 - plane)[None], *shape)
     ink = _widened(ink, profile.stroke / profile.size) if strokes else ink
     ink = _placed(ink, profile.size, profile)
     return np.rint(profile.paper + (profile.ink - profile.paper) * ink)[None].astype(np.uint8)

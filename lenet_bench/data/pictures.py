@@ -1,6 +1,5 @@
 """Image files as people save them: any size, EXIF-rotated, transparent or 16-bit."""
 
-import struct
 import warnings
 from pathlib import Path
 
@@ -8,39 +7,39 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from lenet_bench.data.files import decoding
 from lenet_bench.data.geometry import fitted_size
 from lenet_bench.data.limits import MAX_PICTURE_PIXELS
 from lenet_bench.errors import InputError
 
-Picture = NDArray[np.float32]
+Planes = NDArray[np.float32]
 """(channels, height, width) in 0 to 255, with one channel if it is grey and else three."""
 
 # Pillow knows more, but some of those, such as EPS, run another program on the file.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-_DAMAGE = (OSError, ValueError, TypeError, SyntaxError, EOFError, OverflowError, struct.error)
+_UNKNOWN = "is not a PNG, JPEG, BMP, GIF, TIFF, WebP or PGM image"
+_TOO_LARGE = f"has more pixels than the limit of {MAX_PICTURE_PIXELS:,}"
 _LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def read_picture(path: Path, side: int) -> Picture:
+def read_picture(path: Path, side: int) -> Planes:
     """The upright, opaque picture in a file, shrunk if it is longer than `side`."""
-    too_large = f"{path} has more pixels than the limit of {MAX_PICTURE_PIXELS:,}"
-    try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as file:
+    # Given a name, Pillow maps an uncompressed TIFF into memory, and scrambles a rotated one.
+    with decoding(path), path.open("rb") as stream, warnings.catch_warnings(action="ignore"):
+        try:
+            file = Image.open(stream, formats=_FORMATS)
             if file.width * file.height > MAX_PICTURE_PIXELS:
                 raise Image.DecompressionBombError
-            file.draft(None, fitted_size(*file.size, side))
-            planes = _planes(ImageOps.exif_transpose(file), side)
-    except Image.DecompressionBombError:
-        raise InputError(too_large) from None
-    except UnidentifiedImageError:
-        raise InputError(f"{path} is not a PNG, JPEG, BMP, GIF, TIFF, WebP or PGM image") from None
-    except _DAMAGE as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"{path} cannot be read: {reason}") from None
+        except Image.DecompressionBombError:
+            raise InputError(f"{path} {_TOO_LARGE}") from None
+        except UnidentifiedImageError:
+            raise InputError(f"{path} {_UNKNOWN}") from None
+        file.draft(None, fitted_size(*file.size, side))
+        planes = _planes(ImageOps.exif_transpose(file), side)
     return planes[:1] if (planes == planes[0]).all() else planes
 
 
-def grey(picture: Picture) -> NDArray[np.float32]:
+def grey(picture: Planes) -> NDArray[np.float32]:
     return picture[0] if len(picture) == 1 else np.tensordot(_LUMINANCE, picture, 1)
 
 
@@ -69,7 +68,7 @@ def fitted(picture: NDArray, channels: int, height: int, width: int) -> NDArray[
     return np.broadcast_to(np.rint(planes), (channels, height, width)).astype(np.uint8)
 
 
-def _planes(image: Image.Image, side: int) -> Picture:
+def _planes(image: Image.Image, side: int) -> Planes:
     size = fitted_size(*image.size, min(side, max(image.size)))
     if image.mode.startswith(("I", "F")):
         # Pillow's own conversion to 8 bits clips at 255 instead of scaling.
@@ -83,7 +82,7 @@ def _planes(image: Image.Image, side: int) -> Picture:
     return _opaque(planes[:3], planes[3] / 255) if mode == "RGBA" else planes
 
 
-def _opaque(colours: Picture, alpha: NDArray[np.float32]) -> Picture:
+def _opaque(colours: Planes, alpha: NDArray[np.float32]) -> Planes:
     """Put a sheet's own colour behind a cut-out sheet, black behind white ink, else white."""
     seen = colours[:, alpha >= alpha.max() / 2]
     usual = np.median(seen, axis=1)

@@ -34,10 +34,6 @@ class Profile:
     solid: bool = False
     """Whether the marks fill their box, as garments do and handwriting does not."""
 
-    @property
-    def light_paper(self) -> bool:
-        return self.paper is not None and self.paper > 127
-
 
 class Glyph(NamedTuple):
     """The measures of one mark. Centres are (y, x)."""
@@ -81,10 +77,7 @@ def measure_profile(images: NDArray[np.uint8], margin: int) -> Profile:
 
     glyphs = [measure_glyph(ink.clip(0) / ink.max()) for ink in inks[marked]]
     small, size, large = np.percentile([glyph.size for glyph in glyphs], [15, 50, 85])
-    boxes, masses = (
-        np.array([glyph.box_centre for glyph in glyphs]),
-        np.array([glyph.mass_centre for glyph in glyphs]),
-    )
+    boxes, masses = np.array([(g.box_centre, g.mass_centre) for g in glyphs]).swapaxes(0, 1)
     by_mass = bool(masses.std(axis=0).max() < boxes.std(axis=0).max())
     centres = masses if by_mass else boxes
     if large - small > 0.15 * size + 1 or centres.std(axis=0).max() > 0.06 * size:

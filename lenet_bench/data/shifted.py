@@ -5,6 +5,8 @@ offsets. Of a class's 48 images, 32 train and 16 test, so shifts of one drawing 
 The drawings here are MNIST digits by many writers; the source's were by one.
 """
 
+from functools import cache
+
 import numpy as np
 
 from lenet_bench.data.dataset import Dataset, take
@@ -19,6 +21,7 @@ _INKED = 255 // 3
 """Low enough that a thin stroke survives the reduction."""
 
 
+@cache
 def shifted_digits(digits: Dataset) -> Dataset:
     drawn = take(digits.train, stratified_order(digits.train.labels, "drawings")[:_DRAWINGS])
     box = slice(digits.margin, -digits.margin)

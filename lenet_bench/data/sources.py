@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
 from lenet_bench.data.cache import cache_folder
@@ -38,9 +38,9 @@ class DataOptions:
 def load_dataset(name: str, options: DataOptions) -> Dataset:
     """A built-in data set, a plugin's, or the one at a path. Raises `SettingError`."""
     if name == EMBEDDED:
-        return _embedded()
+        return read_embedded()
     if name == SHIFTED:
-        return _shifted()
+        return shifted_digits(read_embedded())
     if name in SOURCES:
         mirror = options.mirror or os.environ.get("LENET_BENCH_MIRROR")
         paths = find_files(name, options.root, mirror, options.download)
@@ -52,14 +52,6 @@ def load_dataset(name: str, options: DataOptions) -> Dataset:
         return _own(name, options)
     except InputError as error:
         raise SettingError(str(error), "dataset") from None
-
-
-_embedded = cache(read_embedded)
-
-
-@cache
-def _shifted() -> Dataset:
-    return shifted_digits(_embedded())
 
 
 @lru_cache(maxsize=len(SOURCES))

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from lenet_bench.data import cache
+from lenet_bench.data.dataset import Dataset
+from lenet_bench.data.splits import Examples
 
 
 @pytest.fixture
@@ -12,11 +14,14 @@ def read(tmp_path, monkeypatch):
 
     def parse():
         read.parses += 1
-        return {"first": np.array(file.read_bytes()[0])}
+        part = Examples(np.full((1, 1, 2, 2), file.read_bytes()[0], np.uint8), np.array([0]))
+        return Dataset("data", ("a", "b"), part, part, 4, ("A note.",))
 
     def read(byte):
         file.write_bytes(bytes([byte]) * 300_000)
-        return cache.parsed(file, [file], parse)["first"], read.parses
+        dataset = cache.cached("data", file, [file], parse)
+        assert (dataset.classes, dataset.margin, dataset.notes) == (("a", "b"), 4, ("A note.",))
+        return dataset.test.images.max(), read.parses
 
     read.parses = 0
     return read

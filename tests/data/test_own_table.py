@@ -3,7 +3,7 @@ import gzip
 import numpy as np
 import pytest
 
-from lenet_bench.data.own import table
+from lenet_bench.data import limits
 from lenet_bench.errors import SettingError
 from tests.data.files import csv_rows, csv_text, load, pairs, pairs_of, sample
 
@@ -122,7 +122,7 @@ def test_a_broken_table_is_refused_with_its_line(read, content, message):
         read(content)
 
 
-def test_an_endless_line_is_refused_at_the_limit(read, monkeypatch):
-    monkeypatch.setattr(table, "MAX_LINE", 1000)
-    with pytest.raises(SettingError, match="longer than the limit of 1,000 characters"):
-        read("0," * 501)
+def test_an_archive_that_unpacks_past_the_limit_is_refused(read, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_BYTES", 1000)
+    with pytest.raises(SettingError, match="more than the limit of 1,000 bytes"):
+        read(gzip.compress(b"0," * 501), "endless.csv.gz")

@@ -139,6 +139,14 @@ def test_every_colour_mode_gives_the_same_grey(mode, kind, digits, file):
     assert np.array_equal(read_picture(file, 28), pixels[None])
 
 
+@pytest.mark.parametrize("mode", ["L", "RGBA", "P", "I;16"])
+@pytest.mark.parametrize(("tag", "turns"), [(3, 2), (6, 1), (8, 3)])
+def test_an_uncompressed_tiff_with_a_rotation_tag_is_upright(mode, tag, turns, digits, file):
+    upright = digits[0, :, 3:]
+    Image.fromarray(np.rot90(upright, turns)).convert(mode).save(file, "tiff", tiffinfo={274: tag})
+    assert np.array_equal(read_picture(file, 28), upright[None])
+
+
 def test_a_cut_out_sheet_keeps_its_own_colour_behind_it(file):
     sheet = np.full((40, 40, 2), (220, 255), np.uint8)
     sheet[10:30, 18:22, 0] = 0

@@ -97,7 +97,7 @@ def test_a_download_happens_once_and_leaves_a_torchvision_root(
     assert np.array_equal(loaded.test.labels, LABELS[8:])
     assert np.array_equal(known(tmp_path / "root", train=False).data, IMAGES[8:])
     shown = capsys.readouterr()
-    assert "Downloading train-images-idx3-ubyte" in shown.err and "6.3/6.3 kB" in shown.err
+    assert "Downloading train-images-idx3-ubyte" in shown.err and "100%" in shown.err
     assert not shown.out
 
     mirror.asked.clear()
@@ -129,6 +129,12 @@ def test_usps_maps_minus_one_to_blank_and_label_one_to_zero(mirror, tmp_path, mo
         monkeypatch.setitem(datasets.USPS.split_list, part, [address, name, md5])
     loaded = load_dataset("usps", DataOptions(tmp_path / "root", mirror.url))
     assert pairs(loaded, "train") == [("0", bytes(256)), ("9", b"\xff" * 256)]
+
+
+def test_a_mirror_may_be_a_folder(tmp_path, monkeypatch):
+    publish_idx(tmp_path / "copies", datasets.MNIST, monkeypatch)
+    loaded = load_dataset("mnist", DataOptions(tmp_path / "root", (tmp_path / "copies").as_uri()))
+    assert pairs(loaded) == pairs_of(IMAGES, LABELS)
 
 
 def test_a_mirror_may_have_packed_the_real_files_anew(real_data, raw, mirror):

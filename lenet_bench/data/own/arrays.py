@@ -1,21 +1,19 @@
 """Data sets that come as named arrays: an .npz, a folder of IDX files, or a plugin's result."""
 
 import re
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lenet_bench.data.dataset import Dataset
-from lenet_bench.data.idx import read_idx
+from lenet_bench.data.files import decoding, read_idx
 from lenet_bench.data.limits import check_size
-from lenet_bench.data.own.parts import Part, assemble, part_named, words
-from lenet_bench.data.own.values import as_bytes, as_images, as_labels, pixel_range
+from lenet_bench.data.own.parts import Part, part_named, words
+from lenet_bench.data.own.values import as_images, as_labels, from_stored
 from lenet_bench.errors import InputError
 
 _ROLE_WORDS = {
@@ -24,41 +22,22 @@ _ROLE_WORDS = {
     "images": {"x", "image", "images", "imgs", "data"},
 }
 _UNNAMED = {"arr_0": "images", "arr_1": "labels"}
-# What NumPy and zipfile raise on a damaged archive or an absurd header.
-_DAMAGE = (
-    *(OSError, EOFError, BadZipFile, zlib.error, RuntimeError),
-    *(ValueError, TypeError, SyntaxError, TokenError, OverflowError, MemoryError),
-)
 
 
 def read_npz(name: str, path: Path) -> Dataset:
-    try:
-        with ZipFile(path) as archive:
-            check_size(path, 0, sum(member.file_size for member in archive.infolist()))
+    with decoding(path, "is not an .npz of plain numbers and text"), ZipFile(path) as archive:
+        check_size(path, 0, sum(member.file_size for member in archive.infolist()))
         with np.load(path) as stored:
             arrays = {key: np.asarray(stored[key] if _role(key) else ()) for key in stored}
-    except InputError:
-        raise
-    except _DAMAGE as error:
-        raise InputError(f"{path} is not an .npz of plain numbers and text: {error}") from None
     return from_arrays(name, arrays)
 
 
-def idx_files(folder: Path) -> list[Path]:
-    """A folder's IDX files, without the archives of those that are unpacked too."""
-    found = {
-        path
-        for path in folder.iterdir()
-        if re.fullmatch(r"[^.].*(ubyte|[-.]idx[0-9]?(-\w+)?)(\.gz)?", path.name, re.IGNORECASE)
-        and path.is_file()
-    }
-    return sorted(
-        path for path in found if path.suffix != ".gz" or path.with_suffix("") not in found
-    )
-
-
-def read_idx_folder(name: str, files: Sequence[Path]) -> Dataset:
-    return from_arrays(name, {file.name: read_idx(file) for file in files})
+def read_idx_files(folder: Path) -> dict[str, NDArray]:
+    """The arrays in a folder's IDX files, without the archives of those that are unpacked too."""
+    pattern = re.compile(r"[^.].*(ubyte|[-.]idx[0-9]?(-\w+)?)(\.gz)?", re.IGNORECASE)
+    found = sorted(path for path in folder.iterdir() if pattern.fullmatch(path.name))
+    wanted = (path for path in found if path.suffix != ".gz" or path.with_suffix("") not in found)
+    return {path.name: read_idx(path) for path in wanted if path.is_file()}
 
 
 def read_plugin_result(name: str, result: Any) -> Dataset:
@@ -75,12 +54,8 @@ def read_plugin_result(name: str, result: Any) -> Dataset:
                 f"the data set {name} returned {type(result).__name__}, not (images, labels) or "
                 "((images, labels), (test_images, test_labels))"
             )
-    try:
+    with decoding(f"the data set {name}", "returned something that is no array"):
         arrays = {str(key): np.asarray(values) for key, values in arrays.items()}
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(
-            f"the data set {name} returned something that is no array: {error}"
-        ) from None
     return from_arrays(name, arrays)
 
 
@@ -97,20 +72,18 @@ def from_arrays(name: str, arrays: Mapping[str, NDArray]) -> Dataset:
             f"{name} holds {', '.join(arrays) or 'nothing'}; it needs images and labels, or "
             "x_train, y_train, x_test and y_test"
         )
-    names = _class_names(name, arrays[key]) if (key := keys.get(("classes", "train"), "")) else []
-    train_key = keys["images", "train"]
-    span = pixel_range(as_images(arrays[train_key], f"{train_key} in {name}"))
+    classes, source = [], f"the list of classes in {name}"
+    if ("classes", "train") in keys:
+        classes = as_labels(arrays[keys["classes", "train"]], source).tolist()
+    if len(set(classes)) < len(classes):
+        raise InputError(f"{source} repeats a name")
     parts = {}
     for part in dict.fromkeys(part for role, part in keys if role != "classes"):
         for role in ("images", "labels"):
             if (role, part) not in keys:
                 raise InputError(f"{name} has no {role} for its {part} part")
-        sources = [
-            (f"{keys[r, part]} in {name}", arrays[keys[r, part]]) for r in ("images", "labels")
-        ]
-        parts[part] = _part(*sources[0], *sources[1], span, names)
-    notes = [] if span == (0, 255) else [f"The pixels of {name} run from {span[0]} to {span[1]}."]
-    return assemble(name, parts, notes, names)
+        parts[part] = _part(name, arrays, keys["images", part], keys["labels", part], classes)
+    return from_stored(name, parts, (), classes)
 
 
 def _role(key: str) -> str | None:
@@ -118,35 +91,18 @@ def _role(key: str) -> str | None:
     return next(roles, _UNNAMED.get(key))
 
 
-def _class_names(name: str, values: NDArray) -> list[str]:
-    source = f"the list of classes in {name}"
-    names: list[str] = as_labels(values, source, lambda at: f"entry {at} of {source}").tolist()
-    if len(set(names)) < len(names):
-        raise InputError(f"{source} repeats a name")
-    return names
-
-
-def _part(
-    images_source: str,
-    images: NDArray,
-    labels_source: str,
-    labels: NDArray,
-    span: tuple[int, int],
-    classes: list[str],
-) -> Part:
-    images = as_images(images, images_source)
-    if labels.shape[:1] != images.shape[:1]:
+def _part(name: str, arrays: Mapping[str, NDArray], x: str, y: str, classes: list[str]) -> Part:
+    images = as_images(arrays[x], f"{x} in {name}")
+    if arrays[y].shape[:1] != images.shape[:1]:
         raise InputError(
-            f"{images_source} holds {len(images):,} images, but {labels_source} has shape "
-            f"{labels.shape}"
+            f"{x} holds {len(images):,} images, but {y} in {name} has shape {arrays[y].shape}"
         )
-    named = as_labels(labels, labels_source, lambda at: f"entry {at} of {labels_source}")
-    if classes and not set(named.tolist()) <= set(classes):
-        by_number = {str(number): label for number, label in enumerate(classes)}
-        if strangers := sorted(set(named.tolist()) - by_number.keys()):
+    labels = as_labels(arrays[y], f"{y} in {name}")
+    if classes and not set(labels) <= set(classes):
+        if strangers := sorted(set(labels) - set(map(str, range(len(classes))))):
             raise InputError(
-                f'{labels_source} has the label "{strangers[0]}", but the listed classes are '
+                f'{y} in {name} has the label "{strangers[0]}", but the listed classes are '
                 f"numbered 0 to {len(classes) - 1}"
             )
-        named = np.array([by_number[number] for number in named.tolist()])
-    return Part(as_bytes(images, span, lambda at: f"image {at} of {images_source}"), named)
+        labels = np.array(classes)[labels.astype(int)]
+    return Part(images, labels, lambda at: f"image {at} of {x} in {name}")

@@ -1,8 +1,8 @@
 """A folder of images for each class, alone or under train/ and test/."""
 
-import os
 from collections import Counter
 from collections.abc import Mapping
+from itertools import filterfalse
 from math import isqrt
 from pathlib import Path
 from statistics import median_low
@@ -62,14 +62,9 @@ def read_folders(name: str, listing: Listing, notes: list[str]) -> Dataset:
         notes = [*notes, f"The images of {name} are scaled to fit {height}×{width} pixels."]
     channels = max(len(picture) for picture in pictures)
 
-    places = np.array(list(listing.values()))
-    parts = {}
-    for part in np.unique(places[:, 0]).tolist():
-        members = np.flatnonzero(places[:, 0] == part)
-        images = np.empty((len(members), channels, height, width), np.uint8)
-        for at, member in enumerate(members):
-            images[at] = fitted(pictures[member], channels, height, width)
-        parts[part] = Part(images, places[members, 1])
+    images = np.stack([fitted(picture, channels, height, width) for picture in pictures])
+    places, labels = np.array(list(listing.values())).T
+    parts = {part: Part(images[places == part], labels[places == part]) for part in set(places)}
     return assemble(name, parts, notes)
 
 
@@ -90,12 +85,9 @@ def _read_all(name: str, files: list[Path], side: int) -> list[NDArray[np.uint8]
 
 
 def _images_under(folder: Path) -> list[Path]:
-    found = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not _is_stray(name)]
-        wanted = (name for name in files if name.lower().endswith(_SUFFIXES))
-        found += [Path(parent, name) for name in wanted if not _is_stray(name)]
-    return sorted(found, key=lambda path: class_name(path.as_posix()))
+    found = (path for path in folder.rglob("*") if path.name.lower().endswith(_SUFFIXES))
+    wanted = (path for path in found if not any(map(_is_stray, path.relative_to(folder).parts)))
+    return sorted(filterfalse(Path.is_dir, wanted), key=lambda path: class_name(path.as_posix()))
 
 
 def _is_stray(name: str) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,13 +18,16 @@ _PART_WORDS = {
     "test": ("test", "testing", "t10k"),
     "validation": ("val", "valid", "validation"),
 }
+Locate = Callable[[int], str]
+"""Names the place of the example with this index, for a message."""
 
 
 class Part(NamedTuple):
-    images: NDArray[np.uint8]
+    images: NDArray
     """(count, channels, height, width)"""
     labels: NDArray[np.str_]
     """Each image's class, by name."""
+    locate: Locate = str
 
 
 def words(name: str) -> list[str]:
@@ -59,9 +62,7 @@ def assemble(
     check_size(name, sum(len(p.labels) for p in given), sum(p.images.nbytes for p in given))
     classes = tuple(classes or sorted(np.unique(train.labels).tolist(), key=_natural))
     if not 2 <= len(classes) <= MAX_CLASSES:
-        raise InputError(
-            f"{name} needs from 2 to {MAX_CLASSES:,} classes, and has {len(classes):,}"
-        )
+        raise InputError(f"{name} needs from 2 to {MAX_CLASSES:,} classes, and has {len(classes)}")
 
     examples = mixed(_numbered(name, train, classes))
     sizes = np.bincount(examples.labels)
@@ -78,9 +79,7 @@ def assemble(
         return Dataset(name, classes, kept, held, notes=tuple(notes))
     if train.images.shape[1:] != test.images.shape[1:]:
         shapes = ["×".join(map(str, part.images.shape[1:])) for part in given]
-        raise InputError(
-            f"{name} has training images of {shapes[0]}, but test images of {shapes[1]}"
-        )
+        raise InputError(f"{name} has training images of {', but test images of '.join(shapes)}")
     return Dataset(name, classes, examples, _numbered(name, test, classes), notes=tuple(notes))
 
 

@@ -1,175 +1,124 @@
 """CSV files with one image a row: a label column and a column for each pixel."""
 
 import csv
-import gzip
 import re
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, pairwise
-from operator import itemgetter
+from io import BytesIO
+from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple, TextIO
 from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lenet_bench.data.dataset import Dataset
-from lenet_bench.data.limits import MAX_LINE, check_size
-from lenet_bench.data.own.parts import Part, assemble, part_named
-from lenet_bench.data.own.values import as_bytes, as_images, as_labels, flat_shape, pixel_range
+from lenet_bench.data.files import decoding, unpacked
+from lenet_bench.data.limits import check_size
+from lenet_bench.data.own.parts import Part, part_named
+from lenet_bench.data.own.values import as_images, as_labels, flat_shape, from_stored
 from lenet_bench.errors import InputError
 
 LABEL_COLUMNS = ("label", "labels", "class", "digit", "target", "category", "character", "y")
 _FEWEST_CELLS = 5
 """A label and 2×2 pixels. Shorter rows of text above the table are its title."""
 
-Row = tuple[int, list[str]]
-"""A line's number and its cells."""
-
 
 class Unlabelled(InputError):
     """A table of pixels alone, such as a competition's test file."""
 
 
-class Table(NamedTuple):
-    path: Path
-    images: NDArray[np.float32]
-    labels: list[str]
-    lines: list[int]
-    notes: list[str]
-
-    def locate(self, at: int) -> str:
-        return f"{self.path}:{self.lines[at]}: the row"
-
-
-def is_table(path: Path) -> bool:
-    return path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".txt"))
-
-
 def read_tables(name: str, files: Sequence[Path]) -> Dataset:
     """One table, or several whose names say which part each is."""
-    tables: dict[str, Table] = {}
-    notes = []
+    named: dict[str, Path] = {}
+    parts, notes = {}, list[str]()
     for file in files:
-        part = part_named(file.name) if len(files) > 1 else "train"
-        if part in tables:
-            raise InputError(f"{name} has two {part} tables: {tables[part].path.name}, {file.name}")
+        part = str(part_named(file.name)) if len(files) > 1 else "train"
+        if named.setdefault(part, file) != file:
+            raise InputError(f"{name} has two {part} tables: {named[part].name}, {file.name}")
         try:
-            tables[str(part)] = _read_table(file)
+            parts[part] = _parse(file, notes)
         except Unlabelled:
             if part == "train":
                 raise
             notes.append(f"{file.name} has no labels, so it is left out.")
-    span = pixel_range(tables["train"].images)
-    if span != (0, 255):
-        notes.append(f"The pixels of {name} run from {span[0]} to {span[1]}.")
-    parts = {}
-    for part, table in tables.items():
-        labels = as_labels(np.array(table.labels, object), str(table.path), table.locate)
-        parts[part] = Part(as_bytes(table.images, span, table.locate), labels)
-        notes += table.notes
-    return assemble(name, parts, notes)
+    return from_stored(name, parts, notes)
 
 
-def _read_table(path: Path) -> Table:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig", newline="") as stream:
-            return _parse(path, _rows(path, stream))
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path} cannot be read: {error}") from None
+def _blocks(path: Path) -> Iterator[tuple[NDArray, NDArray]]:
+    """Line numbers and cells: the table's first row, then all its rows, many at a time."""
+    import pandas as pd
 
-
-def _rows(path: Path, stream: TextIO) -> Iterator[Row]:
-    """The rows that hold something, from the table's first on, without empty cells at the end."""
-    sample = stream.read(2**16)
-    stream.seek(0)
-    delimiter = max(";\t|,", key=lambda mark: sample.count(mark) * (1 if mark == "," else 2))
-    if sample.count(" ") > 20 * sample.count(delimiter) and not re.search("  [,;\t|]", sample):
-        delimiter = " "
-    reader = csv.reader(_lines(path, stream), delimiter=delimiter, skipinitialspace=True)
-    begun = False
-    try:
-        for cells in reader:
-            while cells and not cells[-1].strip():
-                cells.pop()
-            begun = begun or not _is_title(cells)
-            if begun and cells:
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise InputError(f"{path}:{reader.line_num}: {error}; is a quote left open?") from None
+    content = unpacked(path)
+    sample = content[: 2**16].decode(errors="ignore")
+    mark = max(";\t|,", key=lambda mark: sample.count(mark) * (1 if mark == "," else 2))
+    if sample.count(" ") > 20 * sample.count(mark) and not re.search("  [,;\t|]", sample):
+        mark = " "
+    lines = [line.rstrip(f"{mark} \t".encode()) for line in content.splitlines()]
+    texts = (line.decode("utf-8-sig") for line in lines)
+    reader = csv.reader(texts, delimiter=mark, skipinitialspace=True)
+    style = {"sep": mark, "skipinitialspace": True, "skip_blank_lines": False, "na_filter": False}
+    with decoding(path, "is no sound table; save it as CSV UTF-8"):
+        if not (first := next((cells for cells in reader if not _is_title(cells)), None)):
+            raise InputError(f"{path} has no row with a label and pixels")
+        yield np.array([start := reader.line_num]), np.array([first], object)
+        body = BytesIO(b"\n".join([b""] * (start - 1) + lines[start - 1 :]))
+        # pandas 2 cuts a block's first row to length in silence: a spare column shows its excess.
+        layout = {"names": range(len(first) + 1), "index_col": False, "dtype": object}
+        for block in pd.read_csv(body, chunksize=1 + 2**21 // len(first), **style, **layout):
+            filled = np.flatnonzero((block.to_numpy() != "").any(axis=1))
+            yield block.index.to_numpy()[filled] + 1, block.to_numpy()[filled]
 
 
 def _is_title(cells: list[str]) -> bool:
-    numbers = len(cells) > 1 and not np.isnan([_number(cell) for cell in cells]).any()
-    return len(cells) < _FEWEST_CELLS and not numbers
+    return len(cells) < _FEWEST_CELLS and (len(cells) < 2 or np.isnan([*map(_number, cells)]).any())
 
 
-def _lines(path: Path, stream: TextIO) -> Iterator[str]:
-    size = 0
-    while line := stream.readline(MAX_LINE):
-        if len(line) == MAX_LINE:
-            raise InputError(f"{path} has a line longer than the limit of {MAX_LINE:,} characters")
-        size += len(line)
-        check_size(path, 0, size)
-        yield line
+def _parse(path: Path, notes: list[str]) -> Part:
+    import pandas as pd
 
+    blocks = _blocks(path)
+    (start,), (first,) = next(blocks)
+    header, width = _is_header(list(first)), len(first)
+    label, pixels = _columns(path, list(first)) if header else (None, [])
+    flat_shape(width - 1 if label is None else len(pixels), f"{path}:{start}")
+    # With no names either end may be the label, so both are kept as text until all is read.
+    kept = [0, width - 1] if label is None else [label]
+    pixels = pixels or list(range(1, width - 1))
 
-def _parse(path: Path, rows: Iterator[Row]) -> Table:
-    first = next(rows, None)
-    if first is None:
-        raise InputError(f"{path} has no row with a label and pixels")
-    header = first[1] if _is_header(first[1]) else None
-    label, pixels = _columns(path, header) if header else (None, [])
-    width = len(first[1])
-    if label is None:
-        # Either end may be the label, so both are kept as text until the whole file is read.
-        kept, pixels = [0, width - 1], list(range(1, width - 1))
-        flat_shape(width - 1, f"{path}:{first[0]}")
-    else:
-        kept = [label]
-        flat_shape(len(pixels), f"{path}:{first[0]}")
+    def numbers(cells: NDArray, lines: NDArray) -> NDArray[np.float32]:
+        codes, texts = pd.factorize(cells.ravel())
+        known = np.array([*map(_number, texts)])
+        if (wrong := ~(np.abs(known) < 1e38)).any():
+            cell = texts[code := wrong.argmax()].strip()
+            fault = f'"{cell[:40]}" is not a pixel value' if cell else "a pixel's cell is empty"
+            raise InputError(f"{path}:{lines[(codes == code).argmax() // cells.shape[1]]}: {fault}")
+        return known.astype(np.float32)[codes].reshape(cells.shape)
 
-    values, texts, lines = [], [], []
-    pick, needed = itemgetter(*pixels), max(*pixels, *kept) + 1
-    for line, cells in rows if header else chain([first], rows):
-        if cells == header:
-            continue  # files joined end to end repeat it
-        if not needed <= len(cells) <= width:
-            raise InputError(f"{path}:{line}: the row has {len(cells)} cells, not {width}")
-        values.append(_numbers(pick(cells), f"{path}:{line}"))
-        texts.append([cells[column] for column in kept])
-        lines.append(line)
-        check_size(path, len(lines), len(lines) * values[0].nbytes)
-    if not lines:
+    read, count = [], 0
+    for lines, cells in blocks:
+        if header:  # which files joined end to end repeat
+            lines, cells = (v[(cells[:, :width] != first).any(axis=1)] for v in (lines, cells))
+        widths = width + 1 - (cells[:, ::-1] != "").argmax(axis=1)
+        for at in np.flatnonzero((widths <= max(*pixels, *kept)) | (widths > width)):
+            raise InputError(f"{path}:{lines[at]}: the row has {widths[at]} cells, not {width}")
+        read.append((lines, cells[:, kept], numbers(cells[:, pixels], lines)))
+        check_size(path, count := count + len(lines), 4 * count * len(pixels))
+    if not count:
         raise InputError(f"{path} has a header and no images")
-
-    images, notes, end = np.stack(values), [], 0
+    lines, texts, images = map(np.concatenate, zip(*read, strict=True))
+    end = 0
     if label is None:
-        end = _label_end(path, *zip(*texts, strict=True))
-        other = [
-            _numbers([row[1 - end]], f"{path}:{at}") for row, at in zip(texts, lines, strict=True)
-        ]
+        end = _label_end(path, *texts.T)
+        other, side = numbers(texts[:, [1 - end]], lines), ("first", "last")[end]
         images = np.hstack([other, images] if end else [images, other])
-        notes = [f"No column of {path.name} is named label, so the {('first', 'last')[end]} is."]
-    return Table(path, as_images(images, str(path)), [row[end] for row in texts], lines, notes)
+        notes.append(f"No column of {path.name} is named label, so the {side} is.")
 
+    def locate(at: int) -> str:
+        return f"{path}:{lines[at]}: the row"
 
-def _numbers(cells: Sequence[str], place: str) -> NDArray[np.float32]:
-    with np.errstate(over="ignore"):
-        try:
-            values = np.array(list(map(float, cells))).astype(np.float32)
-        except ValueError:
-            values = np.array([_number(cell) for cell in cells], np.float32)
-    if not np.isfinite(values).all():
-        cell = cells[int(np.isfinite(values).argmin())].strip()
-        fault = f'"{cell[:40]}" is not a pixel value' if cell else "a pixel's cell is empty"
-        raise InputError(f"{place}: {fault}")
-    return values
+    labels = as_labels(texts[:, end], str(path), locate)
+    return Part(as_images(images, str(path)), labels, locate)
 
 
 def _number(cell: str) -> float:

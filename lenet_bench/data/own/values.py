@@ -2,22 +2,30 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterable, Mapping, Sequence
 from math import isqrt
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lenet_bench.data.dataset import Dataset
 from lenet_bench.data.limits import MAX_SIDE, check_size
-from lenet_bench.data.own.parts import class_name
+from lenet_bench.data.own.parts import Locate, Part, assemble, class_name
 from lenet_bench.errors import InputError
-
-Locate = Callable[[int], str]
-"""Names the place of the example with this index, for a message."""
 
 _ROUNDING = 1e-3
 _MISSING = "nan|n/?a|null|none|-?inf|#.+"
 """How programs write a value that they do not have."""
+
+
+def from_stored(
+    name: str, stored: Mapping[str, Part], notes: Iterable[str], classes: Sequence[str] = ()
+) -> Dataset:
+    """From parts whose pixels are as stored. The training images decide the range of all."""
+    low, high = span = _pixel_range(stored["train"].images)
+    scale = [] if span == (0, 255) else [f"The pixels of {name} run from {low} to {high}."]
+    parts = {k: Part(_as_bytes(v.images, span, v.locate), v.labels) for k, v in stored.items()}
+    return assemble(name, parts, [*scale, *notes], classes)
 
 
 def as_images(values: NDArray, source: str) -> NDArray:
@@ -48,12 +56,15 @@ def flat_shape(pixels: int, source: str) -> tuple[int, int, int]:
     """The height, width and channels of a square image that is stored as one row."""
     for channels in (1, 3):
         side = isqrt(pixels // channels)
-        if side > 1 and side * side * channels == pixels:
+        if 1 < side <= MAX_SIDE and side * side * channels == pixels:
             return side, side, channels
-    raise InputError(f"{source} has {pixels} pixels an image, which make no square, grey or RGB")
+    raise InputError(
+        f"{source} has {pixels} pixels an image, which make no square, grey or RGB, of 2 to "
+        f"{MAX_SIDE} pixels a side"
+    )
 
 
-def pixel_range(images: NDArray) -> tuple[int, int]:
+def _pixel_range(images: NDArray) -> tuple[int, int]:
     """The usual range that the images are in: 0 to 1, ±1, 0 to 16, 0 to 255 or 16 bits.
 
     Fractions are judged by the typical image, so that one wrong value is named as wrong and does
@@ -69,7 +80,7 @@ def pixel_range(images: NDArray) -> tuple[int, int]:
     return (0, 65535) if images.dtype.str[1:] == "u2" and high > 255 else (0, 255)
 
 
-def as_bytes(images: NDArray, span: tuple[int, int], locate: Locate) -> NDArray[np.uint8]:
+def _as_bytes(images: NDArray, span: tuple[int, int], locate: Locate) -> NDArray[np.uint8]:
     """Images whose pixels lie in `span`, scaled to 0 to 255."""
     low, high = span
     if images.dtype == np.uint8 and span == (0, 255):
@@ -87,8 +98,9 @@ def as_bytes(images: NDArray, span: tuple[int, int], locate: Locate) -> NDArray[
     return result
 
 
-def as_labels(values: NDArray, source: str, locate: Locate) -> NDArray[np.str_]:
+def as_labels(values: NDArray, source: str, locate: Locate | None = None) -> NDArray[np.str_]:
     """Numbers, names or one-hot rows as class names."""
+    locate = locate or (lambda at: f"entry {at} of {source}")
     if not values.size:
         raise InputError(f"{source} is empty")
     if values.ndim == 2 and values.shape[1] == 1:
