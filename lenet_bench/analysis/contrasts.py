@@ -13,7 +13,7 @@ from lenet_bench.studies.values import label_of
 Coefficients = dict[str, Fraction]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Contrast:
     kind: str
     """`comparison`, `total`, `main`, `interaction` or `share`."""

@@ -13,11 +13,13 @@ from lenet_bench.analysis.contrasts import Contrast
 from lenet_bench.analysis.intervals import Estimate, censored, estimate
 from lenet_bench.analysis.measurements import Sample
 from lenet_bench.analysis.metrics import metric_named
-from lenet_bench.analysis.verdicts import ALPHA, holm, verdict
+from lenet_bench.analysis.verdicts import ALPHA, holm, seeds_needed, supported_margin, verdict
 from lenet_bench.studies.plan import Plan
 
-NUMBERS = ("difference", "ci_low", "ci_high", "wide_low", "wide_high", "p", "p_holm", "detectable")
-COLUMNS = ("baseline", "n", *NUMBERS[:-1], "verdict", "detectable", "note")
+_INTERVALS = ("difference", "ci_low", "ci_high", "wide_low", "wide_high")
+_OUTLOOK = ("seeds_needed", "supported_margin")
+COLUMNS = ("baseline", "n", *_INTERVALS, "p", "p_holm", "verdict", "detectable", "note")
+COLUMNS += ("images", *_OUTLOOK)
 
 UNPAIRED = "measured on different examples, so not paired by example"
 NO_SPREAD = "no variance, so p is from the sign test"
@@ -26,43 +28,54 @@ CENSORED = "some runs never reached the target"
 
 
 @dataclass(frozen=True)
-class _Measured:
+class Difference:
     estimate: Estimate
     identical: bool
     limit: float
     """The largest size that it can have."""
+    images: int | None
+    """Where its sides have different images, the fewest."""
     notes: tuple[str, ...]
 
 
 def judge(plan: Plan, contrasts: Sequence[Contrast], samples: Mapping[str, Sample]) -> pd.DataFrame:
-    """One row for each contrast. Together they are one family for Holm's correction."""
-    measured = [_measure(plan, contrast, samples) for contrast in contrasts]
-    p_values = [nan if m.identical else m.estimate.p for m in measured]
+    """One row for each contrast."""
+    return judged(contrasts, [difference(plan, c, samples) for c in contrasts], plan.margin)
+
+
+def judged(
+    contrasts: Sequence[Contrast], differences: Sequence[Difference], margin: float
+) -> pd.DataFrame:
+    """Together the rows are one family for Holm's correction."""
+    p_values = [nan if d.identical else d.estimate.p for d in differences]
+    adjusted = holm(p_values)
     strictest = ALPHA / max(sum(map(isfinite, p_values)), 1)
-    rows = [
-        (
-            contrast.label,
-            contrast.baseline,
-            m.estimate.n,
-            m.estimate.size,
-            *np.clip([*m.estimate.interval(), *m.estimate.wide_interval()], -m.limit, m.limit),
-            p,
-            p_holm,
-            "identical" if m.identical else verdict(m.estimate, p_holm, plan.margin),
-            m.estimate.detectable(strictest),
-            "; ".join(m.notes),
-            contrast.kind,
-            contrast.cell,
-        )
-        for contrast, m, p, p_holm in zip(
-            contrasts, measured, p_values, holm(p_values), strict=True
-        )
-    ]
+    next_level = ALPHA / max(int((adjusted >= ALPHA).sum()), 1)
+    rows = []
+    for contrast, d, p, p_holm in zip(contrasts, differences, p_values, adjusted, strict=True):
+        result = d.estimate
+        ends = np.clip([*result.interval(), *result.wide_interval()], -d.limit, d.limit)
+        row = {
+            **vars(contrast),
+            **dict(zip(_INTERVALS, (result.size, *ends), strict=True)),
+            "n": result.n,
+            "p": p,
+            "p_holm": p_holm,
+            "verdict": "identical" if d.identical else verdict(result, p_holm, margin),
+            "detectable": result.detectable(strictest),
+            "note": "; ".join(d.notes),
+            "images": d.images,
+        }
+        if row["verdict"] == "inconclusive":
+            row["seeds_needed"] = seeds_needed(result, next_level, margin)
+            row["supported_margin"] = supported_margin(result, next_level)
+        rows.append(row)
     table = pd.DataFrame(rows, columns=["label", *COLUMNS, "kind", "cell"])
-    return table.astype({"n": int, **dict.fromkeys(NUMBERS, float)})
+    numbers = (*_INTERVALS, "p", "p_holm", "detectable", "images", *_OUTLOOK)
+    return table.astype({"n": int, **dict.fromkeys(numbers, float)})
 
 
-def _measure(plan: Plan, contrast: Contrast, samples: Mapping[str, Sample]) -> _Measured:
+def difference(plan: Plan, contrast: Contrast, samples: Mapping[str, Sample]) -> Difference:
     """A contrast's value on each seed that all its variants have."""
     metric = metric_named(plan.metric)
     involved = {label: samples[label] for label in contrast.weights}
@@ -100,4 +113,5 @@ def _measure(plan: Plan, contrast: Contrast, samples: Mapping[str, Sample]) -> _
         CENSORED: missed,
     }
     limit = (scale or 1) * (metric.bounds[1] - metric.bounds[0])
-    return _Measured(result, not recipes, limit, tuple(note for note, due in notes.items() if due))
+    images = min(sample.images or 0 for sample in involved.values()) or None
+    return Difference(result, not recipes, limit, images, tuple(n for n in notes if notes[n]))

@@ -88,13 +88,31 @@ class Estimate:
 
     def wide_interval(self, confidence: float = 0.95) -> tuple[float, float]:
         """The interval over seeds and examples."""
-        return self._ends(self._reach(confidence, -1), self._reach(confidence, 1))
+        return self._ends(self.reach(confidence, -1), self.reach(confidence, 1))
+
+    def within(self, margin: float, confidence: float) -> bool:
+        low, high = self.wide_interval(confidence)
+        return -margin < low and high < margin
+
+    def with_seeds(self, n: int) -> "Estimate":
+        """What `n` seeds would give, if the mean and the variances stayed as they are."""
+        luck, share = self.luck, self.n / n
+        variance = max(luck.variance - luck.residual, 0) + luck.residual * share
+        skew = luck.skew * min(variance / luck.variance, 1) if luck.variance else 0
+        luck = luck._replace(variance=variance, residual=luck.residual * share, skew=skew)
+        signs = self.signs and (round(self.signs[0] / share), round(self.signs[1] / share))
+        return replace(self, n=n, luck=luck, signs=signs)
+
+    def reach(self, confidence: float, side: int) -> float:
+        """From the mean to the wide interval's lower (−1) or upper (1) end."""
+        unseen = -log((1 - confidence) / 2) * self.luck.step  # the rule of three
+        return max(*(_distance(confidence, *test) for test in self._tests(side)), unseen)
 
     def detectable(self, alpha: float) -> float:
         """The true effect that a test at level `alpha` would have found four times in five."""
         if not all(self.bounded):
             return nan
-        reach = min(self._reach(1 - alpha, side) for side in (-1, 1))
+        reach = min(self.reach(1 - alpha, side) for side in (-1, 1))
         return reach + float(stdtrit(self._tests(1)[1][1], _POWER)) * self.wide_error or nan
 
     def _ends(self, down: float, up: float) -> tuple[float, float]:
@@ -115,10 +133,6 @@ class Estimate:
         growth = max(side * luck.skew + luck.step**3, 0) / (luck.variance + luck.step**2 or 1)
         satterthwaite = max(both**2 / unsureness, df) if unsureness else inf
         return [(seeds, df, 0), (both, satterthwaite, 0), (luck.variance, luck.df, growth)]
-
-    def _reach(self, confidence: float, side: int) -> float:
-        unseen = -log((1 - confidence) / 2) * self.luck.step  # the rule of three
-        return max(*(_distance(confidence, *test) for test in self._tests(side)), unseen)
 
 
 def _distance(confidence: float, variance: float, df: float, growth: float) -> float:

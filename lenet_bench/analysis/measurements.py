@@ -20,6 +20,14 @@ class Sample:
     """Failed runs too."""
     readings: dict[int, Reading]
     """By seed."""
+    missing: int
+    """Seeds that are still to run."""
+
+    @property
+    def images(self) -> int | None:
+        """How many its values rest on."""
+        lengths = (len(r.by_example) for r in self.readings.values() if r.by_example is not None)
+        return next(lengths, None)
 
 
 def measure(plan: Plan, records: Mapping[str, Record]) -> dict[str, Sample]:
@@ -34,4 +42,4 @@ def _sample(plan: Plan, variant: Variant, records: Mapping[str, Record]) -> Samp
     readings = {r.seed: metric.read(r, plan.target) for r in found if r.status != "failed"}
     split = (variant.fingerprint, recipe.train_size, recipe.validation, recipe.split_seed)
     examples = (variant.test_fingerprint,) if metric.part == "test" else split
-    return Sample(ids[0], examples, found, readings)
+    return Sample(ids[0], examples, found, readings, len(ids) - len(found))

@@ -70,7 +70,7 @@ def tabulate(plan: Plan, records: Mapping[str, Record], trials: Sequence[Trial] 
     }
     for row, pair in enumerate(zip(totals.label, totals.baseline, strict=True)):
         if pair in pairs:
-            for column in ("p_holm", "verdict", "detectable"):
+            for column in ("p_holm", "verdict", "detectable", "seeds_needed", "supported_margin"):
                 totals.loc[row, column] = comparisons.loc[pairs[pair], column]
 
     runs = _runs(plan, samples)
@@ -150,8 +150,9 @@ def _summary(plan: Plan, label: str, sample: Sample, runs: pd.DataFrame) -> dict
         "at_chance": int(own["at_chance"].sum()),
         "missed_target": missed,
         "failed": len(own) - len(values),
-        "missing": len(plan.seeds) - len(own),
+        "missing": sample.missing,
         "metric": plan.metric,
+        "images": sample.images or nan,
     }
 
 

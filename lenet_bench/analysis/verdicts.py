@@ -1,11 +1,15 @@
 """From estimates to verdicts, with Holm's correction for the number of questions asked."""
 
+from math import nan, sqrt
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtr
 
 from lenet_bench.analysis.intervals import Estimate
 
 ALPHA = 0.05
+_SEED_COUNTS = (5, 10, 20, 40, 80, 160, 320, 640)
 
 
 def holm(p_values: ArrayLike) -> NDArray[np.float64]:
@@ -24,5 +28,35 @@ def verdict(difference: Estimate, p_holm: float, margin: float) -> str | None:
         return None
     if p_holm < ALPHA:
         return "better" if difference.sign < 0 else "worse"
-    low, high = difference.wide_interval(1 - 2 * ALPHA)
-    return "equivalent" if -margin < low and high < margin else "inconclusive"
+    return "equivalent" if difference.within(margin, 1 - 2 * ALPHA) else "inconclusive"
+
+
+def seeds_needed(difference: Estimate, alpha: float, margin: float) -> float:
+    """How many seeds in all would give a verdict two times in three; NaN if none would."""
+    counts = (n for n in _SEED_COUNTS if n >= 1.5 * difference.n)
+    return next((n for n in counts if _chance(difference, n, alpha, margin) >= 2 / 3), nan)
+
+
+def supported_margin(difference: Estimate, alpha: float) -> float:
+    """The least margin at which, given seeds enough, these examples would decide any difference."""
+    if not difference.luck.variance and not difference.luck.step:
+        return nan
+    return sum(_reaches(difference.with_seeds(max(_SEED_COUNTS[-1], difference.n)), alpha))
+
+
+def _chance(now: Estimate, seeds: int, alpha: float, margin: float) -> float:
+    """That of a verdict, allowing for how far the further seeds may move the mean."""
+    then = now.with_seeds(seeds)
+    if now.signs or not all(now.bounded):
+        return float(then.p < alpha)
+    to_win, to_tie = _reaches(then, alpha)
+    drift = max(now.sd * sqrt(1 / now.n - 1 / seeds), 1e-12)
+    gap = np.array([min(max(margin - to_tie, 0), to_win), to_win])
+    undecided = np.diff(ndtr((gap - now.mean) / drift) + ndtr((gap + now.mean) / drift))
+    return 1 - undecided.item()
+
+
+def _reaches(difference: Estimate, alpha: float) -> tuple[float, float]:
+    """How far a mean must lie from zero to win, and from the margin to tie."""
+    side = difference.sign or 1
+    return difference.reach(1 - alpha, -side), difference.reach(1 - 2 * ALPHA, side)
