@@ -20,9 +20,11 @@ from lenet_bench.data.sources import DataOptions
 from lenet_bench.execution.runner import Runner, RunnerOptions
 from lenet_bench.results.store import Store
 from lenet_bench.results.tracking import TrackingOptions
+from lenet_bench.session import SessionOptions, conduct
 from lenet_bench.studies.plan import Plan
 from lenet_bench.studies.planning import plan_study
-from lenet_bench.workflow import preview, report_plan
+from lenet_bench.subjects.preview import preview
+from lenet_bench.subjects.study import StudySubject
 
 SEEDS = 10
 TINY = 4 * SEEDS
@@ -51,7 +53,8 @@ def plan(runs: int, workspace: Path) -> None:
 
 def report(runs: int, workspace: Path) -> None:
     """What `report --no-tracking` does: verify the records, then tables, figures and pages."""
-    report_plan(_plan(runs), workspace, TrackingOptions(False), "")
+    options = SessionOptions(workspace, tracking=TrackingOptions(False), training=False)
+    conduct(StudySubject(_plan(runs), ""), options)
 
 
 def fill(runs: int, workspace: Path) -> None:

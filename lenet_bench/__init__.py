@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from lenet_bench.errors import InputError
 
 if TYPE_CHECKING:
+    from lenet_bench.api import StudyResult, run_study
     from lenet_bench.engines.torch.module import LeNet
     from lenet_bench.inference.models import build_model, load_model
     from lenet_bench.recipes.plugins import register
-    from lenet_bench.workflow import StudyResult, run_study
 
 __all__ = [
     "InputError",
@@ -27,11 +27,11 @@ __all__ = [
 
 _HOMES = {
     "LeNet": "engines.torch.module",
-    "StudyResult": "workflow",
+    "StudyResult": "api",
     "build_model": "inference.models",
     "load_model": "inference.models",
     "register": "recipes.plugins",
-    "run_study": "workflow",
+    "run_study": "api",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any misspelt name

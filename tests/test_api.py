@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import lenet_bench
-from lenet_bench.workflow import recorded_command
+from lenet_bench.studies.naming import recorded_command
 
 SCRIPT = """
 import sys

@@ -1,8 +1,9 @@
 """How the commands that make a report end."""
 
 import shlex
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 from rich.console import Console
@@ -10,28 +11,36 @@ from rich.console import Console
 from lenet_bench.notices import counted, note, without_passwords
 
 if TYPE_CHECKING:
-    from lenet_bench.studies.plan import Plan
-    from lenet_bench.workflow import StudyResult
+    from lenet_bench.session import Conclusion, SessionOptions, Subject
+    from lenet_bench.subjects.study import Analysis
 
 
-def print_result(plan: "Plan", result: "StudyResult", out: Path, tracking_uri: str | None) -> None:
-    from lenet_bench.reports.terminal import print_report
+def conduct_aloud(
+    subject: "Subject", options: "SessionOptions", show: Callable[[Any], None]
+) -> "Conclusion":
+    """Print the findings, the report's place and MLflow's, each as soon as it is known."""
+    from lenet_bench.session import conduct
 
-    print_report(plan, result, Console(highlight=False))
-    print_places(out, plan.name, result.tracked, tracking_uri)
-
-
-def print_places(out: Path, name: str, tracked: bool, tracking_uri: str | None) -> None:
-    """Where the report is, and how to see the runs in MLflow."""
-    typer.echo(f"\nReport: {out / 'reports' / name / 'index.html'}")
-    if tracked and tracking_uri:
-        typer.echo(f'MLflow: the experiment "{name}" at {without_passwords(tracking_uri)}')
-    elif tracked:
+    out, uri = options.workspace, options.tracking.uri
+    report = out / "reports" / subject.name / "index.html"
+    ending = conduct(subject, options, show, lambda: typer.echo(f"\nReport: {report}"))
+    if ending.tracked and uri:
+        typer.echo(f'MLflow: the experiment "{subject.name}" at {without_passwords(uri)}')
+    elif ending.tracked:
         workspace = [] if out == Path() else ["--out", str(out)]
         typer.echo(f"MLflow: {shlex.join(['lenet-bench', 'ui', *workspace])}")
+    if options.training:
+        _exit_if_crashed(ending.crashed)
+    return ending
 
 
-def exit_if_crashed(tracebacks: dict[str, str]) -> None:
+def print_analysis(found: "Analysis") -> None:
+    from lenet_bench.reports.terminal import print_report
+
+    print_report(found.plan, found.tables, Console(highlight=False))
+
+
+def _exit_if_crashed(tracebacks: dict[str, str]) -> None:
     """Exit with status 1, after showing the first traceback, if any run crashed."""
     for run_id, traceback in tracebacks.items():
         note(f"error: {counted(len(tracebacks), 'run')} crashed; running again retries them.")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from lenet_bench.cli import options
-from lenet_bench.cli.output import print_result
+from lenet_bench.cli.output import conduct_aloud, print_analysis
 
 
 def report(
@@ -19,16 +19,18 @@ def report(
     log_models: options.LogModels = False,
 ) -> None:
     """Write a study's report again from its records, finished or not. Trains nothing."""
-    from lenet_bench import workflow
     from lenet_bench.data.sources import DataOptions
     from lenet_bench.results.tracking import TrackingOptions
+    from lenet_bench.session import SessionOptions
+    from lenet_bench.studies.naming import recorded_command
     from lenet_bench.studies.planning import plan_study
     from lenet_bench.studies.study_file import parse_overrides
+    from lenet_bench.subjects.study import StudySubject
 
     tracking = TrackingOptions(not no_tracking, tracking_uri, log_models)
     overrides = parse_overrides(settings or [])
     data = DataOptions(data_dir, mirror)
     plan = plan_study(study, overrides=overrides, seeds=seeds, name=name, data=data)
-    command = workflow.recorded_command(["run", study], overrides, seeds=seeds, name=name)
-    plan, result = workflow.report_plan(plan, out, tracking, command)
-    print_result(plan, result, out, tracking_uri)
+    command = recorded_command(["run", study], overrides, seeds=seeds, name=name)
+    session = SessionOptions(out, tracking=tracking, training=False)
+    conduct_aloud(StudySubject(plan, command), session, print_analysis)

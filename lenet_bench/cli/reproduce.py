@@ -7,7 +7,7 @@ import typer
 from rich.console import Console
 
 from lenet_bench.cli import options
-from lenet_bench.cli.output import exit_if_crashed, print_places
+from lenet_bench.cli.output import conduct_aloud
 from lenet_bench.errors import InputError
 from lenet_bench.notices import counted
 
@@ -88,14 +88,13 @@ def reproduce(
         _print_preview(schedule, rows, out, computing)
         return
 
-    from lenet_bench import reproduction
-    from lenet_bench.workflow import recorded_command
+    from lenet_bench.session import SessionOptions
+    from lenet_bench.studies.naming import recorded_command
+    from lenet_bench.subjects.paper import PaperSubject
 
     command = recorded_command(["reproduce", found.name], seeds=seeds, engine=engine, device=device)
-    result = reproduction.reproduce(schedule, rows, out, computing, tracking, command)
-    _print_scorecard(result.card)
-    print_places(out, found.name, result.tracked, tracking_uri)
-    exit_if_crashed(result.crashed)
+    session = SessionOptions(out, computing, tracking, training=not no_training)
+    conduct_aloud(PaperSubject(schedule, rows, command), session, _print_scorecard)
 
 
 def _print_tables() -> None:

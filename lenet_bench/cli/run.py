@@ -8,11 +8,11 @@ import typer
 from rich.cells import cell_len, set_cell_size
 
 from lenet_bench.cli import options
-from lenet_bench.cli.output import exit_if_crashed, print_result
-from lenet_bench.notices import counted
+from lenet_bench.cli.output import conduct_aloud, print_analysis
+from lenet_bench.notices import counted, warn
 
 if TYPE_CHECKING:
-    from lenet_bench.workflow import Preview
+    from lenet_bench.subjects.preview import Preview
 
 
 def run(
@@ -37,6 +37,7 @@ def run(
     from lenet_bench.data.sources import DataOptions
     from lenet_bench.execution.options import RunnerOptions
     from lenet_bench.results.tracking import TrackingOptions
+    from lenet_bench.studies.naming import recorded_command
     from lenet_bench.studies.planning import plan_study
     from lenet_bench.studies.study_file import parse_overrides
 
@@ -47,21 +48,24 @@ def run(
     plan = plan_study(study, overrides=overrides, seeds=seeds, name=name, data=data)
     computing = replace(computing, data=plan.data)
 
-    from lenet_bench import workflow  # only now, so that bad input is refused quickly
-
+    # Imported only now, so that bad input is refused quickly.
     if dry_run:
-        _print_preview(workflow.preview(plan, out, computing))
+        from lenet_bench.subjects.preview import preview
+
+        _print_preview(preview(plan, out, computing))
         return
-    command = workflow.recorded_command(
-        ["run", study], overrides, seeds=seeds, name=name, engine=engine, device=device
-    )
-    plan, result = workflow.run_plan(plan, out, computing, tracking, command)
-    print_result(plan, result, out, tracking_uri)
-    exit_if_crashed(result.crashed)
+    from lenet_bench.session import SessionOptions
+    from lenet_bench.subjects.study import StudySubject
+
+    flags = {"seeds": seeds, "name": name, "engine": engine, "device": device}
+    subject = StudySubject(plan, recorded_command(["run", study], overrides, **flags))
+    conduct_aloud(subject, SessionOptions(out, computing, tracking), print_analysis)
 
 
 def _print_preview(preview: "Preview") -> None:
     plan = preview.plan
+    for warning in plan.warnings:
+        warn(warning)
     seeds, variants = len(plan.seeds), len(plan.variants)
     width = max(map(cell_len, ["variant", *preview.cached]))
     lines = [

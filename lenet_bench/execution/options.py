@@ -46,8 +46,8 @@ class RunnerOptions:
         return "torch" if missing or self.engine == "torch" or device != "cpu" else "native"
 
     def accepts(self, record: Record) -> bool:
-        """Whether a record stands in for its run."""
-        if self.force or record.status == "failed" or record.outdated:
+        """Whether a usable record stands in for its run."""
+        if self.force or record.status == "failed":
             return False
         asked = {"engine": self.engine, "device": self.device.partition(":")[0]}
         return bool(record.method) or all(

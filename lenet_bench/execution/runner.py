@@ -1,9 +1,11 @@
 """The runner: finds the runs that have no record, spreads them over workers, records them."""
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,10 +21,9 @@ from lenet_bench.execution.options import RunnerOptions
 from lenet_bench.execution.placement import choose_gpus, stacks
 from lenet_bench.execution.progress import ProgressDisplay
 from lenet_bench.execution.worker import Result, Task, failure, load_kernels
-from lenet_bench.methods.parent import ParentResult
+from lenet_bench.methods.run import ParentResult
 from lenet_bench.notices import counted, note, warn
 from lenet_bench.recipes.plugins import loaded_plugins
-from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.results.record import Record
 from lenet_bench.results.run import Run
 from lenet_bench.results.store import Store
@@ -82,8 +83,19 @@ class Runner:
 
     def cached(self, runs: Iterable[Run]) -> dict[str, Record]:
         """The records that `run` would reuse, by run id. Nothing is trained or written."""
-        found = {run.id: self._reusable(run) for run in runs}
-        return {run_id: record for run_id, record in found.items() if record}
+        unique = {run.id: run for run in runs}
+
+        @cache
+        def reused(run_id: str) -> Record | None:
+            stay = all(reused(parent) for parent in unique[run_id].parents if parent in unique)
+            return self.computed.get(run_id) or (self._reusable(unique[run_id]) if stay else None)
+
+        return {run_id: record for run_id in unique if (record := reused(run_id))}
+
+    def refresh(self) -> None:
+        """Read again the records that this runner made, as another command has replaced some."""
+        stored = {k: r if r.error else self.store.usable(k) for k, r in self.computed.items()}
+        self.computed = {run_id: record for run_id, record in stored.items() if record}
 
     def run(
         self, runs: Sequence[Run], title: str, on_record: Callable[[Record], None] | None = None
@@ -108,9 +120,7 @@ class Runner:
         return {run_id: records[run_id] for run_id in unique}
 
     def _reusable(self, run: Run) -> Record | None:
-        if run.id in self.computed:
-            return self.computed[run.id]
-        record = self.store.get(run.id)
+        record = self.store.usable(run.id)
         return record if record and self.options.accepts(record) else None
 
     def _compute(
@@ -128,7 +138,10 @@ class Runner:
         for key in self._prepared.keys() - users.keys():
             executor.release(self._prepared.pop(key).shared)
         ready = deque(stacks([r for r in runs if unfinished.isdisjoint(r.parents)], self._gpus))
-        waiting = [run for run in runs if not unfinished.isdisjoint(run.parents)]
+        children = defaultdict(list)
+        for run in reversed(runs):
+            for parent in run.parents:
+                children[parent].append(run)
         flights: dict[Future[list[Result]], _Flight] = {}
 
         def finish(run: Run, record: Record) -> None:
@@ -138,9 +151,7 @@ class Runner:
             users[key] -= 1
             if not users[key] and key in self._prepared and len(self._prepared) > 4:
                 executor.release(self._prepared.pop(key).shared)
-            for child in [child for child in waiting if unfinished.isdisjoint(child.parents)]:
-                waiting.remove(child)
-                ready.appendleft((child,))
+            ready.extendleft((c,) for c in children[run.id] if unfinished.isdisjoint(c.parents))
 
         with ProgressDisplay(title, len(runs)) as display:
             while ready or flights:
@@ -201,16 +212,15 @@ class Runner:
         plugins = loaded_plugins() if any(r.recipe.plugin_choices() for r in stack) else ()
         if not run.method:
             return Task(stack, self.options.engine_for(run, self._device), self._device, plugins)
-        return Task(stack, "method", "cpu", plugins, self._parents(run))
+        parents = [
+            ParentResult(r.settings, r.seed, r.weights(), r.checksum) for r in self._parents(run)
+        ]
+        return Task(stack, self.options.engine_for(run, "cpu"), "cpu", plugins, parents)
 
-    def _parents(self, run: Run) -> list[ParentResult]:
+    def _parents(self, run: Run) -> list[Record]:
         """Those of a run's parents that have results; the worker refuses it if any is missing."""
         records = (self.computed.get(parent) or self.store.get(parent) for parent in run.parents)
-        return [
-            ParentResult(Recipe(**r.settings), r.seed, r.arrays(), r.weights(), r.metrics)
-            for r in records
-            if r and r.status != "failed"
-        ]
+        return [record for record in records if record and record.status != "failed"]
 
     def _data(self, run: Run, executor: Executor) -> _Prepared:
         key = _data_key(run)
@@ -246,6 +256,11 @@ class Runner:
             "device": task.device.partition(":")[0],
             **result.provenance,
         }
+        if run.parents:
+            provenance["parents"] = [parent.checksum for parent in task.parents]
+        if run.libraries:
+            chosen_by = {name: version(name) for name in run.libraries}
+            provenance["versions"] = provenance.get("versions", {}) | chosen_by
         record = Record(
             id=run.id,
             kind=run.kind,
@@ -262,7 +277,7 @@ class Runner:
             error=result.error,
             numerics=result.numerics,
         )
-        if result.error:
+        if result.error and len(task.parents) == len(run.parents):
             warn(f"run {run.id} (seed {run.seed}) crashed: {record.reason}")
         # If another command finished this run meanwhile, both report and mirror its record.
         record = self.store.put(record, outcome.arrays, outcome.weights, keep=self.options.accepts)

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from lenet_bench.data.splits import Splits
 from lenet_bench.engines.torch.devices import in_stacks
 from lenet_bench.errors import InputError
-from lenet_bench.methods.parent import ParentResult
+from lenet_bench.methods.run import MethodRun, ParentResult
 from lenet_bench.recipes.plugins import PluginSource, install_plugins, plugin_fault
 from lenet_bench.results.provenance import machine, now
 from lenet_bench.results.run import Run
@@ -80,14 +80,12 @@ def _results(task: Task, data: Splits, progress: Progress) -> list[Result]:
     install_plugins(task.plugins)
     _one_thread(task.engine)
     first = task.runs[0]
-    if first.method:
-        from lenet_bench.methods.compute import compute
-
-        if len(task.parents) < len(first.parents):
-            raise LookupError("a run that this one builds on has no result")
-        return [Result(compute(first, data, task.parents))]
+    if len(task.parents) < len(first.parents):
+        raise LookupError("a run that this one builds on has no result")
     if task.engine == "native":
         load_kernels(task.runs, lambda _: None)  # now, so that it is not counted as training
+    if isinstance(first, MethodRun):
+        return [Result(first.compute(data, task.parents, task.engine))]
 
     def train_stack(places: range) -> list[Result]:
         runs = [task.runs[place] for place in places]

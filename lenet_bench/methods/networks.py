@@ -14,10 +14,11 @@ from lenet_bench.data.splits import Examples, Splits
 from lenet_bench.engines.choice import make_engine
 from lenet_bench.engines.protocol import Engine, Member
 from lenet_bench.methods.classifier import Classifier, Images, Matrix, blockwise
-from lenet_bench.methods.parent import ParentResult
+from lenet_bench.methods.run import ParentResult
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.layers import Network
 from lenet_bench.randomness import Stream, noise_key
+from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.training.loop import train
 
 
@@ -39,8 +40,9 @@ class Trained:
 
 
 def trained(run: ParentResult, data: Splits) -> Trained:
-    network = build_network(run.recipe, data.train.images.shape[1:], len(data.classes))
-    return Trained(network, Member(run.recipe, run.seed, run.weights), data)
+    recipe = Recipe(**run.settings)
+    network = build_network(recipe, data.train.images.shape[1:], len(data.classes))
+    return Trained(network, Member(recipe, run.seed, run.weights), data)
 
 
 def with_head(net: Trained, method: Callable[..., Classifier], **constants: Any) -> Classifier:

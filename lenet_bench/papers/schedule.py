@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from lenet_bench.data.dataset import Dataset
 from lenet_bench.data.prepare import check_split
 from lenet_bench.errors import InputError, unknown
+from lenet_bench.methods.run import MethodRun
 from lenet_bench.papers.claims import PaperTable, Row
 from lenet_bench.results.run import Run
 
@@ -38,8 +39,10 @@ class Schedule:
         recipe, fingerprint = row.recipe(self.table.dataset), self.dataset.fingerprint
         if row.parent:
             parents = (self._run(row.parent, seed).id,)
-            return Run(recipe, seed, fingerprint, "combination", row.method, parents)
-        return Run(recipe, seed, fingerprint, "method" if row.method else "network", row.method)
+            return MethodRun(recipe, seed, fingerprint, "combination", row.method, parents)
+        if row.method:
+            return MethodRun(recipe, seed, fingerprint, "method", row.method)
+        return Run(recipe, seed, fingerprint)
 
 
 def chosen_rows(table: PaperTable, only: Sequence[str]) -> list[Row]:

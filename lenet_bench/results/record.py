@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from math import isfinite
 from pathlib import Path
@@ -23,6 +24,10 @@ class DamagedRecord(Exception):
     """A record's files are missing, cut short or changed."""
 
 
+class ReplacedRecord(InputError):
+    """Another command has replaced or deleted a record since it was read."""
+
+
 @dataclass(frozen=True, eq=False)
 class Record:
     """What is known of one run. Its arrays and weights stay on disk until they are asked for."""
@@ -40,8 +45,8 @@ class Record:
     curves: list[dict[str, float]]
     provenance: dict[str, Any]
     """`dataset`, `fingerprint`, `data_profile`, `data_notes`, `examples` (the size of each part),
-    `plugins`, `engine` and `device`; then, unless the run's worker died, `stack`, `hardware`,
-    `platform`, `versions`, and the times `started` and `ended`."""
+    `plugins`, `engine`, `device` and `parents` (their checksums); then, unless the run's worker
+    died, `stack`, `hardware`, `platform`, `versions`, and the times `started` and `ended`."""
     classes: tuple[str, ...]
     input_shape: tuple[int, ...]
     """(channels, height, width) of the prepared images."""
@@ -62,18 +67,29 @@ class Record:
         """The first line of `error`."""
         return (self.error or "").partition("\n")[0]
 
-    def arrays(self) -> dict[str, NDArray]:
-        """`{validation,test}_{labels,predictions,scores}`, for the parts that there are."""
-        return self._load("arrays.npz")
+    def built_on(self, parent: "Record") -> bool:
+        """Whether it comes from this very training of its parent. Release 1.0 kept times alone."""
+        if "parents" in self.provenance:
+            return parent.checksum in self.provenance["parents"]
+        return parent.provenance.get("ended", "") <= self.provenance.get("started", "")
+
+    def arrays(self, *names: str) -> dict[str, NDArray]:
+        """`{validation,test}_{labels,predictions,scores,losses}`: all, or those named that it has."""
+        return self._load("arrays.npz", names)
 
     def weights(self) -> Weights:
-        return self._load("weights.npz")
+        return self._load("weights.npz", ())
 
-    def _load(self, name: str) -> dict[str, NDArray]:
+    def _load(self, file: str, names: tuple[str, ...]) -> dict[str, NDArray]:
+        """Raises `ReplacedRecord`. A folder is replaced whole, so its manifest vouches for it."""
         if self.folder is None:
             return {}
-        with np.load(self.folder / name, allow_pickle=False) as archive:
-            return dict(archive)
+        with suppress(FileNotFoundError):
+            with np.load(self.folder / file, allow_pickle=False) as archive:
+                loaded = {name: archive[name] for name in archive if name in names or not names}
+            if self.checksum.encode() in (self.folder / MANIFEST).read_bytes():
+                return loaded
+        raise ReplacedRecord(f"another command has changed run {self.id} since it was read")
 
 
 _STORED = tuple(f.name for f in fields(Record) if f.name not in ("checksum", "folder"))

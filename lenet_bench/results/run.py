@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from lenet_bench.networks.effective import effective_settings, inert_settings
 from lenet_bench.recipes.recipe import Recipe
@@ -13,6 +13,11 @@ from lenet_bench.recipes.recipe import Recipe
 
 @dataclass(frozen=True, eq=False)
 class Run:
+    """A network's training. Other kinds of run are subclasses."""
+
+    libraries: ClassVar[tuple[str, ...]] = ()
+    """Those that chose the run, whose versions its record keeps."""
+
     recipe: Recipe
     """A network's settings. Other kinds use its data settings alone."""
     seed: int

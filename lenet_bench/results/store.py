@@ -1,5 +1,6 @@
 """A workspace's records: `runs/<run id>/`, each there whole or not at all."""
 
+import csv
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -23,11 +24,15 @@ class Store:
     def __init__(self, workspace: Path | str) -> None:
         self.workspace = Path(workspace).absolute()
         self.folder = self.workspace / "runs"
+        self.reports = self.workspace / "reports"
+        self.memos = self.workspace / ".memos"
+        """Notes on the reports that are of this machine alone. They may be deleted."""
 
     def create(self) -> None:
         """Make sure, before any training, that records can be written."""
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
+            self.memos.mkdir(exist_ok=True)
             with workspace_lock(self.workspace, "runs"):
                 pass
         except OSError as error:
@@ -41,6 +46,31 @@ class Store:
             return read_record(self.folder / run_id)
         except DamagedRecord:
             return None
+
+    def usable(self, run_id: str) -> Record | None:
+        """The record, unless it is outdated or its parents have been made again since."""
+        record = self.get(run_id)
+        return record if record and self._current(record) else None
+
+    def _current(self, record: Record) -> bool:
+        parents = filter(None, map(self.get, record.parents))
+        return not record.outdated and all(
+            self._current(parent) and record.built_on(parent) for parent in parents
+        )
+
+    def reported(self, report: Path, results_only: bool = False) -> set[str]:
+        """The ids of the runs that the report in a folder lists."""
+        ids = set()
+        for name in ("runs.csv",) if results_only else ("runs.csv", "trials.csv"):
+            if (report / name).is_file():
+                with (report / name).open(
+                    encoding="utf-8-sig", errors="replace", newline=""
+                ) as file:
+                    rows = (r for r in csv.DictReader(file) if "run_id" in r)
+                    ids |= {
+                        r["run_id"] for r in rows if not results_only or r["status"] != "failed"
+                    }
+        return ids
 
     def has_folder(self, run_id: str) -> bool:
         """Whether anything is stored under this id, even a damaged record."""
@@ -82,7 +112,7 @@ class Store:
         staging = self.folder / ".staging"
         with workspace_lock(self.workspace, "runs"):
             old = self.get(record.id)
-            if old and keep(old):
+            if old and keep(old) and self._current(old):
                 return old
             if record.status == "failed" and old and old.status != "failed":
                 return record

@@ -1,9 +1,10 @@
-"""A study's name, which is also its folder under `reports/` and its MLflow experiment."""
+"""A study's name, which is also its report's folder and its MLflow experiment, and its command."""
 
 import hashlib
 import re
-from collections.abc import Mapping
-from pathlib import PurePath
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePath
 from typing import Any
 
 from lenet_bench.errors import InputError
@@ -17,10 +18,12 @@ RESERVED = frozenset(
     | {"net1-5", "tutorials", "modern"}
 )
 """Folders under `reports/` that belong to the published reports and the papers' tables."""
+_DEVICE = re.compile(r"(con|prn|aux|nul|(com|lpt)[0-9¹²³]) *(\..*)?", re.IGNORECASE)
+"""Windows can make no such folder, and reports get shared."""
 
 
 def checked_name(name: str) -> str:
-    if name.lower() in RESERVED:
+    if name.lower() in RESERVED or _DEVICE.fullmatch(name):
         raise InputError(f'the name "{name}" is reserved; choose another with name: or --name')
     forbidden = re.search(r'[/\\<>:"|?*]|^[. ]|[. ]$', name) or not name.isprintable()
     if forbidden or not 0 < len(name.encode()) <= MAX_NAME_BYTES:
@@ -40,3 +43,27 @@ def with_suffix(name: str, overrides: Mapping[str, Any]) -> str:
     if suffix != exact:
         suffix += "-" + hashlib.sha256(ascii(label_of(overrides)).encode()).hexdigest()[:6]
     return name + suffix
+
+
+def recorded_command(
+    words: Sequence[str], overrides: Mapping[str, Any] | None = None, **flags: Any
+) -> str:
+    """The command that gives a report again, with no machine's paths in it.
+
+    Flags at their default are left out. Pass only those that bear on the results.
+    """
+    line = ["lenet-bench", *map(portable_word, words)]
+    for setting, value in (overrides or {}).items():
+        line += ["--set", f"{setting}={portable_word(show(value))}"]
+    for flag, value in flags.items():
+        if value != ("auto" if flag in ("engine", "device") else None):
+            line += [f"--{flag.replace('_', '-')}", str(value)]
+    return shlex.join(line)
+
+
+def portable_word(word: str) -> str:
+    """A path from the current folder if it lies inside; any other path's last part."""
+    path = Path(word)
+    if path.is_absolute() and path.is_relative_to(Path.cwd()):
+        return path.relative_to(Path.cwd()).as_posix()
+    return path.name if path.is_absolute() or ".." in path.parts else word

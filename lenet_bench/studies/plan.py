@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from lenet_bench.data.sources import DataOptions
@@ -57,7 +58,13 @@ class Variant:
     """Equal for variants that have the same test examples."""
 
     def run(self, seed: int) -> Run:
-        return Run(self.recipe, seed, self.fingerprint)
+        if seed not in self._runs:  # an id takes a while to hash
+            self._runs[seed] = Run(self.recipe, seed, self.fingerprint)
+        return self._runs[seed]
+
+    @cached_property
+    def _runs(self) -> dict[int, Run]:
+        return {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,3 +87,7 @@ class Plan:
     search: Search | None = None
     data: DataOptions = field(default_factory=DataOptions)
     """Where its data is, with `base` set to what its relative paths start from."""
+
+    def runs(self) -> list[Run]:
+        """Seed by seed, so that a study that stops half way is already a fair comparison."""
+        return [variant.run(seed) for seed in self.seeds for variant in self.variants]

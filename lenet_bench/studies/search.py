@@ -15,17 +15,16 @@ from typing import TYPE_CHECKING, Any
 from lenet_bench.analysis.metrics import metric_named
 from lenet_bench.errors import InputError
 from lenet_bench.results.record import Record
-from lenet_bench.results.run import Run
 from lenet_bench.studies.plan import Plan, Search, Variant
 from lenet_bench.studies.pruning import thresholds
-from lenet_bench.studies.trials import Trial, edges, winner
+from lenet_bench.studies.trials import Trial, TrialRun, edges, winner
 
 if TYPE_CHECKING:
     import optuna
 
 __all__ = ["Trial", "export_journal", "importances", "optuna_studies", "tune"]
 
-Train = Callable[[Sequence[Run], str], Mapping[str, Record]]
+Train = Callable[[Sequence[TrialRun], str], Mapping[str, Record]]
 
 _SEARCH_SEED = 1_000_000
 
@@ -47,9 +46,9 @@ def tune(plan: Plan, run: Train) -> tuple[Plan, list[Trial]]:
         going = [tuner for tuner in tuners if len(tuner.trials) == first]
         if not going:
             break
-        runs = {r.id: r for tuner in going for r in tuner.propose(numbers)}
+        runs = [r for tuner in going for r in tuner.propose(numbers)]
         title = f"trials {first + 1}-{numbers.stop} of {search.trials}"
-        records = run(list(runs.values()), title)
+        records = run(runs, title)
         for tuner in going:
             tuner.learn(records)
 
@@ -80,10 +79,10 @@ class _Tuner:
         self._search = search
         self._seed = seed
         self._sampler = Sampler(search)
-        self._runs: dict[str, Run] = {}
-        self._proposed: list[tuple[int, dict[str, Any], Run]] = []
+        self._runs: dict[str, TrialRun] = {}
+        self._proposed: list[tuple[int, dict[str, Any], TrialRun]] = []
 
-    def propose(self, numbers: range) -> list[Run]:
+    def propose(self, numbers: range) -> list[TrialRun]:
         """A batch's runs. A repeated point gets the run that it had before."""
         distinct = {trial.run_id: trial for trial in self.trials}.values()
         complete = [trial.curve for trial in distinct if trial.state == "complete"]
@@ -93,7 +92,7 @@ class _Tuner:
             point = self._sampler.ask(number, lambda p: self._unpruned(p).id in self._runs)
             run = self._unpruned(point)
             limits = thresholds(self._search.pruner, number, run.recipe.epochs, complete, pruned)
-            run = self._runs.setdefault(run.id, replace(run, pruning=limits))
+            run = self._runs.setdefault(run.id, replace(run, pruning=limits, number=number))
             self._proposed.append((number, point, run))
         return [run for *_, run in self._proposed]
 
@@ -105,9 +104,9 @@ class _Tuner:
                 )
                 self._sampler.tell(self.trials[-1])
 
-    def _unpruned(self, point: Mapping[str, Any]) -> Run:
+    def _unpruned(self, point: Mapping[str, Any]) -> TrialRun:
         recipe = self.variant.recipe.with_settings(point)
-        return Run(recipe, self._seed, self.variant.fingerprint, kind="trial")
+        return TrialRun(recipe, self._seed, self.variant.fingerprint, variant=self.variant.label)
 
 
 def _shortfalls(search: Search, tuners: Sequence[_Tuner]) -> list[str]:

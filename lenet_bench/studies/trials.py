@@ -21,6 +21,17 @@ _EDGE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
+class TrialRun(Run):
+    """With the variant and the number of the first trial that ran it, which are not in its id."""
+
+    libraries = ("optuna",)
+
+    kind: str = "trial"
+    variant: str = ""
+    number: int = 0
+
+
+@dataclass(frozen=True, eq=False)
 class Trial:
     variant: str
     number: int

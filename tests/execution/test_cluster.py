@@ -15,6 +15,7 @@ import pytest
 from lenet_bench.data.sources import DataOptions
 from lenet_bench.errors import InputError
 from lenet_bench.execution.runner import Runner, RunnerOptions
+from lenet_bench.methods.run import MethodRun
 from lenet_bench.studies.planning import plan_study
 from lenet_bench.studies.search import tune
 from lenet_bench.training.outcome import Outcome
@@ -126,12 +127,15 @@ def test_the_command_searches_on_a_cluster_as_it_does_locally(dask, local, tmp_p
 
 
 def test_a_combination_gets_its_parents_weights_on_a_cluster(dask, tmp_path):
-    def negated(run, data, parents):
-        return Outcome("finished", {}, weights={k: -w for k, w in parents[0].weights.items()})
+    class Negated(MethodRun):
+        def compute(self, data, parents, engine):
+            return Outcome("finished", {}, weights={k: -w for k, w in parents[0].weights.items()})
 
     parent = runs_of(SMALL)[0]
-    child = replace(parent, kind="combination", method={"name": "negated"}, parents=(parent.id,))
-    with Runner(tmp_path, RunnerOptions(scheduler=dask[0]), negated) as runner:
+    child = Negated(
+        parent.recipe, 0, parent.fingerprint, "combination", {"name": "-"}, (parent.id,)
+    )
+    with Runner(tmp_path, RunnerOptions(scheduler=dask[0])) as runner:
         records = runner.run([child, parent], "cluster")
     expected = {name: -weights for name, weights in records[parent.id].weights().items()}
     np.testing.assert_equal(records[child.id].weights(), expected)

@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 import signal
 import sys
 import tracemalloc
@@ -16,6 +17,7 @@ from lenet_bench.execution import progress
 from lenet_bench.execution.executors import LocalExecutor
 from lenet_bench.execution.placement import stacks
 from lenet_bench.execution.runner import Runner, RunnerOptions
+from lenet_bench.methods.run import MethodRun
 from lenet_bench.recipes.presets import make_recipe
 from lenet_bench.results.run import Run
 from lenet_bench.training.outcome import Outcome
@@ -27,16 +29,23 @@ def network(seed=0, **settings):
 
 
 def method(name, seed=0, parents=(), kind=None, **constants):
-    return replace(
-        network(seed, validation=0.25),
+    like = network(seed, validation=0.25)
+    return StandIn(
+        *(like.recipe, seed, like.fingerprint),
         kind=kind or ("combination" if parents else "method"),
         method={"name": name, **constants},
         parents=tuple(parent.id for parent in parents),
     )
 
 
-def methods(run, data, parents):
-    """Stand-ins for classical methods, which report from inside a worker or misbehave there."""
+class StandIn(MethodRun):
+    """For a classical method. It reports from inside a worker, or misbehaves there."""
+
+    def compute(self, data, parents, engine):
+        return _outcome(self, data, parents)
+
+
+def _outcome(run, data, parents):
     match run.method["name"]:
         case "crash":
             raise FileNotFoundError(2, "No such file", "/home/someone/secret folder/x.bin")
@@ -46,7 +55,7 @@ def methods(run, data, parents):
             if len(deaths.read_text()) <= run.method["times"]:
                 os.kill(os.getpid(), signal.SIGKILL)
         case "sum":
-            scores = sum(parent.arrays["test_scores"] for parent in parents)
+            scores = sum(parent.weights["output.bias"] for parent in parents)
             return Outcome("finished", {"seeds": sum(p.seed for p in parents)}, [], {"sum": scores})
         case "large":
             return Outcome("finished", {}, weights={"w": np.ones(250_000, np.float32)})
@@ -63,7 +72,7 @@ def methods(run, data, parents):
 
 @pytest.fixture(scope="module")
 def runner(tmp_path_factory):
-    with Runner(tmp_path_factory.mktemp("runner"), RunnerOptions(workers=1), methods) as runner:
+    with Runner(tmp_path_factory.mktemp("runner"), RunnerOptions(workers=1)) as runner:
         yield runner
 
 
@@ -100,7 +109,7 @@ def test_two_methods_run_at_once_and_networks_take_the_other_workers(tmp_path, m
 
     monkeypatch.setattr(LocalExecutor, "submit", announced)
     runs = [*(method("probe", seed) for seed in range(4)), network()]
-    with Runner(tmp_path, RunnerOptions(workers=4, device="cpu"), methods) as many:
+    with Runner(tmp_path, RunnerOptions(workers=4, device="cpu")) as many:
         records = many.run(runs, "test", lambda record: events.append(f"{record.kind} done"))
     assert events[:3] == ["method", "method", "native"]
     assert max(np.cumsum([{"method": 1, "method done": -1}.get(e, 0) for e in events])) == 2
@@ -128,9 +137,23 @@ def test_a_combination_waits_for_its_parents_and_gets_their_results(runner):
     parents = [network(10), network(11)]
     child = method("sum", parents=parents)
     records = runner.run([child, *parents], "test")
-    first, second = (records[parent.id].arrays()["test_scores"] for parent in parents)
+    first, second = (records[parent.id].weights()["output.bias"] for parent in parents)
     np.testing.assert_equal(records[child.id].arrays()["sum"], first + second)
     assert records[child.id].metrics == {"seeds": 21}
+
+
+def test_a_combination_is_made_again_after_its_parent_is(runner):
+    parent = network(13)
+    child = method("sum", parents=[parent])
+    first = runner.run([child, parent], "test")[child.id]
+    with Runner(runner.store.workspace, RunnerOptions(workers=1, force=True)) as forcing:
+        one(forcing, parent)
+        assert runner.store.usable(child.id) is None
+        forcing.options = RunnerOptions(workers=1)
+        assert one(forcing, child).checksum != first.checksum
+    assert runner.store.usable(child.id)
+    shutil.rmtree(runner.store.folder / parent.id)
+    assert Runner(runner.store.workspace).cached([child, parent]) == {}
 
 
 def test_a_crash_fails_the_run_and_its_children_and_no_other(runner):
@@ -202,7 +225,7 @@ def test_a_diverged_run_is_a_result_and_is_reused(runner):
 def test_force_trains_a_run_once_however_often_it_is_asked_for(runner):
     run = method("probe", 30)
     first = one(runner, run)
-    with Runner(runner.store.workspace, RunnerOptions(force=True), methods) as forcing:
+    with Runner(runner.store.workspace, RunnerOptions(force=True)) as forcing:
         second, third = one(forcing, run), one(forcing, run)
     assert first.checksum != second.checksum == third.checksum == runner.store.get(run.id).checksum
 

@@ -14,8 +14,8 @@ from lenet_bench.methods.classifier import Classifier, pixels, plus_minus
 from lenet_bench.methods.least_squares import linear, pairwise, pca_quadratic, rbf_network
 from lenet_bench.methods.neighbours import local_linear, nearest_neighbours, vote
 from lenet_bench.methods.networks import disputed, half_wrong, trained, with_head
-from lenet_bench.methods.parent import ParentResult
 from lenet_bench.methods.reduced_set import reduce
+from lenet_bench.methods.run import ParentResult
 from lenet_bench.methods.svm import Kernel, solve, svm, unit_rows, virtual_svm
 from lenet_bench.methods.tangent import tangent_distances, tangent_planes
 from lenet_bench.networks.build import build_network
@@ -139,7 +139,7 @@ def test_a_head_reads_the_states_that_the_output_layer_read():
     recipe = make_recipe("lenet4", train_size=20)
     data = prepare(load_dataset("mnist-5k", DataOptions()), recipe)
     weights = initial_weights(build_network(recipe), recipe, 0)
-    net = trained(ParentResult(recipe, 0, {}, weights, {}), data)
+    net = trained(ParentResult(recipe.settings(), 0, weights), data)
     states = with_head(net, lambda _, features: Classifier(features, 0, 0)).scores(
         data.train.images
     )

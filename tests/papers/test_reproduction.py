@@ -12,9 +12,10 @@ from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.execution.runner import RunnerOptions
 from lenet_bench.papers.catalogue import TABLES
 from lenet_bench.papers.schedule import Schedule
-from lenet_bench.reproduction import reproduce
 from lenet_bench.results.store import Store
 from lenet_bench.results.tracking import TrackingOptions
+from lenet_bench.session import SessionOptions, conduct
+from lenet_bench.subjects.paper import PaperSubject
 
 SMALL = {"per_class": 8, "candidates": 20, "vectors": 40, "steps": 20, "stream_passes": 4}
 NETWORKS = {"lenet4", "lenet4-distorted", "lenet5", "lenet5-as-printed", "mlp-300-deslanted"}
@@ -36,9 +37,10 @@ def cut_down(table, keep, epochs):
 def run(table, workspace):
     schedule = Schedule(table, load_dataset("mnist-5k", DataOptions()), seeds=1)
     options, tracking = RunnerOptions(workers=1), TrackingOptions(enabled=False)
-    result = reproduce(schedule, table.rows, workspace, options, tracking, "the command")
+    subject = PaperSubject(schedule, table.rows, "the command")
+    result = conduct(subject, SessionOptions(workspace, options, tracking))
     assert not result.crashed
-    return schedule, result.card, workspace / "reports" / table.name
+    return schedule, result.found, workspace / "reports" / table.name
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,90 @@
+"""Studies from Python."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lenet_bench.analysis.tables import Tables
+from lenet_bench.data.sources import DataOptions
+from lenet_bench.execution.options import RunnerOptions
+from lenet_bench.recipes.plugins import refresh_registered
+from lenet_bench.results.tracking import TrackingOptions
+from lenet_bench.session import Conclusion, SessionOptions, conduct
+from lenet_bench.studies import search
+from lenet_bench.studies.naming import recorded_command
+from lenet_bench.studies.planning import plan_study
+from lenet_bench.subjects.study import Analysis, StudySubject
+
+if TYPE_CHECKING:
+    import optuna
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StudyResult(Tables):
+    """A study's tables, as pandas data frames with the columns of its report's CSV files."""
+
+    name: str
+    report: Path
+    """The report's `index.html`."""
+    crashed: dict[str, str]
+    """The traceback of each run or trial that crashed, by run id."""
+    tracked: bool
+    """Whether everything reached MLflow."""
+    _ending: Conclusion[Analysis]
+
+    def optuna_studies(self) -> dict[str, "optuna.Study"]:
+        """Each variant's search, by label; empty if the study has none."""
+        return search.optuna_studies(self._ending.found.plan, self._ending.found.trials)
+
+    def __repr__(self) -> str:
+        return f"{self.name}: {self.report}\n{self.summary.to_string(index=False)}"
+
+
+def run_study(
+    study: Path | str | Mapping[str, Any],
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    seeds: int | None = None,
+    name: str | None = None,
+    out: Path | str = ".",
+    data_dir: Path | str | None = None,
+    mirror: str | None = None,
+    force: bool = False,
+    workers: int | None = None,
+    engine: str = "auto",
+    device: str = "auto",
+    scheduler: str | None = None,
+    tracking: bool = True,
+    tracking_uri: str | None = None,
+    log_models: bool = False,
+) -> StudyResult:
+    """Do what `lenet-bench run` does, and return the tables.
+
+    `study` is a study file, a shipped study's name, or a mapping of a study file's keys.
+    `overrides` is `--set`, and the other options are the flags of the same names. Bad input raises
+    `InputError`. A run that crashes raises nothing: see the result's `crashed`.
+    """
+    tracker = TrackingOptions(tracking, tracking_uri, log_models)
+    refresh_registered()
+    data = DataOptions(Path(data_dir) if data_dir else None, mirror)
+    plan = plan_study(study, overrides=overrides or {}, seeds=seeds, name=name, data=data)
+    computing = RunnerOptions(plan.data, workers, engine, device, scheduler, force)
+    flags = {"engine": engine, "device": device}
+    if isinstance(study, Mapping):
+        command = recorded_command(["run", f"reports/{plan.name}/study.yaml"], None, **flags)
+    else:
+        command = recorded_command(["run", str(study)], overrides, seeds=seeds, name=name, **flags)
+    options = SessionOptions(Path(out).expanduser(), computing, tracker)
+    return _result(conduct(StudySubject(plan, command), options))
+
+
+def _result(ending: Conclusion[Analysis]) -> StudyResult:
+    return StudyResult(
+        **vars(ending.found.tables),
+        name=ending.found.plan.name,
+        report=ending.report,
+        crashed=ending.crashed,
+        tracked=ending.tracked,
+        _ending=ending,
+    )

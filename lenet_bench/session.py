@@ -1,0 +1,178 @@
+"""The one path from runs to a report: look up, execute, mirror, analyse, publish."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Generic, Protocol, TypeVar
+
+from lenet_bench.execution.options import RunnerOptions
+from lenet_bench.execution.runner import Runner
+from lenet_bench.notices import warn
+from lenet_bench.recipes.plugins import install_plugins, loaded_plugins
+from lenet_bench.results.record import Record, ReplacedRecord
+from lenet_bench.results.run import Run
+from lenet_bench.results.store import workspace_lock
+from lenet_bench.results.tracking import Group, Tracker, TrackingOptions
+
+Found = TypeVar("Found")
+Records = Mapping[str, Record]
+
+_ATTEMPTS = 3
+
+
+class Subject(Protocol[Found]):
+    """A study or a paper's table. Its name is that of its report and its MLflow experiment."""
+
+    name: str
+    description: str
+
+    def investigate(self, session: "Session") -> Found:
+        """Obtain the runs that it needs, log them, and analyse their records."""
+
+    def write(self, folder: Path, found: Found, records: Records) -> None: ...
+
+    def summarise(self, tracker: Tracker, found: Found, records: Records) -> Group | None:
+        """Give its MLflow parent runs their figures. The one returned gets the report."""
+
+    def inputs(self, found: Found) -> Iterable[object]:
+        """All that its report shows besides records."""
+
+
+@dataclass(frozen=True)
+class SessionOptions:
+    workspace: Path
+    computing: RunnerOptions = field(default_factory=RunnerOptions)
+    tracking: TrackingOptions = field(default_factory=TrackingOptions)
+    training: bool = True
+    """If not, the report is of the records that there are, and is always drawn."""
+
+
+@dataclass(frozen=True, eq=False)
+class Conclusion(Generic[Found]):
+    found: Found
+    records: Records
+    report: Path
+    """Its `index.html`."""
+    tracked: bool
+    """Whether everything reached MLflow."""
+
+    @property
+    def crashed(self) -> dict[str, str]:
+        """Tracebacks by run id. A run that only lacks its parent is not among them."""
+        errors = {run_id: r.error for run_id, r in self.records.items() if r.error}
+        return {
+            k: e for k, e in errors.items() if errors.keys().isdisjoint(self.records[k].parents)
+        }
+
+
+class Session(ExitStack):
+    """A workspace, open for one subject. Until a run is trained or logged, it writes nothing."""
+
+    def __init__(self, subject: Subject, options: SessionOptions) -> None:
+        super().__init__()
+        self.options = options
+        self.runner = self.enter_context(Runner(options.workspace, options.computing))
+        self.store = self.runner.store
+        self.folder = self.store.reports / subject.name
+        self.records: dict[str, Record] = {}
+        """All that were obtained or looked up, by run id."""
+        self._subject = subject
+
+    @cached_property
+    def tracker(self) -> Tracker:
+        subject, options = self._subject, self.options
+        if options.tracking.enabled:
+            self.store.create()
+        return self.enter_context(
+            Tracker(options.workspace, subject.name, options.tracking, subject.description)
+        )
+
+    def obtain(self, runs: Sequence[Run], title: str, heard: Callable[[Record], None]) -> Records:
+        """The runs' records, computed where they lack and the session may. Each is `heard`."""
+        if self.options.training:
+            new = [run for run in runs if run.id not in self.records]
+            self.records |= self.runner.run(new, title, heard)
+        return self.look_up(runs, heard)
+
+    def look_up(self, runs: Sequence[Run], heard: Callable[[Record], None]) -> Records:
+        """The usable records among these runs'."""
+        for run in runs:
+            if run.id not in self.records and (record := self.store.usable(run.id)):
+                self.records[run.id] = record
+                heard(record)
+        return {run.id: self.records[run.id] for run in runs if run.id in self.records}
+
+    def log(self, group: Group, record: Record, name: str | None = None) -> None:
+        loader = None
+        has_model = (record.kind, record.status) == ("network", "finished")
+        if has_model and self.options.tracking.log_models:
+            loader = partial(_load_model, loaded_plugins() if record.provenance["plugins"] else ())
+        self.tracker.log(group, record, name, loader)
+
+    def publish(self, found: Any) -> None:
+        """Draw the report, unless it would be as it is, or would replace results by none."""
+        results = (r.kind != "trial" and r.status != "failed" for r in self.records.values())
+        stamp = self.store.memos / f"{self._subject.name}.stamp"
+        self.store.create()
+        with workspace_lock(self.store.workspace, "report"):
+            if not any(results) and self.store.reported(self.folder, results_only=True):
+                warn(f"no run has a result, so the earlier report stays in {self.folder}")
+                return
+            if self.options.training and stamp.exists() and stamp.read_text() == self._stamp(found):
+                return
+            self._subject.write(self.folder, found, self.records)
+            stamp.write_text(self._stamp(found))
+
+    def _stamp(self, found: Any) -> str:
+        """Changes with anything that a report is made from, this code too, or with its files."""
+        package = Path(__file__).parent
+        files = [*package.rglob("*.py"), *package.rglob("templates/*"), *self.folder.rglob("*")]
+        states = ((path.name, path.stat()) for path in files if path.is_file())
+        inputs = [
+            list(self._subject.inputs(found)),
+            sorted((record.id, record.checksum) for record in self.records.values()),
+            sorted((name, state.st_size, state.st_mtime_ns) for name, state in states),
+        ]
+        return hashlib.sha256(ascii(inputs).encode()).hexdigest()
+
+
+def conduct(
+    subject: Subject[Found],
+    options: SessionOptions,
+    on_found: Callable[[Found], None] = lambda found: None,
+    on_published: Callable[[], None] = lambda: None,
+) -> Conclusion[Found]:
+    """Take a subject to its report. The callbacks hear of each stage before the next begins."""
+    with Session(subject, options) as session:
+        if options.training:
+            session.store.create()
+            session.tracker  # noqa: B018, starts MLflow beside the workers
+        for attempt in range(1, _ATTEMPTS + 1):
+            try:
+                found = subject.investigate(session)
+                session.runner.close()  # the report should not share memory with idle workers
+                on_found(found)
+                session.publish(found)
+                break
+            except ReplacedRecord as error:
+                if attempt == _ATTEMPTS:
+                    raise
+                warn(f"{error}; reading the records again")
+                session.records.clear()
+                session.runner.refresh()
+        on_published()
+        if group := subject.summarise(session.tracker, found, session.records):
+            session.tracker.attach_report(group, session.folder)
+    report = session.folder / "index.html"
+    return Conclusion(found, session.records, report, session.tracker.working)
+
+
+def _load_model(plugins: Any, record: Record) -> Any:
+    """Runs in the tracker's process."""
+    from lenet_bench.inference.models import model_of
+
+    install_plugins(plugins)
+    return model_of(record)

@@ -1,0 +1,1 @@
+"""What a session can be about: a study, or a table of a paper."""
