@@ -58,14 +58,8 @@ class Conclusion(Generic[Found]):
     """Its `index.html`."""
     tracked: bool
     """Whether everything reached MLflow."""
-
-    @property
-    def crashed(self) -> dict[str, str]:
-        """Tracebacks by run id. A run that only lacks its parent is not among them."""
-        errors = {run_id: r.error for run_id, r in self.records.items() if r.error}
-        return {
-            k: e for k, e in errors.items() if errors.keys().isdisjoint(self.records[k].parents)
-        }
+    crashed: dict[str, str]
+    """Tracebacks by run id. A run that only lacks its parent is not among them."""
 
 
 class Session(ExitStack):
@@ -118,7 +112,8 @@ class Session(ExitStack):
         stamp = self.store.memos / f"{self._subject.name}.stamp"
         self.store.create()
         with workspace_lock(self.store.workspace, "report"):
-            if not any(results) and self.store.reported(self.folder, results_only=True):
+            earlier = self.folder / "runs.csv"
+            if not any(results) and set(self.store.reported(earlier).values()) - {"failed"}:
                 warn(f"no run has a result, so the earlier report stays in {self.folder}")
                 return
             if self.options.training and stamp.exists() and stamp.read_text() == self._stamp(found):
@@ -166,8 +161,11 @@ def conduct(
         on_published()
         if group := subject.summarise(session.tracker, found, session.records):
             session.tracker.attach_report(group, session.folder)
+    own = session.runner.computed if options.training else session.records
+    errors = {run_id: record.error for run_id, record in own.items() if record.error}
+    crashed = {k: text for k, text in errors.items() if errors.keys().isdisjoint(own[k].parents)}
     report = session.folder / "index.html"
-    return Conclusion(found, session.records, report, session.tracker.working)
+    return Conclusion(found, session.records, report, session.tracker.working, crashed)
 
 
 def _load_model(plugins: Any, record: Record) -> Any:

@@ -58,19 +58,12 @@ class Store:
             self._current(parent) and record.built_on(parent) for parent in parents
         )
 
-    def reported(self, report: Path, results_only: bool = False) -> set[str]:
-        """The ids of the runs that the report in a folder lists."""
-        ids = set()
-        for name in ("runs.csv",) if results_only else ("runs.csv", "trials.csv"):
-            if (report / name).is_file():
-                with (report / name).open(
-                    encoding="utf-8-sig", errors="replace", newline=""
-                ) as file:
-                    rows = (r for r in csv.DictReader(file) if "run_id" in r)
-                    ids |= {
-                        r["run_id"] for r in rows if not results_only or r["status"] != "failed"
-                    }
-        return ids
+    def reported(self, listing: Path) -> dict[str, str | None]:
+        """The status of each run in a report's `runs.csv` or `trials.csv`, by run id."""
+        if not listing.is_file():
+            return {}
+        with listing.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            return {r["run_id"]: r.get("status") for r in csv.DictReader(file) if "run_id" in r}
 
     def has_folder(self, run_id: str) -> bool:
         """Whether anything is stored under this id, even a damaged record."""

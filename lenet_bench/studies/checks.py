@@ -130,17 +130,26 @@ def advice(study: Study, variants: Sequence[Variant], overrides: Settings) -> It
     points = corners(study.search)
     searched = study.search.space if study.search else {}
     unused = dict.fromkeys([*study.set, *overrides, *searched], "")
+    untuned: dict[tuple[str, str], list[str]] = defaultdict(list)
     firsts: dict[tuple[str, ...], tuple[Variant, Recipe]] = {}
     twins: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for variant in variants:
         recipes = [variant.recipe.with_settings(p) if p else variant.recipe for p in points]
-        for inert in map(inert_settings, recipes) if unused else ():
-            unused = {name: inert[name] for name in unused if name in inert}
+        idle = dict.fromkeys([*unused, *searched], "")
+        for inert in map(inert_settings, recipes) if idle else ():
+            idle = {name: inert[name] for name in idle if name in inert}
+        unused = {name: idle[name] for name in unused if name in idle}
+        for name in searched.keys() & idle.keys():
+            untuned[name, idle[name]].append(variant.label)
         ids = tuple(Run(recipe, 0, variant.fingerprint).id for recipe in recipes)
         first, recipe = firsts.setdefault(ids, (variant, recipes[0]))
         if first is not variant:
             twins[_why_identical(recipe, recipes[0])].append((variant.label, first.label))
 
+    for (name, why), labels in sorted(untuned.items()):
+        more = f" and {len(labels) - 1:,} more" if len(labels) > 1 else ""
+        if name not in unused:
+            yield f'{name} has no effect on "{labels[0]}"{more}, so it is not tuned there: {why}'
     for why, pairs in twins.items():
         more = f" (and likewise {len(pairs) - 1:,} more)" if len(pairs) > 1 else ""
         yield f'"{pairs[0][0]}" is identical to "{pairs[0][1]}"{more}: {why}'

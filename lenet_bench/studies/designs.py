@@ -72,7 +72,8 @@ def expand(study: Study, overrides: Settings, document: Document) -> tuple[list[
     common = _placed({"base": study.base}) | _placed(study.set, "set") | _placed(overrides, "--set")
     arms = list(_arms(study))
     matched: set[int] = set()
-    groups: list[tuple[Recipe, list[Draft]]] = []
+    groups: dict[str, tuple[Recipe, list[Draft]]] = {}
+    apart = _kept_apart(study)
     for picks in product(*map(enumerate, study.grid.values())):
         in_grid: Placed = {
             name: (value, ("grid", name, i))
@@ -86,16 +87,25 @@ def expand(study: Study, overrides: Settings, document: Document) -> tuple[list[
         if study.design == "ablate":
             drafts[1:] = [draft for draft in drafts[1:] if draft.recipe != drafts[0].recipe]
         kept = _not_excluded(study, drafts, matched, document)
-        if study.design == "base" and groups:
-            groups[0][1].extend(kept)
-        elif kept:
-            groups.append((_recipe(common if study.design == "base" else common | in_grid), kept))
+        key = label_of({name: cell[name] for name in apart})
+        if kept and key not in groups:
+            groups[key] = (_recipe(common | {name: in_grid[name] for name in apart}), [])
+        if kept:
+            groups[key][1].extend(kept)
     if not groups:
         raise document.error(("exclude",), "exclude leaves no variant")
-    drafts = [d for base, group in groups for d in _compared(study, base, group, document)]
+    drafts = [d for base, own in groups.values() for d in _compared(study, base, own, document)]
     _check_labels(study, drafts, document)
     unmatched = (rule for i, rule in enumerate(study.exclude) if i not in matched)
     return drafts, [f"exclude matches no variant with {label_of(rule)}" for rule in unmatched]
+
+
+def _kept_apart(study: Study) -> list[str]:
+    """The axes across which nothing is compared: all under a design, else only `dataset`."""
+    if study.design != "base":
+        return list(study.grid)
+    varied = [name for name, values in study.grid.items() if len(values) > 1]
+    return ["dataset"] if "dataset" in varied and len(varied) > 1 else []
 
 
 def _placed(settings: Settings, *place: str) -> Placed:
@@ -195,7 +205,7 @@ def _not_excluded(
 def _compared(study: Study, base: Recipe, group: list[Draft], document: Document) -> list[Draft]:
     """The drafts of one comparison group, each with its baseline."""
     if study.baseline is not None:
-        baseline = _named(study.baseline, group, document)
+        baseline = _named(study, group, document)
     elif study.design == "ladder":
         steps = zip(group[1:], group, strict=False)
         return [group[0], *(replace(rung, baseline=below.label) for rung, below in steps)]
@@ -209,9 +219,16 @@ def _compared(study: Study, base: Recipe, group: list[Draft], document: Document
     return [draft if draft is baseline else replace(draft, baseline=label) for draft in group]
 
 
-def _named(name: str, group: Sequence[Draft], document: Document) -> Draft:
+def _named(study: Study, group: Sequence[Draft], document: Document) -> Draft:
+    """Where each data set has a baseline of its own, the name may hold any of them, or none."""
+    name = str(study.baseline)
     labels = {draft.arm or draft.label: draft for draft in group}
     loosely = {_squeezed(label): draft for label, draft in labels.items()}
+    if study.design == "base" and _kept_apart(study):
+        for draft in group:
+            cells = [draft.cell | {"dataset": other} for other in study.grid["dataset"]]
+            cells.append({axis: x for axis, x in draft.cell.items() if axis != "dataset"})
+            loosely |= {_squeezed(label_of(cell)): draft for cell in cells}
     found = labels.get(name) or loosely.get(_squeezed(name))
     if found is None:
         raise document.error(("baseline",), unknown("baseline", name, list(labels)[:100]))

@@ -16,7 +16,7 @@ from optuna.distributions import (
     IntDistribution,
 )
 from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
-from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
 from optuna.trial import TrialState
 
 from lenet_bench.studies.plan import Range, Search
@@ -98,16 +98,19 @@ def as_study(
 
 def new_journal(path: Path) -> JournalStorage:
     path.unlink(missing_ok=True)
-    return JournalStorage(JournalFileBackend(str(path)))
+    # The default lock is a symbolic link, which Windows restricts.
+    return JournalStorage(JournalFileBackend(str(path), JournalFileOpenLock(str(path))))
 
 
-def ped_anova(study: optuna.Study) -> dict[str, float]:
+def ped_anova(study: optuna.Study, settings: list[str]) -> dict[str, float]:
     """Each setting's share of what sets the best trials apart; empty if the trials cannot say."""
     complete = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
-    if len({trial.value for trial in complete}) < 2:
+    if len({trial.value for trial in complete}) < 2 or not settings:
         return {}
     with warnings.catch_warnings(action="ignore"):
-        shares = get_param_importances(study, evaluator=PedAnovaImportanceEvaluator())
+        shares = get_param_importances(
+            study, evaluator=PedAnovaImportanceEvaluator(), params=settings
+        )
     return {name: float(share) for name, share in shares.items()}
 
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from lenet_bench.analysis.metrics import metric_named
 from lenet_bench.errors import InputError
+from lenet_bench.networks.effective import inert_settings
 from lenet_bench.results.record import Record
 from lenet_bench.studies.plan import Plan, Search, Variant
 from lenet_bench.studies.pruning import thresholds
@@ -56,7 +57,8 @@ def tune(plan: Plan, run: Train) -> tuple[Plan, list[Trial]]:
     warnings: list[str] = []
     for tuner in tuners:
         variant, best = tuner.variant, winner(tuner.trials)
-        tuned = best.settings if best else {}
+        inert = inert_settings(best.run.recipe) if best else {}
+        tuned = {name: x for name, x in best.settings.items() if name not in inert} if best else {}
         held_out = {} if metric_named(plan.metric).part == "validation" else {"validation": 0}
         recipe = variant.recipe.with_settings(tuned | held_out)
         variants.append(replace(variant, recipe=recipe, tuned=tuned))
@@ -139,7 +141,11 @@ def importances(plan: Plan, trials: Sequence[Trial]) -> dict[str, dict[str, floa
         return {}
     from lenet_bench.studies.sampling import ped_anova
 
-    return {label: shares for label, study in studies.items() if (shares := ped_anova(study))}
+    effective = defaultdict(set)
+    for trial in trials:
+        effective[trial.variant] |= trial.settings.keys() - inert_settings(trial.run.recipe).keys()
+    shares = {label: ped_anova(study, sorted(effective[label])) for label, study in studies.items()}
+    return {label: own for label, own in shares.items() if own}
 
 
 def _studies(plan: Plan, trials: Sequence[Trial], path: Path | None) -> dict[str, "optuna.Study"]:

@@ -28,7 +28,8 @@ DESIGNS: tuple[Design, ...] = ("variants", "ablate", "ladder", "attribute")
 UNTUNABLE = {
     "base": "list the presets in grid: instead",
     **dict.fromkeys(
-        ("dataset", "validation", "split_seed"), "it decides what trials are scored on"
+        ("dataset", "train_size", "validation", "split_seed"),
+        "it decides what trials are scored on",
     ),
 }
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
