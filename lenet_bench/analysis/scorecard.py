@@ -10,10 +10,16 @@ import pandas as pd
 
 from lenet_bench.analysis.claim_measures import measure
 from lenet_bench.analysis.intervals import t_interval
+from lenet_bench.analysis.metrics import at_chance
 from lenet_bench.papers.claims import METRICS, Claim, PaperTable, Row, Verdict
 from lenet_bench.papers.schedule import Schedule
 from lenet_bench.results.record import Record
 
+_RUN_COLUMNS = (
+    *("claim", "run_id", "seed", "kind", "status", "engine", "test_error", "train_error"),
+    *("parameters", "connections", "train_seconds", "multiply_adds", "updates", "samples"),
+    "at_chance",
+)
 ON_TEST_SET = "The rejection thresholds are set on the test set, as the paper set its own."
 
 
@@ -63,17 +69,16 @@ class Scorecard:
         )
 
     def runs(self) -> pd.DataFrame:
-        facts = ["claim", "run_id", "seed", "kind", "status", "engine"]
-        figures = ["test_error", "train_error", "parameters", "connections", "train_seconds"]
-        return pd.DataFrame(
-            [
-                [row, r.id, r.seed, r.kind, r.status, r.provenance["engine"]]
-                + [r.metrics.get(name) for name in figures]
-                for row, records in self.records.items()
-                for r in records
-            ],
-            columns=[*facts, *figures],
-        )
+        """With the cost columns of a study's runs. `connections` is `multiply_adds` again."""
+        rows = [
+            record.metrics
+            | {"claim": row, "run_id": record.id, "seed": record.seed, "kind": record.kind}
+            | {"status": record.status, "engine": record.provenance["engine"]}
+            | {"multiply_adds": record.metrics["connections"], "at_chance": at_chance(record)}
+            for row, records in self.records.items()
+            for record in records
+        ]
+        return pd.DataFrame(rows, columns=_RUN_COLUMNS)
 
 
 def score_table(schedule: Schedule, records: Mapping[str, Record]) -> Scorecard:

@@ -22,6 +22,17 @@ class Table:
     caption: str = ""
 
 
+Column = tuple[str, Kind, Sequence[str]]
+"""A heading, a kind and the cells."""
+
+
+def table_of(columns: Sequence[Column], caption: str = "") -> Table:
+    """A table of those columns that hold anything."""
+    kept = [column for column in columns if any(column[2])]
+    rows = list(zip(*(cells for _, _, cells in kept), strict=True))
+    return Table([(name, kind) for name, kind, _ in kept], rows, caption)
+
+
 @dataclass(frozen=True)
 class Picture:
     name: str

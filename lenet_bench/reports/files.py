@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
-from filelock import FileLock
 
 from lenet_bench.reports.escaping import csv_cell
 
@@ -23,22 +22,21 @@ def csv_bytes(table: pd.DataFrame, digits: int = 12) -> bytes:
 
 
 def publish(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Replace the report in `folder` by `files`, which are keyed by relative path.
+    """Replace the report in `folder` by `files`, keyed by relative path. Hold its lock.
 
     Nothing is touched until all is on disk, so a full disk or an interruption leaves whole files.
     Figures of an earlier report go; files that the user put beside the report stay.
     """
     staging = folder / ".staging"
     (folder / FIGURES).mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.parent / ".lock"):
-        try:
-            (staging / FIGURES).mkdir(parents=True, exist_ok=True)
-            for name, content in files.items():
-                (staging / name).write_bytes(content)
-            for old in (folder / FIGURES).iterdir():
-                if old.suffix in (".png", ".pdf") and f"{FIGURES}/{old.name}" not in files:
-                    old.unlink()
-            for name in files:
-                (staging / name).replace(folder / name)
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
+    try:
+        (staging / FIGURES).mkdir(parents=True, exist_ok=True)
+        for name, content in files.items():
+            (staging / name).write_bytes(content)
+        for old in (folder / FIGURES).iterdir():
+            if old.suffix in (".png", ".pdf") and f"{FIGURES}/{old.name}" not in files:
+                old.unlink()
+        for name in files:
+            (staging / name).replace(folder / name)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)

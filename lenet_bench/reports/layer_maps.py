@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from lenet_bench.reports.specimens import mosaic
 from lenet_bench.reports.style import BLUE, PALE, WIDTH, plot_style, shorten
 
 _MOST_CLASSES = 20
@@ -89,7 +90,4 @@ def _contact_sheet(maps: NDArray) -> NDArray:
         maps = maps[:_MOST_MAPS]
         columns = max(6, min(len(maps), 16))
     zoom = ceil(600 / columns / maps.shape[2])
-    rows = ceil(len(maps) / columns)
-    gaps = ((0, rows * columns - len(maps)), (0, 3), (0, 3))
-    tiles = np.pad(maps.repeat(zoom, 1).repeat(zoom, 2), gaps, constant_values=np.nan)
-    return np.block([list(tiles[row * columns : (row + 1) * columns]) for row in range(rows)])
+    return mosaic(maps.repeat(zoom, 1).repeat(zoom, 2), columns, 3, np.nan)

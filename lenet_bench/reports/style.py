@@ -1,10 +1,11 @@
 """How every figure looks, and how it becomes a PNG and a PDF."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 from textwrap import wrap
+from typing import Any
 
 import matplotlib.style
 import numpy as np
@@ -14,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike, NDArray
@@ -38,6 +40,7 @@ LINE = 0.14
 
 _FONT = "DejaVu Sans"
 _LOG_TICKS = ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3))
+_TICKS = {"labelsize": 8, "color": GREY, "labelcolor": INK, "major.size": 2.5, "major.width": 0.6}
 _STYLE = {
     "figure.dpi": 220,
     "font.size": 8.5,
@@ -62,17 +65,7 @@ _STYLE = {
     "legend.handletextpad": 0.6,
     "lines.linewidth": 1.3,
     "lines.markersize": 4,
-    **{
-        f"{a}tick.{key}": v
-        for a in "xy"
-        for key, v in (
-            ("labelsize", 8),
-            ("color", GREY),
-            ("labelcolor", INK),
-            ("major.size", 2.5),
-            ("major.width", 0.6),
-        )
-    },
+    **{f"{a}tick.{key}": value for a in "xy" for key, value in _TICKS.items()},
 }
 
 
@@ -106,6 +99,15 @@ def can_draw(text: str) -> bool:
 
 def new_figure(height: float) -> Figure:
     return Figure(figsize=(WIDTH, height), layout="constrained")
+
+
+def chart(
+    height: float, across: int = 1, down: int = 1, **shared: Any
+) -> tuple[Figure, list[Axes]]:
+    """A figure and its panels, row by row, with grid lines."""
+    figure = new_figure(height)
+    with matplotlib.rc_context({"axes.grid": True}):
+        return figure, list(figure.subplots(down, across, squeeze=False, **shared).flat)
 
 
 def picture(figure: Figure, name: str, caption: str) -> Picture:
@@ -171,7 +173,19 @@ def legend_below(figure: Figure, handles: Sequence[Artist], labels: Sequence[str
     figure.set_figheight(figure.get_figheight() + 0.17 * -(-len(labels) // columns) + 0.1)
 
 
-def scale_axis(axis: Axis, values: ArrayLike, ratio: float = 8, ticks: int = 6) -> bool:
+def key_below(figure: Figure, looks: Mapping[str, Mapping[str, Any]], **shared: Any) -> None:
+    """A legend, from each label's line properties."""
+    legend_below(figure, [Line2D([], [], **{**shared, **x}) for x in looks.values()], list(looks))
+
+
+def count_axis(axis: Axis, label: str) -> None:
+    axis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    axis.set_label_text(label)
+
+
+def scale_axis(
+    axis: Axis, values: ArrayLike, ratio: float = 8, ticks: int = 6, label: str = ""
+) -> bool:
     """Give an axis plain numbers, and say whether `values` span so much that it is logarithmic."""
     finite = np.asarray(values, float)
     finite = finite[np.isfinite(finite)]
@@ -186,6 +200,8 @@ def scale_axis(axis: Axis, values: ArrayLike, ratio: float = 8, ticks: int = 6) 
     else:
         axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(FuncFormatter(lambda x, _: plain_number(x)))
+    if label:
+        axis.set_label_text(label + ", log scale" * logarithmic)
     return logarithmic
 
 

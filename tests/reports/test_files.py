@@ -1,5 +1,4 @@
 import errno
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -42,15 +41,6 @@ def test_what_a_killed_rendering_left_is_cleared(tmp_path):
     publish(tmp_path / "report", edition(1))
 
     assert contents(tmp_path / "report") == edition(1)
-
-
-def test_renderings_at_once_leave_one_of_them_whole(tmp_path):
-    editions = [edition(number) for number in range(12)]
-
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda files: publish(tmp_path / "report", files), editions))
-
-    assert contents(tmp_path / "report") in editions
 
 
 def test_formulas_get_an_apostrophe_and_numbers_do_not():

@@ -5,9 +5,10 @@ from math import isfinite
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
+import pandas as pd
+import seaborn as sns
 from matplotlib.patches import Patch
+from numpy.typing import NDArray
 
 from lenet_bench.analysis.rejection import rejection_curve
 from lenet_bench.analysis.scorecard import Score, Scorecard
@@ -16,9 +17,12 @@ from lenet_bench.papers.tables.lecun1998 import STEP_SIZES
 from lenet_bench.reports import style
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.scorecard.listings import number
+from lenet_bench.reports.specimens import Strip, as_tiles, kernels, mistaken, sheet
 from lenet_bench.results.record import Record
 
 _BARS_LEGEND = ("paper", "reproduced", "better", "worse", "not-comparable")
+_PARTS = {"test_error": ("test", style.BLUE), "running_error": ("training", style.ORANGE)}
+_ACROSS = 14
 
 
 def bars(scores: Sequence[Score], name: str) -> Picture:
@@ -48,13 +52,8 @@ def bars(scores: Sequence[Score], name: str) -> Picture:
         if score.claim.paper is not None:
             bar(y - 0.2, score.claim.paper, f"{score.claim.paper:,g}", style.PALE)
         if isfinite(score.measured):
-            bar(
-                y + 0.2,
-                score.measured,
-                number(score.measured),
-                _colour(score.verdict),
-                score.interval[1],
-            )
+            colour = _colour(score.verdict)
+            bar(y + 0.2, score.measured, number(score.measured), colour, score.interval[1])
             axes.plot(score.interval, [y + 0.2] * 2, color=style.INK, linewidth=0.7)
     axes.set_yticks(range(len(scores)), [style.fold(s.row.label, 40, 2) for s in scores])
     axes.set(ylim=(len(scores) - 0.4, -0.6), xlabel=METRICS[metric])
@@ -72,33 +71,25 @@ def bars(scores: Sequence[Score], name: str) -> Picture:
 
 def error_by_pass(scores: Sequence[Score], records: Sequence[Record]) -> Picture:
     """Figure 5 of the 1998 paper."""
-    figure = style.new_figure(2.8)
-    axes = figure.subplots()
-    for metric, colour in (("test_error", style.BLUE), ("running_error", style.ORANGE)):
-        for record in records:
-            axes.plot(*_curve(record, metric), color=colour, linewidth=0.8, alpha=0.7)
+    figure, (axes,) = style.chart(2.8)
+    curves = pd.DataFrame([point | {"seed": r.seed} for r in records for point in r.curves])
+    for metric, (_, colour) in _PARTS.items():
+        look: dict[str, Any] = {"color": colour, "linewidth": 0.8, "alpha": 0.7}
+        sns.lineplot(curves, x="epoch", y=metric, units="seed", estimator=None, ax=axes, **look)
     papers = [score.claim.paper or 0 for score in scores]
-    (points,) = axes.plot([score.claim.epoch or 0 for score in scores], papers, "o", c=style.INK)
-    axes.set(xlabel="Passes", ylabel="Error, %", ylim=(0, 1.6 * max(papers)))
-    axes.locator_params(axis="x", integer=True, steps=[1, 2, 5, 10])
-    axes.grid()
-    style.legend_below(
-        figure,
-        [points, Line2D([], [], color=style.BLUE), Line2D([], [], color=style.ORANGE)],
-        ["paper: test", "ours: test", "ours: training"],
-    )
+    axes.plot([score.claim.epoch or 0 for score in scores], papers, "o", color=style.INK)
+    axes.set(ylabel="Error, %", ylim=(0, 1.6 * max(papers)))
+    style.count_axis(axes.xaxis, "Passes")
+    ours = {f"ours: {part}": {"color": colour} for part, colour in _PARTS.values()}
+    style.key_below(figure, {"paper: test": {"color": style.INK, "marker": "o", "ls": ""}, **ours})
     caption = "Figure 5 of the paper: error by pass, with a line for each of our seeds."
     return style.picture(figure, "error-by-pass", caption)
 
 
 def error_by_size(scores: Sequence[Score], card: Scorecard) -> Picture:
     """Figure 6 of the 1998 paper."""
-    figure = style.new_figure(2.8)
-    axes = figure.subplots()
-    for metric, part, colour in (
-        ("test_error", "test", style.BLUE),
-        ("running_error", "training", style.ORANGE),
-    ):
+    figure, (axes,) = style.chart(2.8)
+    for metric, (part, colour) in _PARTS.items():
         own = [score for score in scores if score.claim.metric == metric]
         sizes = [s.row.settings["train_size"] or card.table.examples[0] for s in own]
         papers = [score.claim.paper or 0 for score in own]
@@ -107,7 +98,6 @@ def error_by_size(scores: Sequence[Score], card: Scorecard) -> Picture:
         axes.vlines(sizes, *zip(*(score.interval for score in own), strict=True), color=colour)
         axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
     axes.set(xlabel="Training images", ylabel="Error, %", ylim=(0, None))
-    axes.grid()
     style.legend_below(figure, *axes.get_legend_handles_labels())
     caption = (
         "Figure 6 of the paper: error by training size, with the 95% interval of our mean. "
@@ -118,20 +108,18 @@ def error_by_size(scores: Sequence[Score], card: Scorecard) -> Picture:
 
 def rejection(scores: Sequence[Score], card: Scorecard) -> Picture:
     """Each seed's error against the share refused, and the paper's one point on that curve."""
-    figure = style.new_figure(2.6)
-    axes = figure.subplots()
-    handles = []
+    figure, (axes,) = style.chart(2.6)
+    looks = {}
     for score, colour in zip(scores, style.COLOURS[1:], strict=False):
         for record in card.records[score.row.id]:
             arrays = record.arrays()
             refused, wrong = rejection_curve(arrays["test_scores"], arrays["test_labels"])
             axes.plot(refused, wrong, color=colour, linewidth=0.6, alpha=0.6)
         axes.plot(score.claim.paper or 0, 1, "o", color=colour, mec=style.INK, markersize=6)
-        handles.append(Line2D([], [], color=colour))
+        looks[score.row.label] = {"color": colour}
     end = 1.6 * max(score.claim.paper or 0 for score in scores)
     axes.set(xlabel="Rejected, %", ylabel="Error among the rest, %", xlim=(0, end), ylim=(0, None))
-    axes.grid()
-    style.legend_below(figure, handles, [score.row.label for score in scores])
+    style.key_below(figure, looks)
     caption = (
         "Error against rejection by the gap between the top two outputs, with a line for each "
         "seed. A dot is the paper's figure for 1% error."
@@ -141,32 +129,47 @@ def rejection(scores: Sequence[Score], card: Scorecard) -> Picture:
 
 def step_sizes(runs: dict[str, Record]) -> Picture:
     """The range of equation 21's steps in each pass, and the error, for one run of each label."""
-    figure = style.new_figure(2.5)
-    steps, errors = figure.subplots(1, 2)
-    handles = []
+    figure, (steps, errors) = style.chart(2.5, 2)
     looks = ((style.BLUE, -0.2), (style.VERMILION, 0.2))
     for (label, record), (colour, aside) in zip(runs.items(), looks, strict=False):
-        passes, smallest = _curve(record, "smallest_step")
-        ends = [smallest, _curve(record, "largest_step")[1]]
-        steps.plot([passes + aside] * 2, ends, "o-", color=colour, linewidth=0.8, markersize=2)
-        handles += errors.plot(*_curve(record, "test_error"), color=colour, label=label)
-    handles += steps.plot([0, 0], STEP_SIZES, "o-", color=style.INK, label="the paper's first pass")
-    _by_pass(steps, "Step sizes, smallest to largest")
-    _by_pass(errors, "Test error, %")
+        curve = pd.DataFrame(record.curves)
+        ends = [curve["smallest_step"], curve["largest_step"]]
+        steps.plot([curve["epoch"] + aside] * 2, ends, "o-", color=colour, linewidth=0.8, ms=2)
+        errors.plot(curve["epoch"], curve["test_error"], color=colour, label=label)
+    handles = steps.plot([0, 0], STEP_SIZES, "o-", color=style.INK, label="the paper's first pass")
+    for axes, title in ((steps, "Step sizes, smallest to largest"), (errors, "Test error, %")):
+        style.scale_axis(axes.yaxis, axes.dataLim.intervaly)
+        style.count_axis(axes.xaxis, "Passes")
+        axes.set_title(title)
+    handles = [*errors.lines, *handles]
     style.legend_below(figure, handles, [str(handle.get_label()) for handle in handles])
     caption = "The step sizes η / (μ + h) of equation 21 in each pass, and the error, for seed 0."
     return style.picture(figure, "step-sizes", caption)
 
 
-def _by_pass(axes: Axes, title: str) -> None:
-    style.scale_axis(axes.yaxis, axes.dataLim.intervaly)
-    axes.set(title=title, xlabel="Passes")
-    axes.locator_params(axis="x", integer=True, steps=[1, 2, 5, 10])
-    axes.grid()
+def mistakes(label: str, record: Record, images: NDArray) -> Picture:
+    """As Figure 8 of the 1998 paper shows them."""
+    arrays = record.arrays()
+    labels, guesses = arrays["test_labels"], arrays["test_predictions"]
+    wrong = np.flatnonzero(labels != guesses)
+    shown = wrong[: 10 * _ACROSS]
+    notes = [mistaken(record.classes, labels[i], guesses[i]) for i in shown]
+    some = f"The first {len(shown)} of the" if len(shown) < len(wrong) else "The"
+    caption = (
+        f"{some} {len(wrong):,} test digits that seed {record.seed} of {label} gets wrong. "
+        "Under each are its label and the answer."
+    )
+    figure = sheet([Strip("", as_tiles(images[shown]), notes)], _ACROSS)
+    return style.picture(figure, "mistakes", caption)
 
 
-def _curve(record: Record, name: str) -> np.ndarray:
-    return np.array([(point["epoch"], point[name]) for point in record.curves]).T
+def filters(label: str, record: Record) -> Picture:
+    name, tiles = kernels(record)
+    caption = (
+        f"The filters that seed {record.seed} of {label} learned in {name}. "
+        "Red is positive and blue negative, each filter on its own scale."
+    )
+    return style.picture(sheet([Strip("", tiles)], 6), "filters", caption)
 
 
 def _colour(kind: str) -> str:

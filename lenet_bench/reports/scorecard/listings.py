@@ -6,6 +6,7 @@ from itertools import groupby
 from math import floor, isfinite, log10
 from typing import get_args
 
+from lenet_bench.analysis.metrics import at_chance
 from lenet_bench.analysis.scorecard import Score, Scorecard
 from lenet_bench.notices import counted
 from lenet_bench.papers.claims import METRICS, Verdict
@@ -13,8 +14,6 @@ from lenet_bench.reports.document import Kind, Table
 
 _OWN_TABLE = 4
 """A metric with this many claims has a table to itself."""
-_AT_CHANCE = 0.9
-"""Of the error of guessing."""
 
 
 def number(value: float | None, like: float | None = None) -> str:
@@ -46,11 +45,7 @@ def cautions(card: Scorecard) -> list[str]:
     if short:
         lines.append(f"Fewer seeds than planned: {', '.join(short.values())}.")
     for row, records in card.records.items():
-        lost = sum(
-            r.status == "diverged"
-            or r.metrics["test_error"] > _AT_CHANCE * 100 * (1 - 1 / len(r.classes))
-            for r in records
-        )
+        lost = sum(record.status == "diverged" or at_chance(record) for record in records)
         if lost:
             lines.append(
                 f"{row}: {lost} of {counted(len(records), 'run')} diverged or stayed at chance, "

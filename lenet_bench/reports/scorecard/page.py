@@ -11,8 +11,8 @@ from lenet_bench.papers.tables.lecun1998 import STEP_SIZES
 from lenet_bench.reports.booktabs import booktabs
 from lenet_bench.reports.document import Block, Bullets, Code, Page, Section, Table, render
 from lenet_bench.reports.files import csv_bytes, publish
-from lenet_bench.reports.scorecard import figures, listings, specimens
-from lenet_bench.reports.study.recipes import provenance_table
+from lenet_bench.reports.provenance import provenance_table
+from lenet_bench.reports.scorecard import figures, listings
 from lenet_bench.reports.style import plain_number, plot_style
 from lenet_bench.results.record import Record
 
@@ -125,5 +125,5 @@ def _steps(point: dict[str, float], record: Record) -> list[str]:
 def _specimens(card: Scorecard, dataset: Dataset) -> Iterator[Block]:
     row = card.table.pictured
     for record in card.records.get(row, [])[:1]:
-        yield specimens.mistakes(row, record, dataset.test.images)
-        yield specimens.filters(row, record)
+        yield figures.mistakes(row, record, dataset.test.images)
+        yield figures.filters(row, record)

@@ -1,6 +1,5 @@
 """A study's results as tables for people to read."""
 
-from collections.abc import Sequence
 from math import isfinite
 from typing import Any
 
@@ -8,12 +7,10 @@ import pandas as pd
 
 from lenet_bench.analysis.differences import NO_SPREAD, UNPAIRED
 from lenet_bench.notices import counted
-from lenet_bench.reports.document import Kind, Table
+from lenet_bench.reports.document import Column, Table, table_of
 from lenet_bench.reports.escaping import pdflatex_can_set
 from lenet_bench.reports.study.findings import Findings, quoted
 from lenet_bench.reports.study.scale import p_text
-
-Column = tuple[str, Kind, Sequence[str]]
 
 _FLAGS = {
     "diverged": "diverged",
@@ -23,13 +20,6 @@ _FLAGS = {
     "missing": "not yet run",
 }
 _NOTES = {UNPAIRED: "not paired by example", NO_SPREAD: "no variance"}
-
-
-def table_of(columns: Sequence[Column], caption: str = "") -> Table:
-    """A table of those columns that hold anything."""
-    kept = [column for column in columns if any(column[2])]
-    rows = list(zip(*(cells for _, _, cells in kept), strict=True))
-    return Table([(name, kind) for name, kind, _ in kept], rows, caption)
 
 
 def summary_columns(findings: Findings) -> dict[str, Column]:

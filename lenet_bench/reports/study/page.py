@@ -79,7 +79,7 @@ def _differences(cast: Cast) -> Iterator[Block]:
     grid_effects = tables.effects.drop(shares.index)
     interval = (
         "The 95% interval allows for seeds and examples, and the verdict rests on it."
-        if plan.metric != "samples_to_target"
+        if findings.metric.by_example
         else "The 95% interval is over seeds."
     )
     if plan.design in ("ladder", "attribute"):

@@ -10,10 +10,10 @@ from lenet_bench.networks.effective import inert_settings
 from lenet_bench.notices import counted
 from lenet_bench.recipes.presets import PRESETS
 from lenet_bench.recipes.recipe import Recipe
-from lenet_bench.reports.document import Block, Bullets, Code, Folded, Table
+from lenet_bench.reports.document import Block, Bullets, Code, Column, Folded, Table, table_of
+from lenet_bench.reports.provenance import provenance_table
 from lenet_bench.reports.study.answer import rounded
 from lenet_bench.reports.study.findings import Findings, listed
-from lenet_bench.reports.study.listings import Column, table_of
 from lenet_bench.results.record import Record
 from lenet_bench.studies.plan import Plan
 from lenet_bench.studies.values import show
@@ -123,29 +123,3 @@ def _settings(plan: Plan) -> Iterator[Block]:
         "Every other setting that has an effect" if tables else "Every setting that has an effect"
     )
     yield Folded(title, [Code("\n".join(shared))])
-
-
-def provenance_table(records: list[Record]) -> Table:
-    """On what data, machines and versions the runs were computed."""
-    seen: dict[str, dict[str, None]] = {}
-
-    def add(name: str, text: str) -> None:
-        seen.setdefault(name, {})[text] = None
-
-    for record in records:
-        known = record.provenance
-        if "versions" not in known:  # its worker died
-            continue
-        sizes = ", ".join(f"{count:,} {part}" for part, count in known["examples"].items() if count)
-        add("Data", f"{known['dataset']} (fingerprint {known['fingerprint'][:16]})")
-        add("Images", sizes)
-        for note in known.get("data_notes", ()):
-            add("Data notes", note)
-        add("Engine", f"{known['engine']} on {known['device']}")
-        add("Hardware", f"{known['hardware']}, {known['platform']}")
-        add("Versions", ", ".join(f"{name} {number}" for name, number in known["versions"].items()))
-        add("Dates", known["ended"][:10])
-    rows = [(name, "; ".join(texts)) for name, texts in seen.items()]
-    seconds = sum(record.metrics.get("train_seconds", 0) for record in records)
-    rows.append(("Training", f"{counted(len(records), 'run')}, {seconds:,.1f} s in all"))
-    return Table([("Provenance", "text"), ("", "text")], rows)

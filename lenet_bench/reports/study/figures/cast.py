@@ -6,10 +6,9 @@ from functools import cached_property
 from typing import Any, Literal
 
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from lenet_bench.reports.study.findings import Findings
-from lenet_bench.reports.style import COLOURS, MARKERS, PALE, can_draw, legend_below, shorten
+from lenet_bench.reports.style import COLOURS, MARKERS, PALE, can_draw, key_below, shorten
 
 MOST_ROWS = 64
 _SURELY_WHOLE = 60
@@ -49,14 +48,12 @@ class Cast:
         return {"color": COLOURS[place], "marker": MARKERS[place]}
 
     def legend(self, figure: Figure, labels: Sequence[str], line: Literal["-", ""] = "-") -> None:
-        named = [label for label in labels if label in self.leads]
-        handles = [Line2D([], [], linestyle=line, **self.look(label)) for label in named]
-        texts = [self.names[label] for label in named]
+        looks = {self.names[label]: self.look(label) for label in labels if label in self.leads}
         if others := [label for label in labels if label not in self.leads]:
-            handles.append(Line2D([], [], linestyle=line, color=PALE, marker="" if line else "o"))
-            texts.append(f"{len(others)} more" if others[1:] else self.names[others[0]])
+            name = f"{len(others)} more" if others[1:] else self.names[others[0]]
+            looks[name] = {"color": PALE, "marker": "" if line else "o"}
         if len(self.names) > 1:
-            legend_below(figure, handles, texts)
+            key_below(figure, looks, linestyle=line)
 
     def selection(self, shown: Sequence[str], verb: str = "Shown") -> str:
         """A sentence for a caption, if some variants are not among `shown`."""

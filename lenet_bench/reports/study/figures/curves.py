@@ -4,65 +4,39 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
-from matplotlib.ticker import MaxNLocator
 from scipy.special import stdtrit
 
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.study.figures.cast import Cast
-from lenet_bench.reports.style import GREY, PALE, new_figure, picture, scale_axis
+from lenet_bench.reports.style import GREY, PALE, chart, count_axis, picture, scale_axis
 
 
 def learning_curves(cast: Cast) -> Iterator[Picture]:
     plan, curves = cast.findings.plan, cast.findings.tables.curves
-    column = "validation_error" if plan.metric == "samples_to_target" else plan.metric
+    column = cast.findings.metric.curve or "test_error"
     by_variant = curves[curves["variant"].isin(cast.rows)].groupby("variant")
     means = {label: _over_seeds(points, column) for label, points in by_variant}
-    if not means:
+    values = [x for curve in means.values() for x in curve["mean"]]
+    if np.isnan(values).all():
         return
-    values = pd.concat(means.values())
-    if values["mean"].isna().all():
-        return
-    name = column.replace("_", " ").capitalize() + " (%)" * column.endswith("error")
-
-    figure = new_figure(2.9)
-    panels = figure.subplots(1, 2, sharey=True)
-    for axes, x in zip(panels, ("epoch", "seconds"), strict=True):
+    figure, (by_epoch, by_time) = chart(2.9, 2, sharey=True)
+    for axes, x in ((by_epoch, "epoch"), (by_time, "seconds")):
         for label, curve in means.items():
             if label not in cast.leads:
                 axes.plot(curve[x], curve["mean"], color=PALE, linewidth=0.7, zorder=1)
-        for label in cast.leads:
-            curve, look = means[label], cast.look(label)
-            if curve["mean"].isna().all():
                 continue
-            axes.fill_between(
-                curve[x], curve["low"], curve["high"], color=look["color"], alpha=0.15, linewidth=0
-            )
-            sns.lineplot(
-                curve,
-                x=x,
-                y="mean",
-                ax=axes,
-                estimator=None,
-                markevery=slice(None, None, -max(len(curve) // 6, 1)),
-                markeredgewidth=0,
-                **look,
-            )
+            look, marks = cast.look(label), slice(None, None, -max(len(curve) // 6, 1))
+            axes.fill_between(curve[x], curve.low, curve.high, fc=look["color"], alpha=0.15)
+            axes.plot(curve[x], curve["mean"], markevery=marks, markeredgewidth=0, **look)
         if plan.target is not None:
             axes.axhline(plan.target, color=GREY, linestyle="--", linewidth=0.8)
-        axes.grid()
-    panels[0].xaxis.set_major_locator(
-        MaxNLocator(5, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
-    )
-    panels[0].set_xlabel("Epoch")
+    count_axis(by_epoch.xaxis, "Epoch")
     # A variant that diverged stopped early, and says nothing of how long training takes.
-    whole = [
-        x for label, x in means.items() if len(x) == cast.findings.variants[label].recipe.epochs
-    ]
-    long = scale_axis(panels[1].xaxis, [curve["seconds"].iloc[-1] for curve in whole], 5, ticks=4)
-    panels[1].set(xlabel="Training time (s)" + ", log scale" * long, ylabel=None)
-    logarithmic = scale_axis(panels[0].yaxis, values["mean"], ratio=4)
-    panels[0].set_ylabel(name + ", log scale" * logarithmic)
+    epochs = {label: cast.findings.variants[label].recipe.epochs for label in means}
+    ends = [x["seconds"].iloc[-1] for label, x in means.items() if len(x) == epochs[label]]
+    scale_axis(by_time.xaxis, ends, 5, ticks=4, label="Training time (s)")
+    name = column.replace("_", " ").capitalize() + " (%)" * column.endswith("error")
+    scale_axis(by_epoch.yaxis, values, ratio=4, label=name)
     cast.legend(figure, cast.rows)
 
     caption = (

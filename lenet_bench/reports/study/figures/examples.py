@@ -9,10 +9,12 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from lenet_bench.analysis.rejection import rejection_curve
+from lenet_bench.notices import counted
 from lenet_bench.reports.document import Picture
+from lenet_bench.reports.specimens import Strip, as_tiles, mistaken, sheet
 from lenet_bench.reports.study.figures.cast import Cast
 from lenet_bench.reports.study.findings import Findings, quoted
-from lenet_bench.reports.style import INK, LINE, WIDTH, fold, new_figure, picture, shorten
+from lenet_bench.reports.style import INK, LINE, chart, fold, new_figure, picture, shorten
 from lenet_bench.results.record import Record
 from lenet_bench.studies.plan import Variant
 
@@ -34,6 +36,10 @@ class _Answers:
     errors: NDArray
     """The mean error at each of `_REJECTED`."""
     classes: tuple[str, ...]
+
+    def usual_mistake(self, example: int) -> int:
+        guesses = self.guesses[:, example]
+        return int(np.bincount(guesses[guesses != self.labels[example]] + 1).argmax()) - 1
 
 
 def examples(cast: Cast, records: Mapping[str, Record], images: TestImages) -> Iterator[Picture]:
@@ -105,16 +111,8 @@ def _confusions(cast: Cast, answers: Mapping[str, _Answers]) -> Iterator[Picture
         if len(matrix) <= _MOST_CLASSES_COUNTED:
             for (i, j), count in np.ndenumerate(matrix):
                 if count >= 0.5:
-                    colour = "white" if count > 0.55 * most else INK
-                    axes.text(
-                        j,
-                        i,
-                        f"{int(count + 0.5)}",
-                        ha="center",
-                        va="center",
-                        size=6.5,
-                        color=colour,
-                    )
+                    look = {"size": 6.5, "color": "white" if count > 0.55 * most else INK}
+                    axes.text(j, i, f"{int(count + 0.5)}", look, ha="center", va="center")
     if max(map(len, matrices.values())) > _MOST_CLASSES_COUNTED:
         figure.colorbar(image, ax=panels, shrink=0.6)
     caption = "Confusion matrices: the mistakes of a run on the test set, as a mean over seeds."
@@ -139,13 +137,11 @@ def _rejection(cast: Cast, answers: Mapping[str, _Answers]) -> Picture:
     # A variant that learned nothing would flatten the others.
     summary = cast.findings.summary
     sound = [x for x in cast.leads if not summary[x].diverged + summary[x].at_chance] or cast.leads
-    figure = new_figure(2.5)
-    axes = figure.subplots()
+    figure, (axes,) = chart(2.5)
     for label in sound:
         axes.plot(_REJECTED, answers[label].errors, markevery=10, clip_on=False, **cast.look(label))
     axes.set(xlabel="Test images refused (%)", ylabel="Error on the rest (%)")
     axes.set(xlim=(0, _REJECTED[-1]), ylim=(0, None))
-    axes.grid()
     cast.legend(figure, sound)
     caption = (
         "Error against rejection, as a mean over seeds. An image is refused when the gap between "
@@ -164,46 +160,23 @@ def _disputes(
         return
     wrong = {label: (own.guesses != own.labels).mean(axis=0) for label, own in answers.items()}
     strips = []
-    for label, own in wrong.items():
-        others = [rate for other, rate in wrong.items() if other != label]
-        excess = own - sum(others)
-        mostly = np.flatnonzero((own > 0.5) & (sum(others) <= 0.5))
-        if len(mostly):
-            strips.append((label, mostly[np.argsort(-excess[mostly], kind="stable")]))
+    for label, own in answers.items():
+        others = sum(rate for other, rate in wrong.items() if other != label)
+        mostly = np.flatnonzero((wrong[label] > 0.5) & (others <= 0.5))
+        shown = mostly[np.argsort((others - wrong[label])[mostly], kind="stable")][:_ACROSS]
+        title = f"{counted(len(mostly), 'image')} missed {'only ' * (len(answers) > 1)}by "
+        title += shorten(cast.names[label], 50)
+        notes = [mistaken(own.classes, own.labels[i], own.usual_mistake(i)) for i in shown]
+        if notes:
+            strips.append(Strip(title, as_tiles(images[shown]), notes))
     if not strips:
         return
-    figure = new_figure(len(strips) * (WIDTH / _ACROSS + 0.5))
-    for axes, (label, chosen) in zip(
-        figure.subplots(len(strips), squeeze=False)[:, 0], strips, strict=True
-    ):
-        only = "only " * (len(answers) > 1)
-        count = f"{len(chosen):,} image{'s' * (len(chosen) > 1)}"
-        axes.set_title(f"{count} missed {only}by {shorten(cast.names[label], 50)}")
-        _strip(axes, images, chosen[:_ACROSS], answers[label])
     names = " and ".join(map(quoted, answers))
     subject = (
         f"on which {names} disagree most" if len(answers) > 1 else "that are most often missed"
     )
     caption = (
         f"The test images {subject}. An image is missed if most seeds get it wrong. "
-        "“4 as 9” is a 4 that is usually taken for a 9."
+        "“4→9” is a 4 that is usually taken for a 9."
     )
-    yield picture(figure, "disagreements", caption)
-
-
-def _strip(axes: Axes, images: NDArray, chosen: NDArray, answers: _Answers) -> None:
-    for place, example in enumerate(chosen):
-        pixels = np.moveaxis(images[example], 0, -1).squeeze()
-        extent = (place + 0.09, place + 0.91, 0.04, 0.86)
-        axes.imshow(pixels, cmap="gray_r", vmin=0, vmax=255, extent=extent, interpolation="none")
-        guesses = answers.guesses[:, example]
-        usual = np.bincount(guesses[guesses != answers.labels[example]] + 1).argmax() - 1
-        truth = shorten(answers.classes[answers.labels[example]], 9)
-        guess = shorten(answers.classes[usual], 6) if usual >= 0 else "?"
-        short = len(truth + guess) <= 4
-        text = f"{truth} as {guess}" if short else f"{truth}\nas {guess}"
-        axes.text(
-            place + 0.5, -0.04, text, ha="center", va="top", size=8 if short else 6, color=INK
-        )
-    axes.set(xlim=(0, _ACROSS), ylim=(-0.4, 0.92))
-    axes.set_axis_off()
+    yield picture(sheet(strips, _ACROSS), "disagreements", caption)

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from matplotlib.colors import LogNorm, Normalize
-from matplotlib.lines import Line2D
+from matplotlib.colors import LogNorm
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import NullLocator
 from rich.cells import cell_len
 
 from lenet_bench.reports.document import Picture
@@ -18,9 +16,10 @@ from lenet_bench.reports.style import (
     INK,
     LINE,
     MARKERS,
+    chart,
     fold,
+    key_below,
     label_columns,
-    legend_below,
     new_figure,
     picture,
     plain_number,
@@ -49,6 +48,8 @@ def heat_map(cast: Cast) -> Iterator[Picture]:
     if not len(finite) or len(rows) > MOST_ROWS or len(columns) > _MOST_COLUMNS:
         return
 
+    import seaborn as sns
+
     labels = [fold(row, 28, 2) for row in rows]
     height = max(
         LINE * max(label.count("\n") + 1 for label in labels) + 0.08, 0.42 if len(rows) < 9 else 0
@@ -56,30 +57,24 @@ def heat_map(cast: Cast) -> Iterator[Picture]:
     slanted = max(map(cell_len, columns)) * len(columns) > 40
     figure = new_figure(height * len(rows) + 0.6 + 0.5 * slanted)
     axes = figure.subplots()
-    wide = 0 < 8 * finite.min() < finite.max()
-    norm = (LogNorm if wide else Normalize)(finite.min(), finite.max())
-    axes.pcolormesh(
-        np.ma.masked_invalid(means), cmap="Blues", norm=norm, edgecolors="white", linewidth=1
+    stars = table["trouble"].unstack().reindex(index=rows, columns=columns).eq(True)
+    sns.heatmap(
+        np.minimum(means, finite.max()),
+        annot=np.vectorize(scale.number)(means) + np.where(stars, "*", ""),
+        annot_kws={"size": min(8.5, 55 / len(columns))},
+        fmt="",
+        cmap="Blues",
+        norm=LogNorm() if 0 < 8 * finite.min() < finite.max() else None,
+        cbar=False,
+        linewidths=1,
+        ax=axes,
     )
-    for (i, j), mean in np.ndenumerate(means):
-        if mean == finite.min():
-            axes.add_patch(Rectangle((j, i), 1, 1, fill=False, color=INK, clip_on=False))
-        if not np.isnan(mean):
-            axes.text(
-                j + 0.5,
-                i + 0.5,
-                scale.number(mean) + "*" * bool(table["trouble"][rows[i], columns[j]]),
-                ha="center",
-                va="center",
-                size=min(8.5, 55 / len(columns)),
-                color="white" if np.isfinite(mean) and norm(mean) > 0.6 else INK,
-            )
+    for i, j in np.argwhere(means == finite.min()):
+        axes.add_patch(Rectangle((j, i), 1, 1, fill=False, color=INK, clip_on=False))
     label_columns(axes, np.arange(len(columns)) + 0.5, [fold(c, 18, 1) for c in columns], slanted)
-    axes.set_yticks(np.arange(len(rows)) + 0.5, labels)
+    axes.set_yticks(np.arange(len(rows)) + 0.5, labels, rotation=0)
     axes.set(xlabel=axis, title=scale.heading)
-    axes.invert_yaxis()
     axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
     caption = "The mean of each cell of the grid. Lighter is better, and the lowest is framed."
     if cells["trouble"].any():
         caption += " A star marks seeds that diverged, stayed at chance or missed the target."
@@ -100,31 +95,22 @@ def response(cast: Cast) -> Iterator[Picture]:
     cells = cells[np.isfinite(cells["mean"])].astype({"x": float})
     if not 0 < cells["rest"].nunique() <= len(COLOURS):
         return
-    figure = new_figure(2.7)
-    axes = figure.subplots()
-    lines: dict[str, Line2D] = {}
-    for (rest, line), colour, marker in zip(
-        cells.groupby("rest", sort=False), COLOURS, MARKERS, strict=False
-    ):
-        line = line.sort_values("x")
-        (lines[rest],) = axes.plot(line["x"], line["mean"], color=colour, marker=marker)
-        axes.vlines(line["x"], line["low"], line["high"], colour, linewidth=0.8)
+    figure, (axes,) = chart(2.7)
+    lines = zip(cells["rest"].unique(), COLOURS, MARKERS, strict=False)
+    looks = {rest: {"color": colour, "marker": marker} for rest, colour, marker in lines}
+    for rest, line in cells.sort_values("x").groupby("rest"):
+        axes.plot(line["x"], line["mean"], **looks[rest])
+        axes.vlines(line["x"], line["low"], line["high"], looks[rest]["color"], linewidth=0.8)
     ticks = sorted(set(cells["x"]))
     evenly = np.ptp(np.diff(ticks)) < 1e-9 if len(ticks) > 2 else True
-    wide = scale_axis(axes.xaxis, ticks, ratio=np.inf if evenly else 3)
+    wide = scale_axis(axes.xaxis, ticks, ratio=np.inf if evenly else 3, label=axis)
     if len(ticks) <= 8 and (wide or evenly):
         axes.set_xticks(ticks, map(plain_number, ticks))
-        axes.xaxis.set_minor_locator(NullLocator())
-    if logarithmic := scale_axis(axes.yaxis, cells["mean"]):
+    if scale_axis(axes.yaxis, cells["mean"], label=findings.scale.heading):
         axes.set_ylim(cells["mean"].min() / 1.4, cells["mean"].max() * 1.4)
-    axes.set(
-        xlabel=axis + ", log scale" * wide,
-        ylabel=findings.scale.heading + ", log scale" * logarithmic,
-    )
-    axes.grid()
     caption = f"The mean and its 95% interval along {axis}."
-    if len(lines) > 1:
-        legend_below(figure, list(lines.values()), list(lines))
+    if len(looks) > 1:
+        key_below(figure, looks)
         caption += " Lines of unlike shape suggest an interaction."
     yield picture(figure, "interaction", caption)
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.study.figures.cast import Cast
 from lenet_bench.reports.style import (
     PALE,
+    chart,
+    count_axis,
     label_columns,
-    new_figure,
     picture,
     row_figure,
     scale_axis,
@@ -47,14 +47,13 @@ def search_figures(cast: Cast) -> Iterator[Picture]:
 
 
 def _history(cast: Cast, trials: pd.DataFrame, key: str) -> Picture:
-    figure = new_figure(2.6)
-    axes = figure.subplots()
+    figure, (axes,) = chart(2.6)
     _scatter(cast, axes, trials.assign(x=trials["trial"]))
     for label, own in trials.groupby("variant"):
         best = own["validation_error"].where(own["state"] == "complete").cummin().ffill()
         axes.step(own["trial"], best, where="post", color=cast.look(label)["color"], linewidth=1)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.set(xlabel="Trial", ylabel=_error_axis(axes, trials))
+    count_axis(axes.xaxis, "Trial")
+    _error_axis(axes, trials)
     cast.legend(figure, cast.leads)
     return picture(figure, "search-history", f"Every trial, with a line for the best so far.{key}")
 
@@ -64,9 +63,8 @@ def _slices(cast: Cast, trials: pd.DataFrame, key: str) -> Picture:
     space = cast.findings.plan.search.space
     across = min(len(space), 2)
     down = ceil(len(space) / across)
-    figure = new_figure(0.5 + 2.1 * down)
-    panels = figure.subplots(down, across, sharey=True, squeeze=False)
-    for axes, (name, values) in zip(panels.flat, space.items(), strict=False):
+    figure, panels = chart(0.5 + 2.1 * down, across, down, sharey=True)
+    for axes, (name, values) in zip(panels, space.items(), strict=False):
         if isinstance(values, Range):
             _scatter(cast, axes, trials.assign(x=trials[name]))
             ratio = 1 if values.log else np.inf
@@ -81,10 +79,10 @@ def _slices(cast: Cast, trials: pd.DataFrame, key: str) -> Picture:
             label_columns(axes, range(len(names)), names, crowded)
             axes.set_xlim(-0.5, len(names) - 0.5)
         axes.set_xlabel(name)
-    for axes in panels.flat[len(space) :]:
+    for axes in panels[len(space) :]:
         axes.set_visible(False)
-    for axes in panels[:, 0]:
-        axes.set_ylabel(_error_axis(axes, trials))
+    for axes in panels[::across]:
+        _error_axis(axes, trials)
     cast.legend(figure, cast.leads, line="")
     return picture(figure, "search-slices", f"Every trial, against each searched setting.{key}")
 
@@ -105,13 +103,7 @@ def _importances(cast: Cast) -> Iterator[Picture]:
     if several:
         shown = [label for label in cast.leads if label in shares]
         for label in shown:
-            axes.plot(
-                shares.loc[means.index, label],
-                rows,
-                linestyle="",
-                clip_on=False,
-                **cast.look(label),
-            )
+            axes.plot(shares[label][means.index], rows, ls="", clip_on=False, **cast.look(label))
         cast.legend(figure, shown, line="")
         caption += " Bars are the mean over variants."
     axes.set(xlabel="Importance", xlim=(0, 1))
@@ -123,12 +115,10 @@ def _scatter(cast: Cast, axes: Axes, trials: pd.DataFrame) -> None:
     for (label, kind), own in trials.groupby([trials["variant"], kinds]):
         look = {"linestyle": "", "alpha": 0.7, **cast.look(label), **_MARKS.get(kind, {})}
         axes.plot(own["x"], own["validation_error"], **look)
-    axes.grid(True)
 
 
-def _error_axis(axes: Axes, trials: pd.DataFrame) -> str:
-    logarithmic = scale_axis(axes.yaxis, trials["validation_error"], ratio=4)
-    return "Validation error (%)" + ", log scale" * logarithmic
+def _error_axis(axes: Axes, trials: pd.DataFrame) -> None:
+    scale_axis(axes.yaxis, trials["validation_error"], ratio=4, label="Validation error (%)")
 
 
 def _key(value: object) -> str:

@@ -3,9 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
-import seaborn as sns
-from matplotlib.lines import Line2D
 
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.study.figures.cast import Cast
@@ -16,18 +13,18 @@ from lenet_bench.reports.style import (
     ORANGE,
     PURPLE,
     VERMILION,
-    legend_below,
-    new_figure,
+    chart,
+    key_below,
     picture,
     row_figure,
     scale_axis,
 )
 
 _FATES = {
-    "finished": (BLUE, "o"),
-    "diverged": (VERMILION, "X"),
-    "at chance": (ORANGE, "^"),
-    "missed the target": (PURPLE, ">"),
+    "finished": {"color": BLUE, "marker": "o"},
+    "diverged": {"color": VERMILION, "marker": "X"},
+    "at chance": {"color": ORANGE, "marker": "^"},
+    "missed the target": {"color": PURPLE, "marker": ">"},
 }
 _SIZES = {"parameters": "Parameters", "multiply_adds": "Multiply-adds per image"}
 
@@ -44,29 +41,13 @@ def seeds(cast: Cast) -> Iterator[Picture]:
     offsets = np.linspace(-spread, spread, len(plan.seeds)) * (len(plan.seeds) > 1)
     missed = runs.get("missed_target", False)
     signs = [runs["status"] == "diverged", runs["at_chance"], missed]
-    dots = pd.DataFrame(
-        {
-            "value": value,
-            "row": runs["variant"].map(dict(zip(cast.rows, rows, strict=True)))
-            + runs["seed"].map(dict(zip(plan.seeds, offsets, strict=True))),
-            "fate": np.select([np.asarray(s, bool) for s in signs], list(_FATES)[1:], "finished"),
-        }
-    )[np.isfinite(value)]
-    for fate, group in dots.groupby("fate"):
-        colour, marker = _FATES[fate]
-        sns.scatterplot(
-            group,
-            x="value",
-            y="row",
-            ax=axes,
-            color=colour,
-            marker=marker,
-            s=16,
-            alpha=0.75,
-            zorder=4,
-            linewidth=0,
-        )
-    logarithmic = scale_axis(axes.xaxis, dots["value"], ticks=5)
+    fate = np.select([np.asarray(s, bool) for s in signs], list(_FATES)[1:], "finished")
+    height = runs["variant"].map(dict(zip(cast.rows, rows, strict=True)))
+    height += runs["seed"].map(dict(zip(plan.seeds, offsets, strict=True)))
+    fates = {name: look for name, look in _FATES.items() if name in fate[np.isfinite(value)]}
+    for name, look in fates.items():
+        axes.plot(value[fate == name], height[fate == name], ls="", alpha=0.75, mew=0, **look)
+    logarithmic = scale_axis(axes.xaxis, value, ticks=5, label=findings.scale.heading)
     summary = findings.tables.summary.set_index("variant").loc[cast.rows]
     # An interval over a few seeds can be far wider than the seeds, which are what matters here.
     low, high = axes.get_xlim()
@@ -75,18 +56,15 @@ def seeds(cast: Cast) -> Iterator[Picture]:
         summary["ci_low"].clip(lower=max(low - reach, min(low, 0))),
         summary["ci_high"].clip(upper=high + reach),
     )
-    axes.hlines(rows, *ends, INK, linewidth=0.9, zorder=3)
+    axes.hlines(rows, *ends, INK, linewidth=0.9, zorder=1.5)
     axes.vlines(summary["mean"], rows - spread - 0.02, rows + spread + 0.02, INK, linewidth=1.5)
     if findings.baseline in cast.rows and np.isfinite(mean := summary["mean"][findings.baseline]):
         axes.axvline(mean, color=GREY, linewidth=0.6, linestyle="--", zorder=1)
-    axes.set(xlabel=findings.scale.heading + ", log scale" * logarithmic, ylabel=None)
-    fates = [fate for fate in _FATES if fate in set(dots["fate"])]
-    if fates != ["finished"]:
-        handles = [Line2D([], [], color=_FATES[f][0], marker=_FATES[f][1], ls="") for f in fates]
-        legend_below(figure, handles, fates)
+    if list(fates) != ["finished"]:
+        key_below(figure, fates, linestyle="")
     caption = "Every seed is a dot, with the mean and its 95% interval in black."
     caption += " The dashed line is the baseline's mean." * (findings.baseline in cast.rows)
-    caption += " Losses that are not finite cannot be drawn." * (len(dots) < len(runs))
+    caption += " Losses that are not finite cannot be drawn." * (not np.isfinite(value).all())
     yield picture(figure, "seeds", caption + cast.selection(cast.rows))
 
 
@@ -102,29 +80,19 @@ def cost(cast: Cast) -> Iterator[Picture | str]:
     points = points[np.isfinite(points["mean"])]
     if points.empty:
         return
-    figure = new_figure(2.6)
-    panels = figure.subplots(1, len(known), sharey=True, squeeze=False)[0]
+    figure, panels = chart(2.6, len(known), sharey=True)
     for axes, name in zip(panels, known, strict=True):
         counted = points[points[name] > 0]
         others = counted.drop(cast.leads, errors="ignore")
         axes.plot(others[name], others["mean"], linestyle="", **cast.look(""))
-        for label in (label for label in cast.leads if label in counted.index):
-            point = counted.loc[label]
-            axes.plot(point[name], point["mean"], markersize=5, zorder=3, **cast.look(label))
-            axes.vlines(
-                point[name],
-                point["ci_low"],
-                point["ci_high"],
-                cast.look(label)["color"],
-                linewidth=0.8,
-            )
-        if not (logarithmic := scale_axis(axes.xaxis, counted[name], ticks=4)):
+        for label, point in counted.drop(others.index).iterrows():
+            x, look = point[name], cast.look(str(label))
+            axes.plot(x, point["mean"], markersize=5, zorder=3, **look)
+            axes.plot([x, x], [point.ci_low, point.ci_high], color=look["color"], linewidth=0.8)
+        if not scale_axis(axes.xaxis, counted[name], ticks=4, label=_SIZES[name]):
             axes.set_xlim(0, 1.1 * counted[name].max())
-        axes.set_xlabel(_SIZES[name] + ", log" * logarithmic)
-        axes.grid()
-    if logarithmic := scale_axis(panels[0].yaxis, points["mean"]):
+    if scale_axis(panels[0].yaxis, points["mean"], label=findings.scale.heading):
         panels[0].set_ylim(points["mean"].min() / 1.4, points["mean"].max() * 1.4)
-    panels[0].set_ylabel(findings.scale.heading + ", log scale" * logarithmic)
     cast.legend(figure, [*cast.leads, *points.index.difference(cast.leads)], line="")
     caption = "Each variant's mean and 95% interval against its size and the work of one image."
     yield picture(figure, "cost", caption + cast.selection(cast.leads, "In colour"))
