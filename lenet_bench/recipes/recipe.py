@@ -156,6 +156,8 @@ class Recipe(BaseModel):
             isinstance(item, bool) for item in (value if name in LISTED else (value,))
         ):
             raise ValueError(f"{name} cannot be true or false")
+        if name == "layers" and not isinstance(value, str | None):
+            raise ValueError('layers is one text, as in "conv 6 5x5, pool, full 84"')
         if not isinstance(value, str):
             return value
         word = value.strip().lower()

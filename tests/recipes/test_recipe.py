@@ -17,6 +17,8 @@ def test_values_are_read_as_people_type_them():
     ("settings", "message"),
     [
         ({"poolin": "max"}, 'unknown setting "poolin"; did you mean "pooling"'),
+        ({"learning_rate": 1}, 'unknown setting "learning_rate"; did you mean "lr"'),
+        ({"Kernel-Size": 3}, 'did you mean "kernel"'),
         ({"pooling": "maxx"}, 'unknown pooling "maxx"; did you mean "max"'),
         ({"epochs": True}, "epochs cannot be true or false"),
         ({"epochs": 2.5}, "epochs should be a valid integer"),

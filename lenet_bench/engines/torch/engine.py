@@ -18,7 +18,6 @@ from lenet_bench.engines.torch.optimizers import SDLM, make_optimizer
 from lenet_bench.engines.torch.replay import Capture, Replay, capture_cuda_graph
 from lenet_bench.engines.torch.stacks import Kept, LayerStack, ModuleStack, Stack
 from lenet_bench.engines.torch.user_code import called, plugin_function, seeded
-from lenet_bench.errors import InputError
 from lenet_bench.networks.layers import Dropout, Network, UserModule, Weights
 from lenet_bench.randomness import NOISE_RANGE, Stream, noise, noise_key
 
@@ -65,11 +64,6 @@ class TorchEngine:
             self._augment = plugin_function(self.recipe, "augment", self.recipe.augment)
             if isinstance(self._augment, nn.Module):
                 self._augment.to(self.device, dtype)
-        if isinstance(self._optimizer, SDLM) and self.stack.parameters > network.parameters:
-            raise InputError(
-                "sdlm cannot find the curvature of an activation or pooling that learns; use "
-                "another optimizer, such as adam"
-            )
         self._updates = np.zeros(len(members), np.int64)
         self._resident: dict[Examples, tuple[Tensor, Tensor]] = {}
         self._images, self._labels = self._on_device(train)

@@ -52,8 +52,10 @@ def weighted_sums(
         case Dense():
             inputs = _padded(layer, x).flatten(2)
             # Weights on the left, so that their gradient comes out in their own layout.
-            sums = torch.baddbmm(parts["bias"].unsqueeze(2), parts["weight"], inputs.mT)
-            return sums.mT.unflatten(2, layer.output)
+            sums = torch.baddbmm(
+                parts["bias"].unsqueeze(2), parts["weight"], inputs.transpose(1, 2)
+            )
+            return _as_output(layer, sums.transpose(1, 2), x)
         case Pooling(kind="subsample"):
             sums = pool(layer, parts, copied(layer, x))
             return torch.addcmul(per_map(parts["bias"]), per_map(parts["weight"]), sums)
@@ -69,7 +71,7 @@ def weighted_sums(
         case Dropout():
             return F.dropout(x, layer.rate, training)
         case RBF():
-            return offsets(parts, x).square().sum(3).unflatten(2, layer.output)
+            return _as_output(layer, offsets(parts, x).square().sum(3), x)
     raise TypeError(f"no function for {type(layer).__name__}")
 
 
@@ -89,7 +91,7 @@ def pool(layer: Pooling, parts: Parts, x: Tensor) -> Tensor:
     if "pooling" in parts:
         return called(parts["pooling"], f'pooling "{layer.kind}"', layer.output, x)
     function = {"max": F.max_pool2d, "average": F.avg_pool2d, "subsample": F.avg_pool2d}[layer.kind]
-    pooled = function(x.flatten(0, 1), layer.size, layer.stride).unflatten(0, x.shape[:2])
+    pooled = _as_output(layer, function(x.flatten(0, 1), layer.size, layer.stride), x)
     # Not by divisor_override, which ONNX's exporter drops in silence.
     return pooled * layer.size**2 if layer.kind == "subsample" else pooled
 
@@ -117,6 +119,11 @@ def offsets(parts: Parts, x: Tensor) -> Tensor:
 def per_map(values: Tensor) -> Tensor:
     """(runs, maps), shaped to broadcast over states."""
     return values.view(values.shape[0], 1, -1, 1, 1)
+
+
+def _as_output(layer: Layer, values: Tensor, x: Tensor) -> Tensor:
+    """Not by `unflatten`, at which ONNX's older exporter fixes the size of the batch."""
+    return values.reshape(x.shape[0], -1, *layer.output)
 
 
 def _padded(layer: Convolution | Dense, x: Tensor) -> Tensor:

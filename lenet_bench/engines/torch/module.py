@@ -1,5 +1,6 @@
 """One run's network as an ordinary `nn.Module`, made of the engine's own layer functions."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,7 +16,16 @@ from lenet_bench.engines.torch.stacks import is_trained
 from lenet_bench.engines.torch.user_code import Function, layer_functions
 from lenet_bench.engines.torch.user_modules import WholeModule
 from lenet_bench.errors import InputError
-from lenet_bench.networks.layers import Convolution, Dense, Layer, Network, UserModule, Weights
+from lenet_bench.networks.layers import (
+    BatchNorm,
+    Convolution,
+    Dense,
+    Dropout,
+    Layer,
+    Network,
+    UserModule,
+    Weights,
+)
 from lenet_bench.recipes.recipe import Recipe
 
 
@@ -81,6 +91,7 @@ class LeNet(nn.Module):
         self.recipe = recipe
         self.input_shape = network.input
         self.classes = tuple(classes)
+        self._layers = network.layers
         self._head = network.layers[-1]
         self._margin = margin
         if isinstance(self._head, UserModule):
@@ -109,6 +120,15 @@ class LeNet(nn.Module):
         for child in self.children():
             x = child(x)
         return layers.scores_of(self._head, x.unsqueeze(0)).squeeze(0)
+
+    def __prepare_scriptable__(self) -> nn.Module:
+        """What `torch.jit.script` compiles: a trace, since the layers are chosen by Python."""
+        modal = (Dropout, BatchNorm, UserModule)
+        if self.training and any(isinstance(layer, modal) for layer in self._layers):
+            raise InputError("a scripted network keeps one mode; call model.eval() first")
+        blank = next(self.parameters()).new_zeros(2, *self.input_shape)
+        with warnings.catch_warnings(action="ignore", category=torch.jit.TracerWarning):
+            return nn.Sequential(torch.jit.trace(self, blank, check_trace=False))
 
     def maps(self, images: Tensor) -> dict[str, Tensor]:
         """Each layer's (n, maps, height, width) states, in order.

@@ -1,0 +1,80 @@
+"""What can be known at planning about whether a network will train."""
+
+import json
+from functools import lru_cache
+from math import prod
+
+from lenet_bench.engines.choice import network_counts, without_kernel
+from lenet_bench.engines.torch.devices import CHUNK
+from lenet_bench.errors import InputError, SettingError
+from lenet_bench.networks.layers import BatchNorm, Network, UserModule
+from lenet_bench.recipes.recipe import Recipe
+
+GIB = 2**30
+MAX_MEMORY = 16 * GIB
+"""For one run. A machine with less sets the limit itself."""
+
+_advice: dict[str, list[str]] = {}
+"""What trying each module gave, since a study asks once for every variant and search corner."""
+
+
+def check_trainable(recipe: Recipe, network: Network, images: int) -> list[str]:
+    """Warnings about training on that many images. Raises `SettingError` if it would fail."""
+    _check_memory(recipe, network, images)
+    if recipe.optimizer == "sdlm" and network_counts(network, recipe)[0] > network.parameters:
+        raise SettingError(
+            "sdlm cannot find the curvature of an activation or pooling that learns; use another "
+            "optimizer",
+            *("optimizer", "activation", "dense_activation", "pooling", "layers"),
+        )
+    return _tried(recipe, network) if isinstance(network.layers[0], UserModule) else []
+
+
+def memory_needed(recipe: Recipe, network: Network, images: int) -> int:
+    """An estimate in bytes: weights with their optimizer's state, and one batch's states.
+
+    The native engine takes a large batch in parts, unless a norm needs all of it at once.
+    """
+    whole = any(isinstance(layer, BatchNorm) for layer in network.layers) or without_kernel(recipe)
+    held = max(CHUNK, min(recipe.batch_size, images) if whole else 0)
+    states = prod(network.input) + sum(layer.units for layer in network.layers)
+    return 4 * (8 * network.parameters + 3 * held * states)
+
+
+def _check_memory(recipe: Recipe, network: Network, images: int) -> None:
+    needed = memory_needed(recipe, network, images)
+    if needed < GIB or needed <= (limit := _memory_limit()):
+        return
+    fitting = (
+        size
+        for size in (2**power for power in range(16, 0, -1))
+        if memory_needed(recipe, network, min(size, images)) <= limit
+    )
+    size = next(fitting, None)
+    advice = f"lower batch_size to {size} or less" if size else "use a smaller network or image"
+    raise SettingError(
+        f"batch_size {recipe.batch_size} on this network needs about {needed / GIB:.1f} GiB of "
+        f"memory a run; the limit here is {limit / GIB:.1f} GiB, so {advice}",
+        *("batch_size", "width", "layers", "image_size"),
+    )
+
+
+@lru_cache(maxsize=1)
+def _memory_limit() -> int:
+    import psutil
+
+    return min(MAX_MEMORY, psutil.virtual_memory().total)
+
+
+def _tried(recipe: Recipe, network: Network) -> list[str]:
+    from lenet_bench.engines.torch.user_modules import WholeModule
+
+    name, digest = recipe.architecture, recipe.plugin_choices()["architecture"].digest
+    shapes = network.input, network.classes, min(recipe.batch_size, 2)
+    key = json.dumps([name, digest, recipe.arguments("architecture", name), shapes])
+    if key not in _advice:
+        try:
+            _advice[key] = WholeModule(network.layers[0], recipe, 0).advice(recipe.batch_size)
+        except InputError as error:
+            raise SettingError(str(error), "image_size", "architecture", "batch_size") from None
+    return _advice[key]
