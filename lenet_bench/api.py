@@ -45,7 +45,8 @@ def run_study(
     study: Path | str | Mapping[str, Any],
     *,
     overrides: Mapping[str, Any] | None = None,
-    seeds: int | None = None,
+    seeds: int | str | None = None,
+    test_images: str | None = None,
     name: str | None = None,
     out: Path | str = ".",
     data_dir: Path | str | None = None,
@@ -68,13 +69,14 @@ def run_study(
     tracker = TrackingOptions(tracking, tracking_uri, log_models)
     refresh_registered()
     data = DataOptions(Path(data_dir) if data_dir else None, mirror)
-    plan = plan_study(study, overrides=overrides or {}, seeds=seeds, name=name, data=data)
+    chosen: dict[str, Any] = {"seeds": seeds, "test_images": test_images, "name": name}
+    plan = plan_study(study, overrides=overrides or {}, data=data, **chosen)
     computing = RunnerOptions(plan.data, workers, engine, device, scheduler, force)
     flags = {"engine": engine, "device": device}
     if isinstance(study, Mapping):
         command = recorded_command(["run", f"reports/{plan.name}/study.yaml"], None, **flags)
     else:
-        command = recorded_command(["run", str(study)], overrides, seeds=seeds, name=name, **flags)
+        command = recorded_command(["run", str(study)], overrides, **chosen, **flags)
     options = SessionOptions(Path(out).expanduser(), computing, tracker)
     return _result(conduct(StudySubject(plan, command), options))
 

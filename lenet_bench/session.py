@@ -12,6 +12,7 @@ from lenet_bench.execution.options import RunnerOptions
 from lenet_bench.execution.runner import Runner
 from lenet_bench.notices import warn
 from lenet_bench.recipes.plugins import install_plugins, loaded_plugins
+from lenet_bench.results.former_ids import recognise_plugins
 from lenet_bench.results.record import Record, ReplacedRecord
 from lenet_bench.results.run import Run
 from lenet_bench.results.store import workspace_lock
@@ -70,6 +71,7 @@ class Session(ExitStack):
         self.options = options
         self.runner = self.enter_context(Runner(options.workspace, options.computing))
         self.store = self.runner.store
+        recognise_plugins(self.store, remember=True)
         self.folder = self.store.reports / subject.name
         self.records: dict[str, Record] = {}
         """All that were obtained or looked up, by run id."""
@@ -87,9 +89,13 @@ class Session(ExitStack):
     def obtain(self, runs: Sequence[Run], title: str, heard: Callable[[Record], None]) -> Records:
         """The runs' records, computed where they lack and the session may. Each is `heard`."""
         if self.options.training:
-            new = [run for run in runs if run.id not in self.records]
-            self.records |= self.runner.run(new, title, heard)
-        return self.look_up(runs, heard)
+            due = list(runs)
+        else:
+            found = self.look_up(runs, heard)
+            results = {run_id for run_id, record in found.items() if record.status != "failed"}
+            due = [run for run in runs if not run.trains and results.issuperset(run.parents)]
+        self.records |= self.runner.run([r for r in due if r.id not in self.records], title, heard)
+        return {run.id: self.records[run.id] for run in runs if run.id in self.records}
 
     def look_up(self, runs: Sequence[Run], heard: Callable[[Record], None]) -> Records:
         """The usable records among these runs'."""

@@ -40,6 +40,24 @@ Set = Annotated[
     ),
 ]
 Seeds = Annotated[int | None, typer.Option("--seeds", metavar="N", help="Use seeds 0 to N-1.")]
+StudySeeds = Annotated[
+    str | None,
+    typer.Option(
+        "--seeds",
+        metavar="N",
+        help="Use seeds 0 to N-1, or with auto as many as the verdicts need.",
+        autocompletion=lambda: ["auto"],
+    ),
+]
+TestImages = Annotated[
+    str | None,
+    typer.Option(
+        "--test-images",
+        metavar="SET",
+        help="Judge on the official test set, or on all images that the study leaves unused.",
+        autocompletion=lambda: ["official", "all"],
+    ),
+]
 Name = Annotated[
     str | None,
     typer.Option("--name", metavar="NAME", help="Name the report's folder and the experiment."),

@@ -9,7 +9,8 @@ from lenet_bench.cli.output import conduct_aloud, print_analysis
 def report(
     study: options.Study,
     settings: options.Set = None,
-    seeds: options.Seeds = None,
+    seeds: options.StudySeeds = None,
+    test_images: options.TestImages = None,
     name: options.Name = None,
     out: options.Out = Path(),
     data_dir: options.DataDir = None,
@@ -30,7 +31,8 @@ def report(
     tracking = TrackingOptions(not no_tracking, tracking_uri, log_models)
     overrides = parse_overrides(settings or [])
     data = DataOptions(data_dir, mirror)
-    plan = plan_study(study, overrides=overrides, seeds=seeds, name=name, data=data)
-    command = recorded_command(["run", study], overrides, seeds=seeds, name=name)
+    flags = {"seeds": seeds, "test_images": test_images, "name": name}
+    plan = plan_study(study, overrides=overrides, data=data, **flags)
+    command = recorded_command(["run", study], overrides, **flags)
     session = SessionOptions(out, tracking=tracking, training=False)
     conduct_aloud(StudySubject(plan, command), session, print_analysis)

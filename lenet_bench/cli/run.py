@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 def run(
     study: options.Study,
     settings: options.Set = None,
-    seeds: options.Seeds = None,
+    seeds: options.StudySeeds = None,
+    test_images: options.TestImages = None,
     name: options.Name = None,
     dry_run: options.DryRun = False,
     out: options.Out = Path(),
@@ -45,7 +46,8 @@ def run(
     data = DataOptions(data_dir, mirror, download=not dry_run)
     computing = RunnerOptions(data, workers, engine, device, scheduler, force)
     overrides = parse_overrides(settings or [])
-    plan = plan_study(study, overrides=overrides, seeds=seeds, name=name, data=data)
+    flags = {"seeds": seeds, "test_images": test_images, "name": name}
+    plan = plan_study(study, overrides=overrides, data=data, **flags)
     computing = replace(computing, data=plan.data)
 
     # Imported only now, so that bad input is refused quickly.
@@ -57,7 +59,7 @@ def run(
     from lenet_bench.session import SessionOptions
     from lenet_bench.subjects.study import StudySubject
 
-    flags = {"seeds": seeds, "name": name, "engine": engine, "device": device}
+    flags |= {"engine": engine, "device": device}
     subject = StudySubject(plan, recorded_command(["run", study], overrides, **flags))
     conduct_aloud(subject, SessionOptions(out, computing, tracking), print_analysis)
 
@@ -73,6 +75,13 @@ def _print_preview(preview: "Preview") -> None:
         f"{counted(variants * seeds, 'run')}; "
         f"{sum(preview.cached.values()):,} cached, {preview.to_train:,} to train"
     ]
+    if preview.at_most > preview.to_train:
+        lines.append(
+            f"further rounds may follow, to {plan.max_seeds} seeds: "
+            f"{preview.to_train:,} to {preview.at_most:,} runs to train in all"
+        )
+    if preview.to_evaluate:
+        lines.append(f"{counted(preview.to_evaluate, 'evaluation')} from their weights")
     if plan.search:
         lines.append(
             f"before them, a search of {counted(plan.search.trials * variants, 'trial')}; "

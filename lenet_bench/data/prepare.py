@@ -10,11 +10,14 @@ from lenet_bench.data.dataset import Dataset, take
 from lenet_bench.data.geometry import Images, centred, deslanted, fitted_size, resized
 from lenet_bench.data.limits import MAX_BYTES
 from lenet_bench.data.splits import Examples, Splits
-from lenet_bench.data.subsets import stratified_order
+from lenet_bench.data.subsets import shuffled_order, stratified_order
 from lenet_bench.errors import SettingError
 from lenet_bench.networks.build import architecture_of
 from lenet_bench.networks.layers import Shape
 from lenet_bench.recipes.recipe import Recipe
+
+Subsets = tuple[tuple[int, int], ...]
+"""Of the training images, each as its `split_seed` and `train_size`."""
 
 _CHUNK_PIXELS = 2**18
 """Prepared at a time, so that the floating-point copies stay in the processor's cache."""
@@ -30,10 +33,33 @@ def prepare(dataset: Dataset, recipe: Recipe) -> Splits:
     train, validation = dataset.train, None
     kept, held = _sizes(dataset, recipe)
     if kept < len(train):
-        order = stratified_order(train.labels, f"subset {recipe.split_seed}")
+        order = _subset_order(dataset, recipe.split_seed)
         validation = prepared(take(train, np.sort(order[kept : kept + held]))) if held else None
         train = take(train, np.sort(order[:kept]))
+    train = Examples(train.images, _with_noise(train.labels, recipe, len(dataset.classes)))
     return Splits(prepared(train), validation, prepared(dataset.test), dataset.classes)
+
+
+def unused_examples(dataset: Dataset, subsets: Subsets) -> NDArray[np.int64]:
+    """The training images that are in none of the subsets."""
+    used = np.zeros(len(dataset.train), bool)
+    for split_seed, size in subsets:
+        used[_subset_order(dataset, split_seed)[:size]] = True
+    return np.flatnonzero(~used)
+
+
+def _subset_order(dataset: Dataset, split_seed: int) -> NDArray[np.int64]:
+    return stratified_order(dataset.train.labels, f"subset {split_seed}")
+
+
+def _with_noise(labels: NDArray[np.int64], recipe: Recipe, classes: int) -> NDArray[np.int64]:
+    """More noise spoils the same labels in the same way, and others too."""
+    if not recipe.label_noise:
+        return labels
+    keys = (f"{draw} {recipe.split_seed}" for draw in ("spoilt", "wrong"))
+    place, wrong = (shuffled_order(len(labels), key) for key in keys)
+    spoilt = place < round(recipe.label_noise * len(labels))
+    return np.where(spoilt, (labels + 1 + wrong % (classes - 1)) % classes, labels)
 
 
 def prepare_images(images: Images, recipe: Recipe, margin: int) -> Images:
@@ -60,15 +86,15 @@ def prepared_shape(dataset: Dataset, recipe: Recipe) -> Shape:
 
 def preparation_key(recipe: Recipe) -> str:
     """Equal for two recipes only if `prepare` gives them the same arrays."""
-    subset = recipe.train_size is not None or recipe.validation > 0
-    return json.dumps(
-        [
-            recipe.dataset,
-            [recipe.train_size, recipe.validation, recipe.split_seed] if subset else None,
-            [recipe.deslant, recipe.crop, recipe.image_size, recipe.resample],
-            architecture_of(recipe).plane,
-        ]
-    )
+    drawn = [recipe.train_size, recipe.validation, recipe.label_noise]
+    subset = [*drawn, recipe.split_seed] if any(drawn) else None
+    return json.dumps([recipe.dataset, subset, imaging_key(recipe)])
+
+
+def imaging_key(recipe: Recipe) -> tuple[object, ...]:
+    """The same for `prepare_images`."""
+    plane = architecture_of(recipe).plane
+    return recipe.deslant, recipe.crop, recipe.image_size, recipe.resample, plane
 
 
 def check_split(dataset: Dataset, recipe: Recipe) -> None:

@@ -54,7 +54,7 @@ class LocalExecutor:
 
     def share(self, data: Splits) -> "_Mapped":
         folder = Path(tempfile.mkdtemp(dir=self._folder))
-        parts = {name: part for name in _PARTS if (part := getattr(data, name)) is not None}
+        parts = {name: part for name in _PARTS if (part := getattr(data, name))}
         for name, part in parts.items():
             try:
                 (folder / name).write_bytes(np.ascontiguousarray(part.images).data)
@@ -123,7 +123,7 @@ class _Mapped:
     classes: tuple[str, ...]
 
     def splits(self) -> Splits:
-        parts = {}
+        parts = {"train": Examples(np.empty((0, *self.shape), np.uint8), np.empty(0, np.int64))}
         for name, labels in self.labels.items():
             images = np.memmap(self.folder / name, np.uint8, "r", shape=(len(labels), *self.shape))
             parts[name] = Examples(np.asarray(images), labels)

@@ -38,7 +38,7 @@ class RunnerOptions:
 
     def engine_for(self, run: Run, device: str) -> str:
         """`native`, `torch` or `method`. On a CPU, `auto` depends on the recipe alone."""
-        if run.method:
+        if run.method and run.trains:
             return "method"
         missing = without_kernel(run.recipe)
         if missing and self.engine == "native":

@@ -1,9 +1,9 @@
 """The runner: finds the runs that have no record, spreads them over workers, records them."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -11,7 +11,6 @@ from typing import Any, Self
 
 from loky import cpu_count
 
-from lenet_bench.data.prepare import preparation_key, prepare
 from lenet_bench.data.sources import load_dataset
 from lenet_bench.engines.choice import without_kernel
 from lenet_bench.engines.torch.devices import check_device
@@ -27,8 +26,6 @@ from lenet_bench.recipes.plugins import loaded_plugins
 from lenet_bench.results.record import Record
 from lenet_bench.results.run import Run
 from lenet_bench.results.store import Store
-
-DataKey = tuple[str, str, bool]
 
 METHODS_AT_ONCE = 2
 """On this machine, however many workers it has: a classical method can take gigabytes."""
@@ -64,7 +61,7 @@ class Runner:
         self._executor: Executor | None = None
         self._device = "cpu"
         self._gpus = 0
-        self._prepared: dict[DataKey, _Prepared] = {}
+        self._prepared: dict[Hashable, _Prepared] = {}
         self._said: set[str] = set()
 
     def __enter__(self) -> Self:
@@ -116,7 +113,8 @@ class Runner:
         for record in list(records.values()):
             keep(record)
         if missing:
-            self._compute(missing, title, len(records), keep)
+            cached = sum(unique[run_id].trains for run_id in records)
+            self._compute(missing, title, cached, keep)
         return {run_id: records[run_id] for run_id in unique}
 
     def _reusable(self, run: Run) -> Record | None:
@@ -130,11 +128,10 @@ class Runner:
         damaged = [r.id for r in runs if self.store.has_folder(r.id) and not self.store.get(r.id)]
         if damaged:
             warn(f"{counted(len(damaged), 'damaged record')} will be replaced: {damaged[0]}")
-        others = f" ({cached:,} cached)" if cached else ""
-        note(f"{title}: training {counted(len(runs), 'run')}{others}")
+        note(f"{title}: {_work(runs, cached)}")
 
         unfinished = {run.id for run in runs}
-        users = Counter(_data_key(run) for run in runs)
+        users = Counter(run.data_key() for run in runs)
         for key in self._prepared.keys() - users.keys():
             executor.release(self._prepared.pop(key).shared)
         ready = deque(stacks([r for r in runs if unfinished.isdisjoint(r.parents)], self._gpus))
@@ -147,7 +144,7 @@ class Runner:
         def finish(run: Run, record: Record) -> None:
             unfinished.remove(run.id)
             keep(record)
-            key = _data_key(run)
+            key = run.data_key()
             users[key] -= 1
             if not users[key] and key in self._prepared and len(self._prepared) > 4:
                 executor.release(self._prepared.pop(key).shared)
@@ -223,14 +220,12 @@ class Runner:
         return [record for record in records if record and record.status != "failed"]
 
     def _data(self, run: Run, executor: Executor) -> _Prepared:
-        key = _data_key(run)
+        key = run.data_key()
         if key not in self._prepared:
             dataset = load_dataset(run.recipe.dataset, self.options.data)
             if dataset.fingerprint != run.fingerprint:
                 raise InputError(f"{run.recipe.dataset} has changed since planning; run again")
-            data = prepare(dataset, run.recipe)
-            if run.kind == "trial":
-                data = replace(data, test=None)
+            data = run.data(dataset, self.options.data)
             parts = {"train": data.train, "validation": data.validation, "test": data.test}
             provenance = {
                 "dataset": dataset.name,
@@ -245,7 +240,7 @@ class Runner:
 
     def _record(self, run: Run, task: Task, result: Result) -> Record:
         outcome = result.outcome
-        prepared = self._prepared[_data_key(run)]
+        prepared = self._prepared[run.data_key()]
         settings = run.recipe.settings()
         if Path(run.recipe.dataset).is_absolute():
             settings["dataset"] = Path(run.recipe.dataset).name
@@ -285,8 +280,13 @@ class Runner:
         return record
 
 
-def _data_key(run: Run) -> DataKey:
-    return run.fingerprint, preparation_key(run.recipe), run.kind == "trial"
+def _work(runs: Sequence[Run], cached: int) -> str:
+    trained = sum(run.trains for run in runs)
+    evaluations = counted(len(runs) - trained, "evaluation")
+    if not trained:
+        return f"{evaluations} from stored weights"
+    text = f"training {counted(trained, 'run')}" + (f" ({cached:,} cached)" if cached else "")
+    return text if trained == len(runs) else f"{text}, with {evaluations}"
 
 
 def _results(future: Future[list[Result]], task: Task) -> list[Result]:

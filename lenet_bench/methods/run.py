@@ -19,7 +19,7 @@ class ParentResult(NamedTuple):
 
 
 class MethodRun(Run):
-    """A classical method or a combination, named by `method`."""
+    """A classical method or a combination, named by `method`. Subclasses compute otherwise."""
 
     def compute(self, data: Splits, parents: Sequence[ParentResult], engine: str) -> Outcome:
         """Runs in a worker."""

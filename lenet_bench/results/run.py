@@ -2,11 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
+from lenet_bench.data.dataset import Dataset
+from lenet_bench.data.prepare import preparation_key, prepare
+from lenet_bench.data.sources import DataOptions
+from lenet_bench.data.splits import Splits
 from lenet_bench.networks.effective import effective_settings, inert_settings
 from lenet_bench.recipes.recipe import Recipe
 
@@ -15,6 +19,8 @@ from lenet_bench.recipes.recipe import Recipe
 class Run:
     """A network's training. Other kinds of run are subclasses."""
 
+    trains: ClassVar[bool] = True
+    """If not, it only runs its parent's network, which even `report` may do."""
     libraries: ClassVar[tuple[str, ...]] = ()
     """Those that chose the run, whose versions its record keeps."""
 
@@ -24,13 +30,22 @@ class Run:
     fingerprint: str
     """The data set's content hash, which stands for its name or path in the id."""
     kind: str = "network"
-    """`network`; `trial`, a network that never sees the test set; or a classical `method`, which
-    is a `combination` if it has parents."""
+    """`network`; `trial`, a network that never sees the test set; a classical `method`, which
+    is a `combination` if it has parents; or an `evaluation` of its parent on other images."""
     method: Mapping[str, Any] | None = None
     """A method's or combination's `name` and constants."""
     parents: tuple[str, ...] = ()
     pruning: tuple[float | None, ...] = ()
     """A trial stops after an epoch whose validation error is above that epoch's entry."""
+
+    def data_key(self) -> Hashable:
+        """Equal for runs that have the same `data`."""
+        return self.fingerprint, preparation_key(self.recipe), self.kind == "trial"
+
+    def data(self, dataset: Dataset, options: DataOptions) -> Splits:
+        """What a worker is given."""
+        data = prepare(dataset, self.recipe)
+        return replace(data, test=None) if self.kind == "trial" else data
 
     @cached_property
     def id(self) -> str:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 from math import prod
+from pathlib import Path
 
 from lenet_bench.analysis.metrics import metric_named
 from lenet_bench.data.dataset import Dataset
@@ -15,29 +16,34 @@ from lenet_bench.errors import SettingError
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.effective import inert_settings
 from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.recipes.registry import CHOICES
 from lenet_bench.results.run import Run
-from lenet_bench.studies.designs import Draft
+from lenet_bench.studies.designs import Draft, place_in_search
 from lenet_bench.studies.document import Document
-from lenet_bench.studies.plan import Range, Search, Variant
-from lenet_bench.studies.study_file import Settings, Study
-from lenet_bench.studies.values import REAL, WHOLE, label_of
+from lenet_bench.studies.keys import Settings, Study
+from lenet_bench.studies.plan import Range, Space, Variant
+from lenet_bench.studies.values import is_numeric, label_of, number_kind, read_value
+from lenet_bench.training.checks import check_trainable
 
 _MAX_CORNERS = 256
+_PRESUMED_IMAGES = 60_000
+"""In a data set that is not downloaded yet."""
 
 
-def corners(search: Search | None) -> list[Settings]:
+def corners(space: Space) -> list[Settings]:
     """Points at which to check a search space: the extremes of each setting, in all combinations.
 
     Where those are too many, it is every combination of two settings. Rates and the like stay at
     one value, since they rule nothing out.
     """
     extremes = {}
-    for name, values in search.space.items() if search else ():
+    for name, values in space.items():
         if isinstance(values, Range):
             values = (values.low, values.high)
-        elif name in REAL | WHOLE and None not in values:
+        elif is_numeric(name, values):
             values = (min(values), max(values))
-        extremes[name] = values[:1] if name in PER_RUN & (REAL | WHOLE) else values[:_MAX_CORNERS]
+        free = name in PER_RUN and number_kind(name)
+        extremes[name] = values[:1] if free else values[:_MAX_CORNERS]
     first = {name: values[0] for name, values in extremes.items()}
     few = prod(map(len, extremes.values())) <= _MAX_CORNERS
     return [
@@ -54,10 +60,9 @@ class Checker:
         self._study = study
         self._document = document
         self._data = data
-        self._corners = corners(study.search)
-        self._datasets: dict[str, Dataset | None] = {}
-        self.absent: dict[str, str] = {}
-        """A warning for each data set that was not to be downloaded."""
+        self.datasets: dict[str, Dataset | None] = {}
+        self.warnings: dict[str, None] = {}
+        """Each once, in order."""
 
     def check(self, draft: Draft, others: Sequence[Draft]) -> Variant:
         """The draft as a variant. Raises `InputError`."""
@@ -69,29 +74,41 @@ class Checker:
             *(draft.label, draft.preset, draft.recipe, dataset.fingerprint if dataset else absent),
             *(draft.baseline, draft.cell, draft.arm, draft.changes),
             test_fingerprint=dataset.test_fingerprint if dataset else absent,
+            space=draft.space,
         )
 
+    def load(self, name: str) -> Dataset | None:
+        """None if it is yet to be downloaded."""
+        if name not in self.datasets:
+            try:
+                self.datasets[name] = load_dataset(name, self._data)
+            except NotDownloaded:
+                self.datasets[name] = None
+                self.warnings[f"{name} is not in {self._data.root}; a run downloads it"] = None
+        return self.datasets[name]
+
+    def named(self, dataset: str, folder: Path) -> str:
+        """A name that loads the data set which a study file in `folder` means."""
+        elsewhere = folder != self._data.base and dataset.lower() not in CHOICES["dataset"]
+        return str(folder / dataset) if elsewhere else read_value("dataset", dataset)
+
     def _dataset(self, draft: Draft) -> Dataset | None:
-        name = draft.recipe.dataset
-        if name not in self._datasets:
-            with self._document.at(*draft.place_of("dataset")):
-                try:
-                    self._datasets[name] = load_dataset(name, self._data)
-                except NotDownloaded:
-                    self._datasets[name] = None
-                    self.absent[name] = f"{name} is not in {self._data.root}; a run downloads it"
-        return self._datasets[name]
+        with self._document.at(*draft.place_of("dataset")):
+            return self.load(draft.recipe.dataset)
 
     def _fault(self, draft: Draft) -> tuple[SettingError, Settings] | None:
         dataset = self._dataset(draft)
-        for point in self._corners:
+        for point in corners(draft.space):
             recipe = draft.recipe.with_settings(point) if point else draft.recipe
             try:
                 if dataset:
                     check_split(dataset, recipe)
-                    build_network(recipe, prepared_shape(dataset, recipe), len(dataset.classes))
+                    shape, classes = prepared_shape(dataset, recipe), len(dataset.classes)
+                    network, images = build_network(recipe, shape, classes), len(dataset.train)
                 else:
-                    build_network(recipe)
+                    network, images = build_network(recipe), _PRESUMED_IMAGES
+                advised = check_trainable(recipe, network, recipe.train_size or images)
+                self.warnings |= dict.fromkeys(advised)
             except SettingError as error:
                 return error, point
         return None
@@ -102,7 +119,7 @@ class Checker:
         study = self._study
         if searched := {name: point[name] for name in error.settings if name in point}:
             return self._document.error(
-                ("search", "space", next(iter(searched))),
+                place_in_search(study.search, next(iter(searched))),
                 f'the search can give "{draft.label}" {label_of(searched)}, but {error}',
             )
         message = f'in "{draft.label}", {error}' if len(others) > 1 else str(error)
@@ -127,19 +144,19 @@ class Checker:
 
 def advice(study: Study, variants: Sequence[Variant], overrides: Settings) -> Iterator[str]:
     """Warnings about settings that have no effect and comparisons that mean little."""
-    points = corners(study.search)
-    searched = study.search.space if study.search else {}
+    searched = study.search.settings if study.search else []
     unused = dict.fromkeys([*study.set, *overrides, *searched], "")
     untuned: dict[tuple[str, str], list[str]] = defaultdict(list)
     firsts: dict[tuple[str, ...], tuple[Variant, Recipe]] = {}
     twins: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for variant in variants:
+        points = corners(variant.space)
         recipes = [variant.recipe.with_settings(p) if p else variant.recipe for p in points]
         idle = dict.fromkeys([*unused, *searched], "")
         for inert in map(inert_settings, recipes) if idle else ():
             idle = {name: inert[name] for name in idle if name in inert}
         unused = {name: idle[name] for name in unused if name in idle}
-        for name in searched.keys() & idle.keys():
+        for name in variant.space.keys() & idle.keys():
             untuned[name, idle[name]].append(variant.label)
         ids = tuple(Run(recipe, 0, variant.fingerprint).id for recipe in recipes)
         first, recipe = firsts.setdefault(ids, (variant, recipes[0]))

@@ -1,7 +1,7 @@
 """From a study's design to its variants: their labels, settings and baselines."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import combinations, product
 from math import prod
 from typing import Any
@@ -11,7 +11,8 @@ from lenet_bench.networks.effective import effective_settings
 from lenet_bench.recipes.presets import make_recipe
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.studies.document import Document, Place
-from lenet_bench.studies.study_file import Settings, Study
+from lenet_bench.studies.keys import Settings, Study
+from lenet_bench.studies.plan import Search, Space
 from lenet_bench.studies.values import label_of
 
 BASE = "base"
@@ -30,6 +31,7 @@ class Draft:
     given: Placed
     recipe: Recipe
     baseline: str | None = None
+    space: Space = field(default_factory=dict)
 
     @property
     def label(self) -> str:
@@ -96,6 +98,8 @@ def expand(study: Study, overrides: Settings, document: Document) -> tuple[list[
         raise document.error(("exclude",), "exclude leaves no variant")
     drafts = [d for base, own in groups.values() for d in _compared(study, base, own, document)]
     _check_labels(study, drafts, document)
+    if study.search:
+        drafts = _with_spaces(study.search, drafts, document)
     unmatched = (rule for i, rule in enumerate(study.exclude) if i not in matched)
     return drafts, [f"exclude matches no variant with {label_of(rule)}" for rule in unmatched]
 
@@ -142,7 +146,7 @@ def _arms(study: Study) -> Iterator[tuple[str, tuple[str, ...], Placed]]:
 def _check_overlaps(study: Study, overrides: Settings, document: Document) -> None:
     """Refuse a setting that two parts of the study both mean to decide."""
     varied = varied_by_design(study)
-    searched = study.search.space if study.search else {}
+    searched = study.search.settings if study.search else []
     for name in study.grid:
         if name in varied:
             raise document.error(
@@ -163,7 +167,7 @@ def _check_overlaps(study: Study, overrides: Settings, document: Document) -> No
     for name in searched:
         if name in study.grid or name in study.ablate:
             raise document.error(
-                ("search", "space", name),
+                place_in_search(study.search, name),
                 f"the study both compares and tunes {name}; keep it in one of the two places",
             )
         for i, rule in enumerate(study.exclude):
@@ -237,6 +241,35 @@ def _named(study: Study, group: Sequence[Draft], document: Document) -> Draft:
 
 def _squeezed(label: str) -> str:
     return label.lower().replace(" ", "")
+
+
+def _with_spaces(search: Search, drafts: list[Draft], document: Document) -> list[Draft]:
+    """A key of `spaces` is a variant's label, or a part of it such as `optimizer=adam`."""
+    unmatched, result = dict.fromkeys(search.spaces), []
+    for draft in drafts:
+        parts = (label_of({name: value}) for name, value in draft.cell.items())
+        names = set(map(_squeezed, (draft.label, draft.arm or draft.label, *parts)))
+        space = dict(search.space)
+        for key, own in search.spaces.items():
+            if _squeezed(key) in names:
+                space |= own
+                unmatched.pop(key, None)
+        result.append(replace(draft, space=space))
+    for key in unmatched:
+        labels = [draft.label for draft in drafts[:100]]
+        raise document.error(("search", "spaces", key), unknown("variant", key, labels))
+    for draft in result:
+        if not draft.space:
+            raise document.error(
+                ("search", "spaces"),
+                f'"{draft.label}" has nothing to tune, which is not fair to it',
+            )
+    return result
+
+
+def place_in_search(search: Search, setting: str) -> Place:
+    own = (("spaces", key) for key, space in search.spaces.items() if setting in space)
+    return "search", *(("space",) if setting in search.space else next(own)), setting
 
 
 def _check_labels(study: Study, drafts: list[Draft], document: Document) -> None:

@@ -1,18 +1,26 @@
 """A plan: a study file, validated and expanded into variants."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from lenet_bench.data.sources import DataOptions
+from numpy.typing import NDArray
+
+from lenet_bench.data.prepare import Subsets
+from lenet_bench.data.probes import Probe
+from lenet_bench.data.sources import DataOptions, load_dataset
+from lenet_bench.methods.evaluation import EvaluationRun, probe_examples
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.results.run import Run
 
 Design = Literal["base", "variants", "ablate", "ladder", "attribute"]
 SamplerName = Literal["tpe", "random"]
 Pruner = Literal["median", "hyperband", "none"]
+TestImages = Literal["official", "all"]
 
+FIRST_ROUND = 10
+"""The seeds that `seeds: auto` starts with. Each further round doubles them."""
 DEFAULT_VALIDATION = 0.1
 """The share of the training images held out where something is chosen or measured by it."""
 
@@ -26,15 +34,33 @@ class Range:
     log: bool = False
 
 
+Space = Mapping[str, Range | tuple[Any, ...]]
+"""For each searched setting, a range or the values to choose from."""
+
+
+class Unused(NamedTuple):
+    """The training images that no variant or trial of a study trains or validates on."""
+
+    outside: Subsets
+    images: int
+
+
 @dataclass(frozen=True, eq=False)
 class Search:
-    space: Mapping[str, Range | tuple[Any, ...]]
-    """For each searched setting, a range or the values to choose from."""
+    space: Space
     trials: int
     """The budget of each variant."""
     sampler: SamplerName
     pruner: Pruner
     batch: int
+    seed: int = 0
+    spaces: Mapping[str, Space] = field(default_factory=dict)
+    """By label, as written. A variant's `space` has them applied."""
+
+    @property
+    def settings(self) -> list[str]:
+        """Those that any variant searches."""
+        return list({name: None for own in (self.space, *self.spaces.values()) for name in own})
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,14 +82,21 @@ class Variant:
     """The settings that a search chose for it."""
     test_fingerprint: str = ""
     """Equal for variants that have the same test examples."""
+    space: Space = field(default_factory=dict)
+    """What its search ranges over."""
 
     def run(self, seed: int) -> Run:
         if seed not in self._runs:  # an id takes a while to hash
             self._runs[seed] = Run(self.recipe, seed, self.fingerprint)
         return self._runs[seed]
 
+    def evaluation(self, seed: int, images: Probe | Subsets) -> Run:
+        if (seed, images) not in self._runs:
+            self._runs[seed, images] = EvaluationRun.of(self.run(seed), images)
+        return self._runs[seed, images]
+
     @cached_property
-    def _runs(self) -> dict[int, Run]:
+    def _runs(self) -> dict[object, Run]:
         return {}
 
 
@@ -73,6 +106,7 @@ class Plan:
     question: str
     variants: tuple[Variant, ...]
     seeds: tuple[int, ...]
+    """Under `seeds: auto`, those of one round."""
     design: Design = "base"
     """What the grid crosses. A grid alone crosses `base`."""
     grid: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
@@ -87,7 +121,47 @@ class Plan:
     search: Search | None = None
     data: DataOptions = field(default_factory=DataOptions)
     """Where its data is, with `base` set to what its relative paths start from."""
+    max_seeds: int | None = None
+    """None unless the study has `seeds: auto`."""
+    test_images: TestImages = "official"
+    unused: Mapping[str, Unused] = field(default_factory=dict)
+    """By the fingerprint of each data set that has any, whatever `test_images` is."""
+    probes: Mapping[str, Probe] = field(default_factory=dict)
+
+    @property
+    def unused_images(self) -> int:
+        """How many images `test_images: all` adds, or would add."""
+        return max((unused.images for unused in self.unused.values()), default=0)
+
+    def rounds(self) -> Iterator["Plan"]:
+        """This plan, and under `seeds: auto` those of the later rounds."""
+        yield self
+        if self.max_seeds and len(self.seeds) < self.max_seeds:
+            seeds = range(min(2 * len(self.seeds), self.max_seeds))
+            yield from replace(self, seeds=tuple(seeds)).rounds()
 
     def runs(self) -> list[Run]:
         """Seed by seed, so that a study that stops half way is already a fair comparison."""
         return [variant.run(seed) for seed in self.seeds for variant in self.variants]
+
+    def evaluation(self, variant: Variant, seed: int, probe: str | None = None) -> Run | None:
+        """A run's network on a probe's images, or on the unused ones if the study judges any."""
+        if probe is not None:
+            return variant.evaluation(seed, self.probes[probe])
+        unused = self.test_images == "all" and self.unused.get(variant.fingerprint)
+        return variant.evaluation(seed, unused.outside) if unused else None
+
+    def evaluations(self) -> list[Run]:
+        runs = (
+            self.evaluation(variant, seed, probe)
+            for probe in (None, *self.probes)
+            for seed in self.seeds
+            for variant in self.variants
+        )
+        return list(filter(None, runs))
+
+    def probe_images(self, variant: Variant, probe: str | None, count: int) -> NDArray:
+        """A probe's first images, or the test set's, before the variant's preprocessing."""
+        dataset = load_dataset(variant.recipe.dataset, self.data)
+        chosen = Probe() if probe is None else self.probes[probe]
+        return probe_examples(chosen, dataset, self.data, count).images

@@ -1,11 +1,12 @@
 """From a study to its plan, with everything that can be refused found before any training."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, get_args
 
 from lenet_bench.analysis.metrics import metric_named
 from lenet_bench.data.sources import DataOptions
@@ -19,30 +20,26 @@ from lenet_bench.recipes.plugins import (
 from lenet_bench.studies.checks import Checker, advice
 from lenet_bench.studies.designs import Draft, count_variants, expand
 from lenet_bench.studies.document import Document
+from lenet_bench.studies.judging import planned_probes, unused_images
+from lenet_bench.studies.keys import MAX_RUNS, Settings, Study
 from lenet_bench.studies.naming import checked_name, with_suffix
-from lenet_bench.studies.plan import DEFAULT_VALIDATION, Plan
+from lenet_bench.studies.plan import DEFAULT_VALIDATION, FIRST_ROUND, Plan, TestImages
 from lenet_bench.studies.shipped import shipped_studies
-from lenet_bench.studies.study_file import (
-    MAX_RUNS,
-    Settings,
-    Study,
-    read_keys,
-    read_mapping,
-    read_settings,
-)
+from lenet_bench.studies.study_file import read_keys, read_mapping, read_settings
 
 
 def plan_study(
     source: Path | str | Mapping[str, Any],
     *,
     overrides: Mapping[str, Any] = MappingProxyType({}),
-    seeds: int | None = None,
+    seeds: int | str | None = None,
+    test_images: str | None = None,
     name: str | None = None,
     data: DataOptions,
 ) -> Plan:
     """Plan a study file, a shipped study or a mapping of a study's keys. Raises `InputError`.
 
-    `overrides`, `seeds` and `name` are the options `--set`, `--seeds` and `--name`.
+    `overrides` is the option `--set`, and the others are those of their names.
     """
     if isinstance(source, Mapping):
         document, folder, stem = Document.of(source), data.base, "study"
@@ -57,10 +54,10 @@ def plan_study(
     study = read_settings(study, document)
     changed = read_mapping(Document.of(overrides).data, document, ("--set",))
     name = with_suffix(own_name, changed) if name is None else checked_name(name)
-    if seeds is not None:
-        if seeds < 1:
-            raise InputError(f"--seeds must be at least 1, not {seeds}")
-        study = study.model_copy(update={"seeds": seeds})
+    study = _with_flags(study, seeds, test_images)
+    if study.test_images == "all" and metric_named(study.metric).part != "test":
+        reason = f"test_images: all cannot serve {study.metric}, which is of the validation images"
+        raise InputError(reason) if test_images else document.error(("test_images",), reason)
     _check_size(study, document)
 
     drafts, warnings = expand(study, changed, document)
@@ -69,11 +66,14 @@ def plan_study(
     data = replace(data, base=data.base if "dataset" in changed else folder)
     checker = Checker(study, document, data)
     variants = tuple(checker.check(draft, drafts) for draft in drafts)
+    probes = planned_probes(study, variants, checker, document, folder)
+    auto = study.seeds == "auto"
+    count = min(FIRST_ROUND, study.max_seeds) if auto else study.seeds
     return Plan(
         name=name,
         question=" ".join(study.question.split()),
         variants=variants,
-        seeds=tuple(range(study.seeds)) if isinstance(study.seeds, int) else study.seeds,
+        seeds=tuple(range(count)) if isinstance(count, int) else count,
         design=study.design,
         grid=study.grid,
         changes=tuple(study.ladder or study.attribute),
@@ -81,10 +81,31 @@ def plan_study(
         target=study.target,
         margin=metric_named(study.metric).margin if study.margin is None else study.margin,
         resolved=_resolved(study, name, changed),
-        warnings=(*warnings, *checker.absent.values(), *advice(study, variants, changed)),
+        warnings=(*warnings, *checker.warnings, *advice(study, variants, changed)),
         search=study.search,
         data=data,
+        max_seeds=study.max_seeds if auto else None,
+        test_images=study.test_images,
+        unused=unused_images(variants, checker),
+        probes=probes,
     )
+
+
+def _with_flags(study: Study, seeds: int | str | None, test_images: str | None) -> Study:
+    flags: dict[str, Any] = {}
+    if seeds is not None:
+        flags["seeds"] = word = str(seeds).strip().lower()
+        if word != "auto":
+            if not re.fullmatch(r"[+-]?\d{1,30}", word):
+                raise InputError(f'--seeds takes a whole number or auto, not "{seeds}"')
+            flags["seeds"] = int(word)
+            if int(word) < 1:
+                raise InputError(f"--seeds must be at least 1, not {seeds}")
+    if test_images is not None:
+        flags["test_images"] = word = str(test_images).strip().lower()
+        if word not in get_args(TestImages):
+            raise InputError(unknown("--test-images", test_images, get_args(TestImages)))
+    return study.model_copy(update=flags)
 
 
 def _find(source: Path | str) -> Path:
@@ -113,7 +134,8 @@ def _load_plugins(study: Study, document: Document, folder: Path) -> None:
 
 def _check_size(study: Study, document: Document) -> None:
     variants = count_variants(study)
-    seeds = study.seeds if isinstance(study.seeds, int) else len(study.seeds)
+    seeds = study.max_seeds if study.seeds == "auto" else study.seeds
+    seeds = seeds if isinstance(seeds, int) else len(seeds)
     each = seeds + (study.search.trials if study.search else 0)
     if variants * each <= MAX_RUNS:
         return

@@ -4,10 +4,11 @@ from typing import Any
 
 from lenet_bench.analysis.metrics import METRICS
 from lenet_bench.recipes.presets import PRESETS
-from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.recipes.recipe import LISTED, Recipe
 from lenet_bench.recipes.registry import CHOICES
-from lenet_bench.studies.study_file import UNTUNABLE, RangeKeys, SearchKeys, Study
-from lenet_bench.studies.values import REAL, WHOLE
+from lenet_bench.studies.keys import ProbeKeys, RangeKeys, SearchKeys, Study
+from lenet_bench.studies.study_file import UNTUNABLE
+from lenet_bench.studies.values import number_kind
 
 SCHEMA_FILE = "study.schema.json"
 
@@ -20,7 +21,8 @@ def study_schema() -> Schema:
     for name, choices in CHOICES.items():
         kinds = values[name].pop("anyOf", None) or [{"type": values[name].pop("type")}]
         values[name]["anyOf"] = [{"enum": list(choices)}, *kinds]
-    values["hidden"] = _one_or_more(values["hidden"].pop("items")) | _help(values["hidden"])
+    for name in LISTED:
+        values[name] = _one_or_more(values[name].pop("items")) | _help(values[name])
     values["base"] = {
         "description": Study.model_fields["base"].description,
         "anyOf": [{"enum": list(PRESETS)}, {"type": "string"}],
@@ -31,24 +33,28 @@ def study_schema() -> Schema:
     ends = {end: {"type": "number"} for end in ("low", "high")}
     span = _mapping(_keys(RangeKeys.model_json_schema(), ends)) | {"required": list(ends)}
     space = {
-        name: {"anyOf": [*listed["anyOf"], _ref("range")]} if name in REAL | WHOLE else listed
+        name: {"anyOf": [*listed["anyOf"], _ref("range")]} if number_kind(name) else listed
         for name, listed in several.items()
         if name not in UNTUNABLE
     }
-    search = _keys(SearchKeys.model_json_schema(), {"space": _mapping(space)})
-    labelled = {"additionalProperties": {"anyOf": [_ref("settings"), {"type": "null"}]}}
+    search = _keys(
+        SearchKeys.model_json_schema(), {"space": _ref("space"), "spaces": _named(_ref("space"))}
+    )
+    labelled = _named({"anyOf": [_ref("settings"), {"type": "null"}]})
     seeds = {"type": "array", "items": {"type": "integer", "minimum": 0}, "uniqueItems": True}
     shapes = {
         "plugins": _one_or_more({"type": "string"}),
         "base": _ref("base"),
-        "set": _mapping({name: value for name, value in one.items() if name != "base"}),
+        "set": _settings({name: value for name, value in one.items() if name != "base"}),
         "grid": _ref("axes"),
         "ablate": _ref("axes"),
-        **dict.fromkeys(("variants", "ladder", "attribute"), {"type": "object"} | labelled),
+        **dict.fromkeys(("variants", "ladder", "attribute"), labelled),
         "exclude": _one_or_more(_ref("axes")),
         "metric": {"anyOf": [{"enum": list(METRICS)}, {"type": "string"}]},
-        "search": _mapping(search) | {"required": ["space"]},
-        "seeds": {"anyOf": [{"type": "integer", "minimum": 1}, seeds]},
+        "search": _mapping(search)
+        | {"anyOf": [{"required": [key]} for key in ("space", "spaces")]},
+        "probes": _named(_mapping(_keys(ProbeKeys.model_json_schema()))),
+        "seeds": {"anyOf": [{"type": "integer", "minimum": 1}, seeds, {"const": "auto"}]},
     }
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
@@ -58,8 +64,9 @@ def study_schema() -> Schema:
         "else": {"properties": {"metric": {"enum": list(METRICS)}}},
         "definitions": {
             **values,
-            "settings": _mapping(one),
-            "axes": _mapping(several),
+            "settings": _settings(one),
+            "axes": _settings(several),
+            "space": _settings(space),
             "range": span,
         },
     }
@@ -84,6 +91,15 @@ def _ref(name: str) -> Schema:
 
 def _mapping(properties: Schema) -> Schema:
     return {"type": "object", "properties": properties, "additionalProperties": False}
+
+
+def _settings(properties: Schema) -> Schema:
+    """A name with a dot is a plugin's parameter."""
+    return _mapping(properties) | {"patternProperties": {r"\.": {}}}
+
+
+def _named(item: Schema) -> Schema:
+    return {"type": "object", "additionalProperties": item}
 
 
 def _one_or_more(item: Schema) -> Schema:

@@ -18,7 +18,7 @@ from lenet_bench.networks.effective import inert_settings
 from lenet_bench.results.record import Record
 from lenet_bench.studies.plan import Plan, Search, Variant
 from lenet_bench.studies.pruning import thresholds
-from lenet_bench.studies.trials import Trial, TrialRun, edges, winner
+from lenet_bench.studies.trials import Trial, TrialRun, unbracketed, winner
 
 if TYPE_CHECKING:
     import optuna
@@ -63,7 +63,7 @@ def tune(plan: Plan, run: Train) -> tuple[Plan, list[Trial]]:
         recipe = variant.recipe.with_settings(tuned | held_out)
         variants.append(replace(variant, recipe=recipe, tuned=tuned))
         trials += [replace(trial, best=trial is best) for trial in tuner.trials]
-        warnings += edges(search, best) if best else ()
+        warnings += unbracketed(variant.space, tuner.trials, best) if best else ()
     warnings += _shortfalls(search, tuners)
     return replace(plan, variants=tuple(variants), warnings=(*plan.warnings, *warnings)), trials
 
@@ -80,7 +80,7 @@ class _Tuner:
         self.trials: list[Trial] = []
         self._search = search
         self._seed = seed
-        self._sampler = Sampler(search)
+        self._sampler = Sampler(search, variant.space)
         self._runs: dict[str, TrialRun] = {}
         self._proposed: list[tuple[int, dict[str, Any], TrialRun]] = []
 
@@ -158,6 +158,7 @@ def _studies(plan: Plan, trials: Sequence[Trial], path: Path | None) -> dict[str
         by_variant[trial.variant].append(trial)
     storage = new_journal(path) if path else None
     return {
-        label: as_study(plan.search, f"{plan.name}: {label}", own, storage)
-        for label, own in by_variant.items()
+        v.label: as_study(v.space, f"{plan.name}: {v.label}", by_variant[v.label], storage)
+        for v in plan.variants
+        if v.label in by_variant
     }

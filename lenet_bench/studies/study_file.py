@@ -1,30 +1,31 @@
-"""The keys of a study file, each checked and brought into one form."""
+"""A study's keys and settings, each checked and brought into one form."""
 
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any, TypeVar, get_args
-
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from typing import Any
 
 from lenet_bench.analysis.metrics import metric_named, metric_names
 from lenet_bench.errors import InputError, unknown
-from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.recipes.registry import CHOICES
 from lenet_bench.studies.document import Document, Place
-from lenet_bench.studies.plan import Design, Pruner, Range, SamplerName, Search
-from lenet_bench.studies.values import (
-    REAL,
-    WHOLE,
-    check_name,
-    read_number,
-    read_numbers,
-    read_value,
-    show,
+from lenet_bench.studies.keys import (
+    DESIGNS,
+    Count,
+    Keys,
+    ProbeKeys,
+    RangeKeys,
+    SearchKeys,
+    Seed,
+    Settings,
+    Study,
+    listed,
+    validated,
 )
+from lenet_bench.studies.plan import Range, Search, Space
+from lenet_bench.studies.values import check_name, number_kind, read_numbers, read_value, show
 
-MAX_RUNS = 100_000
 MAX_LABEL = 200
-DESIGNS: tuple[Design, ...] = ("variants", "ablate", "ladder", "attribute")
+MAX_PROBES = 64
 UNTUNABLE = {
     "base": "list the presets in grid: instead",
     **dict.fromkeys(
@@ -34,99 +35,12 @@ UNTUNABLE = {
 }
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
-Settings = dict[str, Any]
-Model = TypeVar("Model", bound=BaseModel)
 
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def _word(what: str, choices: Any) -> BeforeValidator:
-    def read(value: Any) -> str:
-        if str(value).lower() not in get_args(choices):
-            raise ValueError(unknown(what, value, get_args(choices)))
-        return value.lower()
-
-    return BeforeValidator(read)
-
-
-def _whole(value: Any) -> Any:
-    return read_number(value, whole=True)
-
-
-def _percent(value: Any) -> Any:
-    return read_number(value.removesuffix("%").strip() if isinstance(value, str) else value)
-
-
-Count = Annotated[int, Field(ge=1, le=MAX_RUNS), BeforeValidator(_whole)]
-Seed = Annotated[int, Field(ge=0, lt=2**32), BeforeValidator(_whole)]
-Labelled = dict[str, Annotated[Settings, BeforeValidator(lambda value: value or {})]]
-
-
-class _Keys(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class RangeKeys(_Keys):
-    low: Any = Field(description="The smallest value to try.")
-    high: Any = Field(description="The largest value to try.")
-    log: bool = Field(False, description="Spread the trials evenly over orders of magnitude.")
-
-
-class SearchKeys(_Keys):
-    space: Settings = Field(description="Each setting to tune, with its range or its values.")
-    trials: Count = Field(20, description="Trials for each variant.")
-    sampler: Annotated[SamplerName, _word("sampler", SamplerName)] = Field(
-        "tpe", description="How the next point is chosen."
-    )
-    pruner: Annotated[Pruner, _word("pruner", Pruner)] = Field(
-        "median", description="What stops a poor trial early."
-    )
-    batch: Count = Field(4, description="Trials of one variant that are chosen together.")
-
-
-class Study(_Keys):
-    name: str | None = Field(None, description="Names the report; the file's stem by default.")
-    question: str = Field("", max_length=1000, description="The report opens with it.")
-    plugins: Annotated[list[str], BeforeValidator(_listed)] = Field(
-        [], description="Python files to load, relative to the study file."
-    )
-    base: str = Field("lenet5-modern", description="The preset that every variant starts from.")
-    set: Settings = Field({}, description="Settings for every variant.")
-    grid: Settings = Field({}, description="Every combination of these values.")
-    variants: Labelled = Field({}, description="Labelled variants, each with its own settings.")
-    ablate: Settings = Field({}, description="The base, then one change at a time.")
-    ladder: Labelled = Field({}, description="The base, then these changes piled up in order.")
-    attribute: Labelled = Field({}, description="Every subset of these changes, with shares.")
-    exclude: Annotated[list[Settings], BeforeValidator(_listed)] = Field(
-        [], description="Leave out the variants that match one of these."
-    )
-    baseline: str | None = Field(None, description="The label that the others are compared with.")
-    metric: str = Field("test_error", description="What is compared.")
-    target: Annotated[float | None, Field(ge=0, lt=100), BeforeValidator(_percent)] = Field(
-        None, description="The validation error, in percent, that samples_to_target waits for."
-    )
-    margin: Annotated[float | None, Field(ge=0), BeforeValidator(_percent)] = Field(
-        None, description="The difference below which two variants count as equivalent."
-    )
-    search: Any = Field(None, description="Tunes each variant on validation data.")
-    seeds: Any = Field(10, description="How many seeds, counted from 0, or a list of them.")
-
-    @property
-    def design(self) -> Design:
-        return next((design for design in DESIGNS if getattr(self, design)), "base")
-
-    def plain(self) -> dict[str, Any]:
-        """The keys that were given, as data that reads back as this study."""
-        return self.model_dump(mode="json", exclude_unset=True)
-
-
-class _SeedCount(_Keys):
+class _SeedCount(Keys):
     seeds: Count
 
 
-class _SeedList(_Keys):
+class _SeedList(Keys):
     seeds: list[Seed]
 
 
@@ -136,7 +50,7 @@ def read_keys(document: Document) -> Study:
         raise document.error(
             (), "a study is a mapping of keys such as base:, set: and grid:; try `lenet-bench new`"
         )
-    study = _validated(Study, document.data, document, ())
+    study = validated(Study, document.data, document, ())
     given = [key for key in document.data if key in DESIGNS]
     if len(given) > 1:
         raise document.error(
@@ -165,11 +79,13 @@ def read_settings(study: Study, document: Document) -> Study:
     for key in ("variants", "ladder", "attribute"):
         if labelled := getattr(study, key):
             read[key] = _labelled(labelled, document, key)
+    if study.probes:
+        read["probes"] = _probes(study.probes, document)
     if study.exclude:
         read["exclude"] = [_rule(r, document, ("exclude", i)) for i, r in enumerate(study.exclude)]
     if "search" in study.model_fields_set:
         read["search"] = _search(
-            _validated(SearchKeys, study.search, document, ("search",)), document
+            validated(SearchKeys, study.search, document, ("search",)), document
         )
     return study.model_copy(update=read)
 
@@ -199,42 +115,6 @@ def parse_overrides(assignments: Sequence[str]) -> Settings:
     return overrides
 
 
-def _validated(model: type[Model], data: Any, document: Document, place: Place) -> Model:
-    if isinstance(data, dict):
-        for key, value in data.items():
-            if key not in model.model_fields:
-                raise document.error((*place, key), _unknown_key(key, model))
-            if value is None:
-                raise document.error((*place, key), f"{key} has no value; give one or remove it")
-    try:
-        return model.model_validate(data)
-    except ValidationError as error:
-        problem = error.errors()[0]
-    place = (*place, *problem["loc"])
-    key = next(key for key in reversed(place) if isinstance(key, str))
-    match problem["type"]:
-        case "value_error":
-            message = str(problem["ctx"]["error"])
-        case "missing":
-            message = f"{place[-2]} needs {key}:"
-        case "dict_type" | "model_type":
-            message = f'{key} should hold "name: value" pairs, not {_quoted(problem["input"])}'
-        case _:
-            reason = re.sub(r"^(Input|String) ", "", problem["msg"]).split(", unable")[0]
-            message = f"{key} {reason}, not {_quoted(problem['input'])}"
-    raise document.error(place, message)
-
-
-def _quoted(value: Any) -> str:
-    return "a list" if isinstance(value, list) else f"{value!r:.60}"
-
-
-def _unknown_key(key: str, model: type[BaseModel]) -> str:
-    if model is Study and key in Recipe.model_fields:
-        return f"{key} is a setting; indent it under set: or grid:"
-    return unknown("key", key, model.model_fields)
-
-
 def _metric(study: Study, document: Document) -> str:
     name = study.metric.lower()
     if name not in metric_names():
@@ -247,10 +127,12 @@ def _metric(study: Study, document: Document) -> str:
     return name
 
 
-def _seeds(value: Any, document: Document) -> int | tuple[int, ...]:
+def _seeds(value: Any, document: Document) -> int | str | tuple[int, ...]:
+    if str(value).lower() == "auto":
+        return "auto"
     if not isinstance(value, list):
-        return _validated(_SeedCount, {"seeds": value}, document, ()).seeds
-    seeds = _validated(_SeedList, {"seeds": value}, document, ()).seeds
+        return validated(_SeedCount, {"seeds": value}, document, ()).seeds
+    seeds = validated(_SeedList, {"seeds": value}, document, ()).seeds
     return _distinct("seeds", seeds, document, ("seeds",))
 
 
@@ -275,7 +157,7 @@ def _axes(axes: Settings, document: Document, place: Place) -> dict[str, tuple[A
             if isinstance(given, str) and "," in given and name in CHOICES and name != "dataset":
                 raise InputError(f"put several values in brackets: [{given}]")
         values = []
-        for i, value in enumerate(_listed(given)):
+        for i, value in enumerate(listed(given)):
             with document.at(*place, name, i):
                 values.append(read_value(name, value))
         read[name] = _distinct(name, values, document, (*place, name))
@@ -284,13 +166,32 @@ def _axes(axes: Settings, document: Document, place: Place) -> dict[str, tuple[A
 
 def _labelled(labelled: dict[str, Settings], document: Document, key: str) -> dict[str, Settings]:
     for label, settings in labelled.items():
-        if not label.strip() or len(label) > MAX_LABEL or _CONTROL.search(label):
-            raise document.error(
-                (key, label), f"a label is one line of 1 to {MAX_LABEL} characters"
-            )
+        _check_label(label, document, key)
         if not settings and key != "variants":
             raise document.error((key, label), f'"{label}" changes nothing; give it settings')
     return {label: read_mapping(s, document, (key, label)) for label, s in labelled.items()}
+
+
+def _check_label(label: str, document: Document, key: str) -> None:
+    if not label.strip() or len(label) > MAX_LABEL or _CONTROL.search(label):
+        raise document.error((key, label), f"a label is one line of 1 to {MAX_LABEL} characters")
+
+
+def _probes(given: dict[str, Any], document: Document) -> dict[str, ProbeKeys]:
+    if len(given) > MAX_PROBES:
+        raise document.error(
+            ("probes",), f"a study may have {MAX_PROBES} probes, not {len(given):,}"
+        )
+    probes = {}
+    for name, keys in given.items():
+        place = ("probes", name)
+        _check_label(name, document, "probes")
+        if name in ProbeKeys.model_fields and not isinstance(keys, dict):
+            raise document.error(place, f"give the probe a name, as in mine: {{{name}: {keys}}}")
+        probes[name] = validated(ProbeKeys, keys or {}, document, place)
+        if not probes[name].model_dump(exclude_defaults=True):
+            raise document.error(place, f'"{name}" alters nothing; give it a shift, for example')
+    return probes
 
 
 def _rule(rule: Settings, document: Document, place: Place) -> dict[str, tuple[Any, ...]]:
@@ -300,11 +201,17 @@ def _rule(rule: Settings, document: Document, place: Place) -> dict[str, tuple[A
 
 
 def _search(keys: SearchKeys, document: Document) -> Search:
-    if not keys.space:
-        raise document.error(("search", "space"), "space names no setting to tune")
+    if not keys.space and not keys.spaces:
+        raise document.error(("search", "space"), "search needs space:, with a setting to tune")
+    space = _space(keys.space, document, ("search", "space"))
+    spaces = {k: _space(own, document, ("search", "spaces", k)) for k, own in keys.spaces.items()}
+    return Search(space, keys.trials, keys.sampler, keys.pruner, keys.batch, keys.seed, spaces)
+
+
+def _space(given: Settings, document: Document, within: Place) -> Space:
     space: dict[str, Range | tuple[Any, ...]] = {}
-    for name, values in keys.space.items():
-        place = ("search", "space", name)
+    for name, values in given.items():
+        place = (*within, name)
         with document.at(*place):
             check_name(name)
             if name in UNTUNABLE:
@@ -312,20 +219,20 @@ def _search(keys: SearchKeys, document: Document) -> Search:
         if isinstance(values, dict):
             space[name] = _range(name, values, document, place)
         else:
-            space |= _axes({name: values}, document, place[:-1])
-    return Search(space, keys.trials, keys.sampler, keys.pruner, keys.batch)
+            space |= _axes({name: values}, document, within)
+    return space
 
 
 def _range(name: str, given: Settings, document: Document, place: Place) -> Range:
-    if name not in REAL | WHOLE:
+    if not number_kind(name):
         raise document.error(place, f"{name} has no range; list its values, as in [a, b]")
-    keys = _validated(RangeKeys, given, document, place)
+    keys = validated(RangeKeys, given, document, place)
     ends = []
     for end in ("low", "high"):
         with document.at(*place, end):
             ends.append(read_value(name, getattr(keys, end)))
     low, high = ends
-    if low is None or high is None or low >= high:
+    if not (isinstance(low, int | float) and isinstance(high, int | float) and low < high):
         raise document.error(place, f"{name} needs a low that is below its high")
     if keys.log and low <= 0:
         raise document.error(place, f"log: true needs a low above 0, not {show(low)}")

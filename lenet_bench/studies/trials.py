@@ -10,14 +10,14 @@ from lenet_bench.networks.effective import inert_settings
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.results.record import Record
 from lenet_bench.results.run import Run
-from lenet_bench.studies.plan import Range, Search
-from lenet_bench.studies.values import REAL, WHOLE, show
+from lenet_bench.studies.plan import Range, Space
+from lenet_bench.studies.values import is_numeric, number_kind, show
 
 State = Literal["complete", "pruned", "diverged", "failed"]
 
 WORST_ERROR = 100.0
-_EDGE = 0.1
-"""The share of a range, at each end, that counts as its edge."""
+_EDGE = 0.15
+"""The share of a range, at each end, that counts as its edge: an opening has a point in it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +47,9 @@ class Trial:
     curve: tuple[float, ...] = ()
     """The validation error after each epoch."""
     best: bool = False
+    validation_images: int = 0
+    period: tuple[str, str] | None = None
+    """When its training started and ended."""
 
     @property
     def run_id(self) -> str:
@@ -58,8 +61,9 @@ class Trial:
     ) -> "Trial":
         if record.status == "failed":
             return cls(variant, number, settings, run, "failed", None)
+        period = record.provenance["started"], record.provenance["ended"]
         if record.status == "diverged":
-            return cls(variant, number, settings, run, "diverged", WORST_ERROR)
+            return cls(variant, number, settings, run, "diverged", WORST_ERROR, period=period)
         loss = record.metrics["validation_loss"]
         return cls(
             *(variant, number, settings, run),
@@ -67,41 +71,65 @@ class Trial:
             validation_error=record.metrics["validation_error"],
             validation_loss=loss if isfinite(loss) else inf,
             curve=tuple(point["validation_error"] for point in record.curves),
+            validation_images=record.provenance["examples"]["validation"],
+            period=period,
         )
 
 
 def winner(trials: Sequence[Trial]) -> Trial | None:
     """The complete trial of lowest validation error; the loss, then the number, breaks a tie."""
     complete = [trial for trial in trials if trial.state == "complete"]
-    return min(complete, key=lambda t: (t.validation_error, t.validation_loss), default=None)
+    return min(complete, key=_score, default=None)
 
 
-def edges(search: Search, best: Trial) -> Iterator[str]:
-    """A warning for each setting whose best value may lie beyond the space."""
+def unbracketed(space: Space, trials: Sequence[Trial], best: Trial) -> Iterator[str]:
+    """A warning for each side of the winner on which no value that was tried did worse."""
     inert = inert_settings(best.run.recipe)
+    worse = [t for t in trials if t.state == "pruned" or _score(t) > _score(best)]
     for name, value in best.settings.items():
-        values = search.space[name]
-        if isinstance(values, Range):
-            scale = log if values.log else float
-            low, high = values.low, values.high
-            position = (scale(value) - scale(low)) / (scale(high) - scale(low))
-            ends = {"lower": position <= _EDGE, "upper": position >= 1 - _EDGE}
-        elif name in REAL | WHOLE and len(values) > 2 and None not in values:
-            low, high = min(values), max(values)
-            ends = {"lower": value == low, "upper": value == high}
-        else:
+        values = space[name]
+        ends = (values.low, values.high) if isinstance(values, Range) else values
+        if name in inert or len(ends) < 2 or not is_numeric(name, ends):
             continue
-        for end, limit, direction in (("lower", low, -1), ("upper", high, 1)):
-            if ends[end] and name not in inert and _can_pass(name, limit, direction):
-                yield (
-                    f'the best {name} for "{best.variant}", {value:.3g}, is at the {end} edge of '
-                    f"its range ({show(low)} to {show(high)}); a wider range may do better"
-                )
+        low, high = min(ends), max(ends)
+        for end, side, limit, direction in (
+            ("lower", "below", low, -1),
+            ("upper", "above", high, 1),
+        ):
+            at_edge = _distance(values, value, limit) <= _EDGE
+            if any(direction * (t.settings[name] - value) > 0 for t in worse) or (
+                at_edge and not _can_pass(name, limit, direction)
+            ):
+                continue
+            advice = (
+                f"it is at the {end} edge of its range ({show(low)} to {show(high)}), and a wider "
+                "range may do better"
+                if at_edge
+                else "more trials may find a better one"
+            )
+            yield (
+                f'the best {name} for "{best.variant}", {value:.3g}, is not bracketed, as no value '
+                f"tried {side} it did worse: {advice}"
+            )
+
+
+def _score(trial: Trial) -> tuple[float, float]:
+    """A trial that crashed says nothing of its settings."""
+    error = -inf if trial.validation_error is None else trial.validation_error
+    return error, trial.validation_loss
+
+
+def _distance(values: Range | tuple[Any, ...], value: float, limit: float) -> float:
+    """From one end, as a share of the range. Of listed values, only the last is near the end."""
+    if not isinstance(values, Range):
+        return float(value != limit)
+    scale = log if values.log else float
+    return abs(scale(value) - scale(limit)) / (scale(values.high) - scale(values.low))
 
 
 def _can_pass(name: str, limit: float, direction: int) -> bool:
     """Whether the setting has values beyond `limit`: a dropout of 0 is no edge."""
-    beyond = limit + direction if name in WHOLE else nextafter(limit, direction * inf)
+    beyond = limit + direction if number_kind(name) is int else nextafter(limit, direction * inf)
     try:
         Recipe().with_settings({name: beyond})
     except SettingError:

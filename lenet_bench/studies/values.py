@@ -1,19 +1,40 @@
 """One setting's value: read from the text that was typed, and written into a label."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, get_args
 
-from lenet_bench.errors import InputError, unknown
+from lenet_bench.errors import InputError
 from lenet_bench.recipes.presets import preset_named
-from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.recipes.recipe import (
+    LISTED,
+    Recipe,
+    plugin_parameters,
+    setting_names,
+    unknown_setting,
+)
 from lenet_bench.studies.document import NUMBER_ADVICE
 
 _DEFAULTS = Recipe()
 _ANNOTATIONS = {name: info.annotation for name, info in Recipe.model_fields.items()}
-REAL = frozenset(name for name, kind in _ANNOTATIONS.items() if kind in (float, float | None))
-WHOLE = frozenset(name for name, kind in _ANNOTATIONS.items() if kind in (int, int | None))
+_NUMBERS = (int, float, type(None))
+
+
+def number_kind(setting: str) -> type[int] | type[float] | None:
+    """Whether the setting is a whole number, a real one, or neither.
+
+    A plugin's parameter whose default is a number, or None, counts as real.
+    """
+    if setting not in _ANNOTATIONS:
+        return float if type(plugin_parameters().get(setting, "")) in _NUMBERS else None
+    kind = _ANNOTATIONS[setting]
+    return float if kind in (float, float | None) else int if kind in (int, int | None) else None
+
+
+def is_numeric(setting: str, values: Iterable[Any]) -> bool:
+    """Whether these values of a setting lie on a line."""
+    return bool(number_kind(setting)) and all(isinstance(x, int | float) for x in values)
 
 
 def read_number(text: Any, *, whole: bool = False) -> Any:
@@ -32,30 +53,31 @@ def read_number(text: Any, *, whole: bool = False) -> Any:
 
 def read_numbers(setting: str, value: Any) -> Any:
     """`value` with its numbers read, if the setting takes numbers."""
-    if setting == "hidden" and isinstance(value, list):
+    if setting in LISTED and isinstance(value, list):
         return [read_number(item, whole=True) for item in value]
-    if setting in REAL or setting in WHOLE or setting == "hidden":
-        return read_number(value, whole=setting not in REAL)
+    if (kind := number_kind(setting)) or setting in LISTED:
+        return read_number(value, whole=kind is not float)
     return value
 
 
 def check_name(setting: str) -> None:
-    if setting == "base" or setting in Recipe.model_fields:
+    if setting == "base" or setting in setting_names():
         return
     if ":" in setting or "=" in setting:
         key, value = re.split("[:=]", setting, maxsplit=1)
         raise InputError(f'write "{key.strip()}: {value.strip()}", with a colon and a space')
     if setting in ("seed", "seeds"):
         raise InputError("seeds are not a setting; use the study's seeds: key, or --seeds")
-    raise InputError(unknown("setting", setting, Recipe.model_fields))
+    raise InputError(unknown_setting(setting))
 
 
 def read_value(setting: str, value: Any) -> Any:
     """The value as a recipe holds it. `base`, which names a preset, counts as a setting here."""
     check_name(setting)
-    if value is None and type(None) not in get_args(_ANNOTATIONS.get(setting)):
+    optional = type(None) in get_args(_ANNOTATIONS.get(setting)) or "." in setting
+    if value is None and not optional:
         raise InputError(f"{setting} has no value")
-    if isinstance(value, dict | list) and setting != "hidden":
+    if isinstance(value, dict | list) and setting not in LISTED:
         raise InputError(f"{setting} takes one value here; to compare several, list them in grid:")
     if setting == "base":
         preset_named(value)

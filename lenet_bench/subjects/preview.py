@@ -1,37 +1,55 @@
 """What running a study would do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lenet_bench.execution.options import RunnerOptions
 from lenet_bench.execution.runner import Runner
+from lenet_bench.results.former_ids import recognise_plugins
+from lenet_bench.results.record import Record
 from lenet_bench.studies import search
 from lenet_bench.studies.plan import Plan
+from lenet_bench.subjects.rounds import follow_rounds
 
 
 @dataclass(frozen=True)
 class Preview:
     plan: Plan
+    """Of the round that is due."""
     cached: dict[str, int]
     """How many seeds of each variant have a record, by label."""
     to_train: int
     """Runs that several variants share count once."""
+    at_most: int
+    """To train, if the rounds go on to `max_seeds`."""
+    to_evaluate: int
     cached_trials: int
 
 
 def preview(plan: Plan, workspace: Path, options: RunnerOptions) -> Preview:
     """Count what is cached and what is not. Nothing is written."""
     with Runner(workspace, options) as runner:
+        recognise_plugins(runner.store)
         tuned, trials = search.tune(plan, lambda runs, _title: runner.cached(runs))
         for variant in tuned.variants:
             options.engine_for(variant.run(0), "cpu")
-        ids = {v.label: [v.run(seed).id for seed in plan.seeds] for v in tuned.variants}
         # Until a search is over, nobody knows which runs follow it.
         searching = plan.search and len(trials) < plan.search.trials * len(plan.variants)
-        cached = {} if searching else runner.cached(tuned.runs())
+        cached: dict[str, Record] = {}
+
+        def look_up(current: Plan, _title: str = "") -> dict[str, Record]:
+            runs = [] if searching else [*current.runs(), *current.evaluations()]
+            cached.update(runner.cached([run for run in runs if run.id not in cached]))
+            return cached
+
+        due = follow_rounds(tuned, look_up)
+        to_train, to_evaluate = (
+            len({run.id for run in runs} - cached.keys())
+            for runs in (due.runs(), due.evaluations())
+        )
+        *_, last = due.rounds() if to_train or to_evaluate else [due]
+        at_most = len({run.id for run in last.runs()} - look_up(last).keys())
+    counts = {v.label: sum(v.run(seed).id in cached for seed in due.seeds) for v in due.variants}
     return Preview(
-        plan,
-        {label: sum(run_id in cached for run_id in own) for label, own in ids.items()},
-        len({run_id for own in ids.values() for run_id in own} - cached.keys()),
-        len(trials),
+        replace(due, warnings=plan.warnings), counts, to_train, at_most, to_evaluate, len(trials)
     )

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from math import isfinite, nan
 from pathlib import Path
 
 from lenet_bench.analysis.tables import Tables, tabulate
@@ -16,6 +17,7 @@ from lenet_bench.studies.naming import portable_word
 from lenet_bench.studies.plan import Plan, Variant
 from lenet_bench.studies.trials import Trial, TrialRun
 from lenet_bench.studies.values import show
+from lenet_bench.subjects.rounds import follow_rounds
 
 JOURNAL = "optuna.log"
 _SPREAD = ("n", "mean", "median", "sd", "ci_low", "ci_high")
@@ -35,19 +37,18 @@ class StudySubject:
     def __init__(self, plan: Plan, command: str) -> None:
         self.name, self.description = plan.name, plan.question
         self._plan, self._command = plan, command
-        searched = plan.search.space if plan.search else ()
-        self._searches = {
-            v.label: _group(v, f"{v.label}, search", searched) for v in plan.variants if searched
-        }
+        self._searches: dict[str, Group] = {}
         self._groups: dict[str, Group] = {}
 
     def investigate(self, session: Session) -> Analysis:
         _warn(self._plan.warnings)
+        searching = (v for v in self._plan.variants if v.space)
+        self._searches = {v.label: _group(v, f"{v.label}, search", v.space) for v in searching}
         plan, trials = search.tune(self._plan, lambda *batch: self._try(session, *batch))
         self._groups = {v.label: _group(v, v.label) for v in plan.variants}
         if session.records or session.options.training:
             _warn(plan.warnings[len(self._plan.warnings) :])
-        self._train(session, plan, self.name)
+        plan = follow_rounds(plan, lambda *round_: self._train(session, *round_))
         if not session.records:
             raise InputError(
                 f"{session.store.folder} has no run of {self.name}; "
@@ -77,14 +78,14 @@ class StudySubject:
             for group in holders[record.id]:
                 session.log(group, record)
 
-        return session.obtain(plan.runs(), title, log)
+        return session.obtain([*plan.runs(), *plan.evaluations()], title, log)
 
     def write(self, folder: Path, found: Analysis, records: Records) -> None:
         from lenet_bench.data.sources import load_dataset
         from lenet_bench.reports.study.page import write_report
 
         write_report(
-            *(folder, found.plan, found.tables, _judged(records)),
+            *(folder, found.plan, found.tables, _networks(records)),
             command=self._command,
             test_images=lambda v: load_dataset(v.recipe.dataset, found.plan.data).test.images,
         )
@@ -98,6 +99,7 @@ class StudySubject:
                 tags = {f"best.{name}": show(x) for name, x in tuned[trial.variant].items()}
                 metrics = {"validation_error": trial.validation_error}
                 tracker.summarise(self._searches[trial.variant], metrics, tags)
+        self._add_evaluations(tracker, found, records)
         comparisons = found.tables.comparisons.set_index("variant").to_dict("index")
         rows = [row for row in found.tables.summary.to_dict("records") if row["n"] or row["failed"]]
         for row in rows:
@@ -108,6 +110,23 @@ class StudySubject:
                 tags = {name: str(comparison[name]) for name in ("baseline", "verdict")}
             tracker.summarise(self._groups[row["variant"]], metrics, tags)
         return self._groups[rows[0]["variant"]] if rows else None
+
+    def _add_evaluations(self, tracker: Tracker, found: Analysis, records: Records) -> None:
+        """They are metrics of the run that trained the network."""
+        plan, runs = found.plan, found.tables.runs
+        all_errors = dict(zip(runs.run_id, runs.get("all_error", ()), strict=False))
+        for variant in plan.variants if plan.probes or plan.test_images == "all" else ():
+            for seed in plan.seeds:
+                own = {probe: plan.evaluation(variant, seed, probe) for probe in plan.probes}
+                done = {k: records[r.id] for k, r in own.items() if r and r.id in records}
+                metrics = {
+                    f"probe.{k}": r.metrics["test_error"] for k, r in done.items() if r.metrics
+                }
+                run_id = variant.run(seed).id
+                if isfinite(error := all_errors.get(run_id, nan)):
+                    metrics["all_error"] = error
+                if metrics:
+                    tracker.add_metrics(self._groups[variant.label], records[run_id], metrics)
 
     def inputs(self, found: Analysis) -> Iterable[object]:
         """The summary stands for a plugin metric's code, which no record reflects."""
@@ -124,6 +143,10 @@ def _group(variant: Variant, label: str, searched: Iterable[str] = ()) -> Group:
 
 def _judged(records: Records) -> Records:
     return {run_id: record for run_id, record in records.items() if record.kind != "trial"}
+
+
+def _networks(records: Records) -> Records:
+    return {run_id: record for run_id, record in records.items() if record.kind == "network"}
 
 
 def _warn(warnings: Iterable[str]) -> None:

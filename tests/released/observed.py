@@ -23,7 +23,7 @@ from lenet_bench.networks.weights import initial_weights
 from lenet_bench.recipes.presets import PRESETS, make_recipe
 from lenet_bench.recipes.registry import CHOICES
 from lenet_bench.results.run import Run
-from lenet_bench.studies.study_file import RangeKeys, SearchKeys, Study
+from lenet_bench.studies.keys import RangeKeys, SearchKeys, Study
 from lenet_bench.training.loop import train
 from lenet_bench.training.outcome import NUMERICS_REVISION
 

@@ -26,6 +26,22 @@ def test_baseline_names_another_variant(tmp_path):
     assert refusal(tmp_path, text + "avg").endswith('did you mean "pooling=average"?')
 
 
+@pytest.mark.parametrize("named", [None, "activation=tanh", "dataset=usps, activation=tanh"])
+def test_comparisons_stay_within_a_data_set(tmp_path, named):
+    text = "grid: {dataset: [mnist-5k, usps], activation: [tanh, relu]}"
+    base, other = ("tanh", "relu") if named else ("relu", "tanh")
+    found = baselines(plan_of(tmp_path, text + (f"\nbaseline: {named}" if named else "")))
+    assert {label: baseline for label, baseline in found.items() if baseline} == {
+        f"dataset={name}, activation={other}": f"dataset={name}, activation={base}"
+        for name in ("mnist-5k", "usps")
+    }
+
+
+def test_data_sets_are_compared_when_nothing_else_varies(tmp_path):
+    plan = plan_of(tmp_path, "grid: {dataset: [mnist-5k, usps], epochs: [1]}")
+    assert baselines(plan)["dataset=usps, epochs=1"] == "dataset=mnist-5k, epochs=1"
+
+
 def test_no_design_is_the_base_alone(tmp_path):
     assert baselines(plan_of(tmp_path, "base: lenet1")) == {"base": None}
 

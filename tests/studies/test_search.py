@@ -8,18 +8,24 @@ import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from lenet_bench.data.sources import DataOptions
+from lenet_bench.errors import InputError
 from lenet_bench.studies.planning import plan_study
 from lenet_bench.studies.pruning import thresholds
 from lenet_bench.studies.search import export_journal, importances, optuna_studies, tune
 
 BEST_RATE = {"relu": 1e-3, "tanh": 1e-1}
 RATES = {"low": 1e-5, "high": 10, "log": True}
+PROVENANCE = {
+    "started": "2020-02-02T10:00:00.000+00:00",
+    "ended": "2020-02-02T10:00:07.500+00:00",
+    "examples": {"validation": 400},
+}
 
 
 def outcome(run):
     """Error grows with the distance from the best rate, and falls by epoch. Over 1 diverges."""
     if run.recipe.lr > 1:
-        return SimpleNamespace(status="diverged")
+        return SimpleNamespace(status="diverged", provenance=PROVENANCE)
     final = 5 * abs(log10(run.recipe.lr / BEST_RATE[run.recipe.activation]))
     errors = [final + 10 / epoch for epoch in range(1, run.recipe.epochs + 1)]
     over = [i for i, limit in enumerate(run.pruning) if limit is not None and errors[i] > limit]
@@ -28,6 +34,7 @@ def outcome(run):
         status="pruned" if over else "finished",
         metrics={"validation_error": errors[-1], "validation_loss": run.recipe.dropout},
         curves=[{"validation_error": error} for error in errors],
+        provenance=PROVENANCE,
     )
 
 
@@ -135,16 +142,60 @@ def test_a_winner_at_the_edge_gets_a_warning_if_there_is_more_beyond(space, edge
     assert [f"{edge} edge" in warning for warning in plan.warnings] == ([True] if edge else [])
 
 
+def test_a_winner_with_nothing_worse_on_one_side_is_not_bracketed_even_in_mid_range():
+    plan, _ = tune(planned({"lr": {"low": 1e-5, "high": 0.1, "log": True}}, trials=1), Trainer())
+    assert len(plan.warnings) == 2
+    assert all("is not bracketed" in warning for warning in plan.warnings)
+    assert tune(planned(trials=8), Trainer())[0].warnings == ()
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random"])
+def test_the_first_four_points_cover_every_quarter_of_each_range_whatever_the_seed(sampler):
+    space = {"lr": {"low": 3e-4, "high": 3e-2, "log": True}, "dropout": {"low": 0, "high": 0.8}}
+    openings = set()
+    for seed in range(12):
+        _, trials = tune(planned(space, BOTH, trials=4, seed=seed, sampler=sampler), Trainer())
+        points = [trial.settings for trial in trials]
+        assert points[:4] == points[4:]
+        assert {int(2 * log10(point["lr"] / 3e-4)) for point in points} == {0, 1, 2, 3}
+        assert {int(point["dropout"] / 0.2) for point in points} == {0, 1, 2, 3}
+        openings.add(str(points))
+    assert len(openings) == 12
+
+
+def test_a_variant_searches_its_own_ranges_over_the_common_ones():
+    own = {"activation=tanh": {"lr": [0.1, 0.2], "dropout": [0.5]}}
+    plan, trials = tune(planned(study=BOTH, trials=4, spaces=own), Trainer())
+    assert plan.variants[1].tuned == {"lr": 0.1, "dropout": 0.5}
+    assert {tuple(t.settings) for t in trials if t.variant == "activation=relu"} == {("lr",)}
+    assert optuna_studies(plan, trials)["activation=tanh"].best_params["lr"] == 0.1
+    with pytest.raises(InputError, match='did you mean "activation=tanh"'):
+        planned(study=BOTH, spaces={"activation=than": {"lr": [1]}})
+
+
+def test_a_setting_without_effect_on_a_variant_is_warned_of_and_not_shown_as_tuned():
+    study = {"grid": {"optimizer": ["momentum", "adam"]}}
+    plan, trials = tune(planned({"lr": RATES, "momentum": [0.5, 0.9]}, study), Trainer())
+    assert [list(variant.tuned) for variant in plan.variants] == [["lr", "momentum"], ["lr"]]
+    assert plan.warnings[0].startswith('momentum has no effect on "optimizer=adam"')
+    assert "momentum" not in importances(plan, trials).get("optimizer=adam", ())
+
+
+def test_the_size_of_the_training_set_cannot_be_tuned_as_it_moves_the_validation_set():
+    with pytest.raises(InputError, match="train_size cannot be tuned"):
+        planned({"train_size": [100, 200]})
+
+
 def test_any_kind_of_setting_can_be_searched():
     space = {
         "hidden": [[30, 10], 20],
         "batch_size": {"low": 2, "high": 64, "log": True},
         "batch_norm": [True, False],
-        "train_size": [None, 100],
+        "image_size": [None, 12],
     }
     _, trials = tune(planned(space, {"set": {"architecture": "mlp"}}), Trainer())
     assert {trial.run.recipe.hidden for trial in trials} == {(30, 10), (20,)}
-    assert {trial.run.recipe.train_size for trial in trials} == {None, 100}
+    assert {trial.run.recipe.image_size for trial in trials} == {None, 12}
 
 
 def test_optuna_gets_the_trials_in_memory_and_as_a_journal(tmp_path):
@@ -155,6 +206,7 @@ def test_optuna_gets_the_trials_in_memory_and_as_a_journal(tmp_path):
     saved = optuna.load_study(study_name=None, storage=storage)
     for study in (saved, optuna_studies(plan, trials)["base"]):
         assert [t.params for t in study.trials] == [t.settings for t in trials]
+        assert {t.duration.total_seconds() for t in study.trials} == {7.5}
         assert study.best_params["lr"] == plan.variants[0].recipe.lr
     shares = importances(plan, trials)["base"]
     assert shares["lr"] > shares["dropout"]
