@@ -2,15 +2,18 @@
 
 import pytest
 
+from lenet_bench.inference.modules import forget_modules, is_module
 from lenet_bench.recipes import plugins
+from lenet_bench.recipes.presets import PRESETS
 
 
 def forget_plugins():
     """As on a fresh worker."""
-    for kind, name in plugins._entries:
-        del plugins._table(kind)[name]
-    plugins._entries.clear()
-    plugins._direct.clear()
+    for key in list(plugins._entries):
+        plugins.unload(key)
+    for name in list(filter(is_module, PRESETS)):
+        del PRESETS[name]
+    forget_modules()
 
 
 @pytest.fixture

@@ -1,8 +1,11 @@
 """`lenet-bench describe`: a preset's layers, counts, recipe and departures."""
 
 import json
+import re
+from difflib import SequenceMatcher
+from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from rich import box
@@ -10,85 +13,71 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from lenet_bench.cli.options import DataDir, Plugins, Set
+from lenet_bench.notices import warn
 
-if TYPE_CHECKING:
-    from lenet_bench.recipes.recipe import Recipe
+_COUNTS = ("parameters", "connections")
 
 
 def describe(
-    preset: Annotated[str, typer.Argument(metavar="PRESET", help="See `lenet-bench list`.")],
+    preset: Annotated[
+        str,
+        typer.Argument(
+            metavar="PRESET", help="One from `lenet-bench list`, or your module: my_net.py:Net."
+        ),
+    ],
     assignments: Set = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     plugins: Plugins = None,
     data_dir: DataDir = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="PRESET", help="List how it differs from this one.")
+    ] = None,
 ) -> None:
     """Show a preset's layers, counts, settings and departures from its source."""
-    from lenet_bench.networks.effective import inert_settings
+    from lenet_bench.inference.facts import differences, facts_of
+    from lenet_bench.inference.modules import forget_modules, resolve_base
     from lenet_bench.recipes.plugins import load_entry_points, load_plugin
-    from lenet_bench.recipes.presets import make_recipe, preset_named
+    from lenet_bench.recipes.presets import make_recipe
     from lenet_bench.studies.study_file import parse_overrides
 
+    forget_modules()
     load_entry_points()
     for path in plugins or ():
         load_plugin(path)
-    entry = preset_named(preset)
+    preset = resolve_base(preset, Path.cwd())
     recipe = make_recipe(preset, **parse_overrides(assignments or ()))
-    inert = inert_settings(recipe)
-    facts = {
-        "preset": preset.strip().lower(),
-        "description": entry.description,
-        "source": entry.source,
-        **_counts(recipe, data_dir),
-        "settings": {name: v for name, v in recipe.settings().items() if name not in inert},
-        "unspecified": list(entry.unspecified),
-        "departures": list(entry.departures),
-    }
+    facts = facts_of(preset, recipe, data_dir)
+    if against is not None:
+        against = resolve_base(against, Path.cwd())
+        other = make_recipe(against, dataset=recipe.dataset)
+        facts["against"] = facts_of(against, other, data_dir)
+        facts["differences"] = differences(recipe, other, facts, facts["against"])
+    for warning in (*facts["warnings"], *facts.get("against", {}).get("warnings", ())):
+        warn(warning)
     if as_json:
         typer.echo(json.dumps(facts, indent=2))
-    else:
-        _print(facts, assignments or [])
+        return
+    console = Console(highlight=False, markup=False, emoji=False)
+    console.print(f"{facts['preset']}: {facts['description']}", style="bold")
+    if facts["source"] != preset:
+        console.print(f"Source: {facts['source']}")
+    if assignments:
+        console.print(f"Changed by --set: {', '.join(assignments)}")
+    (_print_alone if against is None else _print_differences)(console, facts)
+    for key, title in (("unspecified", "Left open by the source"), ("departures", "Departures")):
+        if facts[key]:
+            console.print(f"\n{title}", style="bold")
+        for sentence in facts[key]:
+            console.print(f"- {sentence}")
 
 
-def _counts(recipe: "Recipe", data_dir: Path | None) -> dict[str, Any]:
-    """The network for the recipe's data, or for MNIST's shape if that is not downloaded yet."""
-    from lenet_bench.data.prepare import prepared_shape
-    from lenet_bench.data.published import EMBEDDED, NotDownloaded
-    from lenet_bench.data.sources import DataOptions, load_dataset
-    from lenet_bench.networks.build import build_network
-    from lenet_bench.networks.description import describe_layers
-    from lenet_bench.notices import warn
-
-    options = DataOptions(data_dir, download=False)
-    try:
-        dataset = load_dataset(recipe.dataset, options)
-    except NotDownloaded:
-        warn(f"{recipe.dataset} is not downloaded, so this describes the network for 28×28 digits")
-        dataset = load_dataset(EMBEDDED, options)
-    shape, classes = prepared_shape(dataset, recipe), len(dataset.classes)
-    network = build_network(recipe, shape, classes)
-    counts: dict[str, Any] = {"parameters": network.parameters, "connections": network.connections}
-    layers = describe_layers(network)
-    if "architecture" in recipe.plugin_choices():
-        from lenet_bench.engines.torch.module import LeNet
-
-        module = LeNet(network, recipe, {}, dataset.classes, 0, dataset.margin)
-        counts = {"parameters": sum(p.numel() for p in module.parameters()), "connections": None}
-        layers[0] |= counts
-    return {"input": list(network.input), **counts, "layers": layers}
-
-
-def _print(facts: dict[str, Any], assignments: list[str]) -> None:
+def _print_alone(console: Console, facts: dict[str, Any]) -> None:
     from lenet_bench.networks.description import shape_text
 
     def numbers(row: dict[str, Any]) -> list[str]:
-        return ["" if row[k] is None else f"{row[k]:,}" for k in ("parameters", "connections")]
+        return [f"{row[count]:,}" for count in _COUNTS]
 
-    console = Console(highlight=False, markup=False, emoji=False)
-    console.print(f"{facts['preset']}: {facts['description']}", style="bold")
-    console.print(f"Source: {facts['source']}")
-    if assignments:
-        console.print(f"Changed by --set: {', '.join(assignments)}")
-    counts = (Column(name, justify="right", no_wrap=True) for name in ("Parameters", "Connections"))
+    counts = (Column(count.capitalize(), justify="right", no_wrap=True) for count in _COUNTS)
     table = Table("Layer", "Shape", "Wiring", "Then", *counts, box=box.SIMPLE_HEAD, pad_edge=False)
     table.add_row("input", shape_text(facts["input"]))
     for layer in facts["layers"]:
@@ -100,10 +89,47 @@ def _print(facts: dict[str, Any], assignments: list[str]) -> None:
 
     console.print("Settings", style="bold")
     chosen = ((name, value) for name, value in facts["settings"].items() if value is not None)
-    words = (f"{name}={json.dumps(v) if isinstance(v, bool) else v}" for name, v in chosen)
-    console.print(", ".join(words))
-    for key, title in (("unspecified", "Left open by the source"), ("departures", "Departures")):
-        if facts[key]:
-            console.print(f"\n{title}", style="bold")
-        for sentence in facts[key]:
-            console.print(f"- {sentence}")
+    console.print(", ".join(f"{name}={_shown(value, quoted=True)}" for name, value in chosen))
+
+
+def _print_differences(console: Console, facts: dict[str, Any]) -> None:
+    sides = facts, facts["against"]
+    names = [side["preset"] for side in sides]
+    console.print(f"against {names[1]}: {sides[1]['description']}", style="bold")
+    ours, theirs = ([(row["name"], _layer_text(row)) for row in side["layers"]] for side in sides)
+    table = Table("Layer", names[0], names[1], box=box.SIMPLE_HEAD, pad_edge=False)
+    matcher = SequenceMatcher(None, *(list(map(_kind, side["layers"])) for side in sides))
+    for _, a, a_end, b, b_end in matcher.get_opcodes():
+        pairs = zip_longest(ours[a:a_end], theirs[b:b_end], fillvalue=("", "–"))
+        for (name, text), (other_name, other) in pairs:
+            label = " / ".join(dict.fromkeys(filter(None, (name, other_name))))
+            table.add_row(label, text, "the same" if text == other else other)
+    for count in _COUNTS:
+        table.add_row(count, *(f"{side[count]:,}" for side in sides), style="bold")
+    console.print(table)
+
+    table = Table("Setting", names[0], names[1], box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in facts["differences"]:
+        table.add_row(row["setting"], _shown(row["value"]), _shown(row["against"]))
+    console.print(table if facts["differences"] else "No setting differs.")
+
+
+def _kind(layer: dict[str, Any]) -> str:
+    """Equal for the layers of two networks that belong side by side."""
+    if layer["name"] == "output":
+        return "output"
+    window = re.match(r"\d+×\d+( ?)", layer["wiring"])
+    return ("pool" if window[1] else "conv") if window else layer["wiring"].split()[0]
+
+
+def _layer_text(layer: dict[str, Any]) -> str:
+    from lenet_bench.networks.description import shape_text
+
+    then = "" if layer["activation"] == "none" else f", {layer['activation']}"
+    return f"{shape_text(layer['shape'])}, {layer['wiring']}{then}"
+
+
+def _shown(value: Any, quoted: bool = False) -> str:
+    if isinstance(value, bool) or (quoted and isinstance(value, str) and "," in value):
+        return json.dumps(value)
+    return "–" if value is None else str(value)

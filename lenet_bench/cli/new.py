@@ -1,13 +1,17 @@
 """`lenet-bench new`: a starter study, with the schema that gives editors completion."""
 
 import json
+import os
+import re
 import shlex
+import textwrap
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from lenet_bench.errors import InputError, unknown
+from lenet_bench.notices import note, warn
 from lenet_bench.studies.shipped import shipped_studies
 
 STARTER = """\
@@ -45,11 +49,34 @@ seeds: 5                 # more seeds give narrower intervals
 #     lr: {low: 1e-4, high: 1e-1, log: true}
 """
 
+ABLATION = """\
+# yaml-language-server: $schema=study.schema.json
+{reading}
+question: {question}
+
+base: {base}
+
+set:                     # for every variant; `lenet-bench list` shows the other settings
+  dataset: mnist-5k      # embedded; or mnist, usps, ..., or a path to your own
+  epochs: 5
+  batch_size: 32
+
+variants:                # each is compared with the first
+{variants}
+
+seeds: 5                 # more seeds give narrower intervals
+"""
+
 
 def new(
     file: Annotated[Path, typer.Argument(help="The study file to write.")] = Path("study.yaml"),
     like: Annotated[
-        str | None, typer.Option("--from", metavar="STUDY", help="Copy a shipped study instead.")
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="STUDY|FILE.py:CLASS",
+            help="Copy a shipped study instead, or ablate each choice in your own module.",
+        ),
     ] = None,
 ) -> None:
     """Write a commented starter study, and beside it the JSON Schema for editors."""
@@ -59,15 +86,61 @@ def new(
     if file.suffix.lower() not in (".yaml", ".yml"):
         file = Path(f"{file}.yaml")
     checked_name(file.stem)
+    schema = json.dumps(study_schema(), indent=1) + "\n"
     shipped = shipped_studies()
-    if like is not None and like.lower() not in shipped:
+    if like is None:
+        content = STARTER.encode()
+    elif like.lower() in shipped:
+        content = shipped[like.lower()].read_bytes()
+    elif ":" in like or like.lower().endswith(".py"):
+        content = _ablation(like, file.parent).encode()
+    else:
         raise InputError(unknown("study", like, shipped))
-    content = shipped[like.lower()].read_bytes() if like else STARTER.encode()
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("xb") as stream:
             stream.write(content)
-        file.with_name(SCHEMA_FILE).write_text(json.dumps(study_schema(), indent=1) + "\n")
+        file.with_name(SCHEMA_FILE).write_text(schema)
     except OSError as error:
         raise InputError(f"cannot write {error.filename or file}: {error.strerror}") from None
     print(f"Wrote {file} and {SCHEMA_FILE}. Next: lenet-bench run {shlex.quote(str(file))}")
+
+
+def _ablation(reference: str, folder: Path) -> str:
+    """The study of a module, which is named from the current folder, for a file in `folder`."""
+    from lenet_bench.inference.ablation import ablation_of
+    from lenet_bench.inference.modules import resolve_base
+    from lenet_bench.recipes.presets import PRESETS
+
+    base = resolve_base(reference, Path.cwd())
+    preset, study = PRESETS[base], ablation_of(base)
+    note(f"{base}: {preset.description}")
+    for warning in preset.warnings:
+        warn(warning)
+    if preset.channels == 3:
+        warn(f"{base} takes colour images, so set dataset: to such images of your own")
+    place, _, name = base.rpartition(":")
+    if place.lower().endswith(".py"):
+        place = Path(
+            os.path.relpath(Path(place).expanduser().resolve(), folder.resolve())
+        ).as_posix()
+    variants = []
+    for label, settings in study["variants"].items():
+        if "layers" in settings:
+            variants.append(
+                "  # A copy of the module's layers: after changing those, change it too."
+            )
+        pairs = ", ".join(f"{setting}: {_yaml(value)}" for setting, value in settings.items())
+        variants.append(f"  {label}: {{{pairs}}}")
+    sentences = " ".join((f"{preset.description}.", *preset.departures))
+    return ABLATION.format(
+        reading=textwrap.fill(sentences, 100, initial_indent="# ", subsequent_indent="# "),
+        question=_yaml(study["question"].replace(base, name)),
+        base=_yaml(f"{place}:{name}"),
+        variants="\n".join(variants),
+    )
+
+
+def _yaml(value: Any) -> str:
+    plain = isinstance(value, str) and re.fullmatch(r"[\w.][\w./? -]*(:\w+)?", value)
+    return value if plain else json.dumps(value, ensure_ascii=False)

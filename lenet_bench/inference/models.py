@@ -1,32 +1,64 @@
 """Networks as ordinary `nn.Module`s: fresh from a preset, or trained, from a run's record."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import torch
+from torch import nn
 
 from lenet_bench.engines.torch.module import LeNet
 from lenet_bench.errors import InputError
+from lenet_bench.inference.importing.weights import fill_by_layer, fill_by_name
+from lenet_bench.inference.modules import (
+    REFERENCE,
+    check_module,
+    forget_modules,
+    is_module,
+    load_whole,
+    resolve_base,
+)
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.effective import inert_settings
 from lenet_bench.networks.weights import initial_weights
 from lenet_bench.notices import warn
 from lenet_bench.recipes.plugins import load_entry_points, load_plugin, refresh_registered
 from lenet_bench.recipes.presets import make_recipe
-from lenet_bench.recipes.recipe import Recipe
-from lenet_bench.recipes.registry import CHOICES
-from lenet_bench.results.former_ids import recognise_plugins
+from lenet_bench.recipes.recipe import Recipe, setting_names
+from lenet_bench.recipes.registry import BUILT_IN, CHOICES, OPEN_NAMES, Choice
+from lenet_bench.results.former_ids import plugin_at, recognise_plugins
 from lenet_bench.results.record import Record
 from lenet_bench.results.store import Store
 
+Files = Iterable[Path | str] | Path | str
+Module = TypeVar("Module", bound=nn.Module)
+
 _MNIST_SIDE, _MNIST_MARGIN = 28, 4
+_TRAINING_ONLY = ("init", "optimizer", "loss", "schedule", "augment", "dataset")
+
+
+class Model(LeNet):
+    """A `LeNet` that can hand its weights on."""
+
+    def into(self, module: Module) -> Module:
+        """Copy the weights into your own module, and return that, in evaluation mode.
+
+        It must have this network's layers, and then give its scores. Raises `InputError`.
+        """
+        if hasattr(self, "module"):
+            fill_by_name(_instance(module), self.module.state_dict())
+        else:
+            fill_by_layer(_instance(module), self)
+        return module.eval()
 
 
 def build_model(
-    preset: str, *, seed: int = 0, channels: int = 1, classes: int = 10, **settings: Any
-) -> LeNet:
+    preset: Any, *, seed: int = 0, channels: int = 1, classes: int = 10, **settings: Any
+) -> Model:
     """A preset's untrained network, with the weights that a run of this `seed` starts from.
 
-    `settings` are those of a study file. Raises `InputError`.
+    `preset` is what a study's `base` takes, and `settings` are a study's too. Raises `InputError`.
     """
     for name, value, least in (
         ("seed", seed, 0),
@@ -36,66 +68,134 @@ def build_model(
         if not isinstance(value, int) or value < least:
             raise InputError(f"{name} must be a whole number from {least}, not {value!r}")
     load_entry_points()
+    forget_modules()
+    preset = resolve_base(preset, Path.cwd())
     recipe = make_recipe(preset, **settings)
     margin = _MNIST_MARGIN if recipe.crop else 0
     side = _MNIST_SIDE - 2 * margin
     network = build_network(recipe, (channels, side, side), classes)
+    for warning in check_module(preset, recipe, network):
+        warn(warning)
     weights = initial_weights(network, recipe, seed)
-    return LeNet(network, recipe, weights, list(map(str, range(classes))), seed, margin)
+    return Model(network, recipe, weights, list(map(str, range(classes))), seed, margin)
 
 
-def load_model(
-    run: str, out: Path | str = ".", *, plugins: Iterable[Path | str] | Path | str = ()
-) -> LeNet:
+def load_model(run: str, out: Path | str = ".", *, plugins: Files = ()) -> Model:
     """The trained network of a run in the workspace `out`, in evaluation mode.
 
-    `run` is a run id or a unique prefix. Records hold no code, so a network that uses a plugin
-    needs its file among `plugins`, unless it is registered already. Raises `InputError`.
+    `run` is a run id or a unique prefix. Records hold no code, so a network that uses a plugin, or
+    is a module that trained whole, needs its file among `plugins`, unless it is loaded already.
+    `into` needs no file. Raises `InputError`.
     """
     record = Store(out).find(run)
+    load_code(record, plugins)
+    architecture = record.settings["architecture"]
+    codeless = is_module(architecture) and architecture not in CHOICES["architecture"]
+    return _Codeless(record) if codeless and record.status != "failed" else model_of(record)
+
+
+def load_code(record: Record, plugins: Files) -> None:
+    """Load plugin files, and the file of the record's own module if it is among them."""
     load_entry_points()
     refresh_registered()
+    architecture = record.settings["architecture"]
+    file, _, name = architecture.rpartition(":")
     for path in [plugins] if isinstance(plugins, Path | str) else plugins:
-        load_plugin(path)
-    return model_of(record)
+        if found := REFERENCE.fullmatch(str(path)):
+            if is_module(architecture):
+                load_whole(found[1], found[2], architecture)
+        elif Path(path).name.lower() == file:
+            load_whole(str(path), name.partition("-")[0], architecture)
+        else:
+            load_plugin(path)
 
 
-def model_of(record: Record) -> LeNet:
+def model_of(record: Record) -> Model:
     """The network in a record, whichever engine trained it."""
     if record.method:
         raise InputError(f"run {record.id} is {record.method['name']}, not a single network")
     if record.status == "failed":
         raise InputError(f"run {record.id} crashed, so it has no network: {record.reason}")
-    if record.folder:
+    if record.folder and record.provenance["plugins"]:
         recognise_plugins(Store(record.folder.parent.parent))
-    recipe = _recipe_of(record)
-    channels, height, width = record.input_shape
-    network = build_network(recipe, (channels, height, width), len(record.classes))
-    margin = record.provenance["data_profile"]["margin"]
+    with _names_as_in(record):
+        recipe = _recipe_of(record)
+        channels, height, width = record.input_shape
+        network = build_network(recipe, (channels, height, width), len(record.classes))
+        margin = record.provenance["data_profile"]["margin"]
+        try:
+            model = Model(network, recipe, record.weights(), record.classes, record.seed, margin)
+        except RuntimeError as error:
+            reason = " ".join(str(error).split())
+            raise InputError(
+                f'the weights of run {record.id} do not fit "{recipe.architecture}" as it is now: '
+                f"{reason}"
+            ) from None
+    return model.eval()
+
+
+class _Codeless(Model):
+    """The weights of a module that trained whole, without its code: only `into` works."""
+
+    def __init__(self, record: Record) -> None:
+        nn.Module.__init__(self)
+        self._record = record
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("recipe", "input_shape", "classes", "module", "_head"):
+            raise _absent(self._record, "architecture", self._record.settings["architecture"])
+        return super().__getattr__(name)
+
+    def into(self, module: Module) -> Module:
+        state = {name: torch.tensor(values) for name, values in self._record.weights().items()}
+        fill_by_name(_instance(module), state)
+        return module.eval()
+
+
+def _instance(module: Any) -> nn.Module:
+    if not isinstance(module, nn.Module):
+        raise InputError(f"into takes an nn.Module, as in into(Net()), not {module!r:.60}")
+    return module
+
+
+@contextmanager
+def _names_as_in(record: Record) -> Iterator[None]:
+    """A plugin that has since taken a built-in name does not stand in for what the run used."""
+    hidden = OPEN_NAMES - {plugin_at(p, record.settings) for p in record.provenance["plugins"]}
+    now = {(kind, name): CHOICES[kind][name] for kind, name in hidden if name in BUILT_IN[kind]}
     try:
-        return LeNet(network, recipe, record.weights(), record.classes, record.seed, margin).eval()
-    except RuntimeError as error:
-        reason = " ".join(str(error).split())
-        raise InputError(
-            f'the weights of run {record.id} do not fit "{recipe.architecture}" as it is now: '
-            f"{reason}"
-        ) from None
+        for kind, name in now:
+            CHOICES[kind][name] = BUILT_IN[kind][name]
+        yield
+    finally:
+        for (kind, name), choice in now.items():
+            CHOICES[kind][name] = choice
 
 
 def _recipe_of(record: Record) -> Recipe:
     """The record's recipe, with defaults for absent plugins that a trained network does not use."""
     digests = record.provenance["plugins"]
-    settings = record.settings
-    absent = [name for name in digests if settings[name] not in CHOICES[name]]
-    recipe = Recipe().with_settings({k: v for k, v in settings.items() if k not in absent})
-    unused = {"init", "optimizer", "dataset", *inert_settings(recipe)}
-    for name in digests.keys() - unused:
-        choice = f'{name} "{settings[name]}"'
-        if name in absent:
-            raise InputError(
-                f"run {record.id} uses {choice}, from a plugin; name its file with --plugin, or "
-                "in Python with plugins=[...]"
-            )
-        if CHOICES[name][settings[name]].digest != digests[name]:
-            warn(f"the plugin with {choice} has changed since run {record.id} was trained")
+    places = {place: plugin_at(place, record.settings) for place in digests}
+    absent = {(k, n) for k, n in places.values() if not CHOICES[k].get(n, Choice("")).digest}
+    for place, key in places.items():
+        if key in absent and place not in record.settings:  # a layer names it
+            raise _absent(record, *key)
+    known = setting_names()
+    recipe = Recipe().with_settings(
+        {k: v for k, v in record.settings.items() if k in known and places.get(k) not in absent}
+    )
+    unused = {*_TRAINING_ONLY, *inert_settings(recipe)}
+    for place in places.keys() - unused:
+        kind, name = places[place]
+        if (kind, name) in absent:
+            raise _absent(record, kind, name)
+        if CHOICES[kind][name].digest != digests[place]:
+            warn(f'the plugin with {kind} "{name}" has changed since run {record.id} was trained')
     return recipe
+
+
+def _absent(record: Record, kind: str, name: str) -> InputError:
+    return InputError(
+        f'run {record.id} uses {kind} "{name}", from a plugin; name its file with --plugin, or '
+        "in Python with plugins=[...]"
+    )

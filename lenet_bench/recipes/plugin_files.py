@@ -15,16 +15,16 @@ from lenet_bench.recipes.capture import is_own
 _MODULE = "_lenet_bench_plugin"
 
 
-def source_text(path: Path) -> str:
+def source_text(path: Path, what: str = "plugin") -> str:
     """With plain newlines, so that a checkout on Windows keeps its run ids."""
     if not path.is_file():
-        raise InputError(f"no plugin file {path}; the path starts from the study file's folder")
+        raise InputError(f"no {what} file {path}; a path in a study starts from the study's folder")
     try:
         return decode_source(path.read_bytes())
     except OSError as error:
-        raise InputError(f"cannot read the plugin {path}: {error.strerror}") from None
+        raise InputError(f"cannot read the {what} {path}: {error.strerror}") from None
     except (SyntaxError, ValueError):
-        raise InputError(f"cannot read the plugin {path}: save it as UTF-8 text") from None
+        raise InputError(f"cannot read the {what} {path}: save it as UTF-8 text") from None
 
 
 @contextmanager
@@ -41,6 +41,7 @@ def module_at(path: Path) -> Iterator[ModuleType]:
         yield module
     finally:
         sys.dont_write_bytecode = no_bytecode
+        sys.modules.pop(_MODULE, None)
         if added:
             sys.path.remove(str(path.parent))
         for name in [name for name in sys.modules.keys() - before if is_own(name)]:

@@ -11,11 +11,12 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
 from pickle import loads
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, TypeVar
 
 from lenet_bench.errors import InputError, unknown
 from lenet_bench.notices import warn
 from lenet_bench.recipes.capture import Captured, CodeKey, code_key
+from lenet_bench.recipes.plugin_calls import ARGUMENTS, Kind, checked_keywords
 from lenet_bench.recipes.plugin_files import (
     described,
     loading_fault,
@@ -25,25 +26,11 @@ from lenet_bench.recipes.plugin_files import (
 )
 from lenet_bench.recipes.presets import PRESETS, Preset, preset_named
 from lenet_bench.recipes.recipe import Recipe
-from lenet_bench.recipes.registry import CHOICES, Choice
+from lenet_bench.recipes.registry import BUILT_IN, CHOICES, OPEN_NAMES, Choice
 
-Kind = Literal[
-    "activation", "pooling", "init", "optimizer", "architecture", "dataset", "preset", "metric"
-]
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
 
 ENTRY_POINTS = "lenet_bench.plugins"
-
-_ARGUMENTS = {
-    "activation": ("x",),
-    "pooling": ("x",),
-    "init": ("rng", "shape", "fan_in", "fan_out"),
-    "optimizer": ("parameters", "lr"),
-    "architecture": ("shape", "classes"),
-    "dataset": (),
-    "preset": (),
-    "metric": ("scores", "labels"),
-}
 
 PLUGIN_METRICS: dict[str, Choice] = {}
 """Users' metrics. They are no settings, so they enter no run's id."""
@@ -61,6 +48,7 @@ class Entry:
     digest: str
     files: Mapping[CodeKey, str]
     pickled: bytes
+    keywords: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -76,11 +64,13 @@ class _Registration:
     key: Key
     implementation: Callable[..., Any]
     where: str
+    keywords: Mapping[str, Any]
 
 
 _entries: dict[Key, tuple[str, Entry]] = {}
 """Each plugin choice with its origin."""
 _captured: dict[Key, Captured] = {}
+_files: set[str] = set()
 _direct: dict[Key, _Registration] = {}
 _collecting: list[dict[Key, _Registration]] = []
 """While a file or an entry point is being run, what it has registered so far."""
@@ -89,12 +79,16 @@ _collecting: list[dict[Key, _Registration]] = []
 def register(kind: Kind, name: str | None = None) -> Callable[[Implementation], Implementation]:
     """A decorator that makes a function or class a value of a setting, or a preset.
 
-    `name` defaults to its own, in lower case. What each `kind` is given and returns:
+    `name` defaults to its own, in lower case. A keyword with a default becomes a setting, as in
+    `swish.beta`. What each `kind` is given and returns:
 
     - `activation(x)`: a tensor of the same shape, element by element
     - `pooling(x)`: (n, maps, height // 2, width // 2), from (n, maps, height, width)
     - `init(rng, shape, fan_in, fan_out)`: a NumPy array of that shape
     - `optimizer(parameters, lr)`: a `torch.optim.Optimizer`
+    - `loss(scores, labels)`: a tensor of one loss an example
+    - `schedule(progress)`: the factor on `lr`, at a share of the training from 0 to 1
+    - `augment(images)`: a tensor of the same shape, from one of (1, channels, height, width)
     - `architecture(shape, classes)`, either or neither: an `nn.Module` that gives scores
     - `dataset()`: `(images, labels)`, or a training and a test pair of them
     - `preset()`: a dict of settings, which may name a `base`
@@ -102,14 +96,15 @@ def register(kind: Kind, name: str | None = None) -> Callable[[Implementation], 
     """
     if not isinstance(kind, str):
         raise InputError('register needs the kind of plugin, as in @register("activation")')
-    if kind not in _ARGUMENTS:
-        raise InputError(unknown("kind of plugin", kind, get_args(Kind)))
+    if kind not in ARGUMENTS:
+        raise InputError(unknown("kind of plugin", kind, ARGUMENTS))
 
     def decorate(implementation: Implementation) -> Implementation:
         key = kind, _checked_name(kind, name, implementation)
-        _check_call(key, implementation)
+        keywords = checked_keywords(*key, implementation)
         caller = traceback.extract_stack(limit=2)[0]
-        new = _Registration(key, implementation, f"{Path(caller.filename).name}:{caller.lineno}")
+        where = f"{Path(caller.filename).name}:{caller.lineno}"
+        new = _Registration(key, implementation, where, keywords if _travels(key) else {})
         if not _collecting:
             _adopt(new, Captured(implementation), "", pickle=False)
             _direct[key] = new
@@ -128,8 +123,9 @@ def load_plugin(path: Path | str, beside: Iterable[PluginSource] = ()) -> Plugin
     path = Path(path)
     text = source_text(path)
     file = str(path.resolve())
+    _files.add(file)
     with module_at(Path(file)) as module:
-        with _collected(file) as found:
+        with collected(file) as found:
             exec(compile(text, file, "exec"), vars(module))
         if not found:
             raise InputError(
@@ -150,7 +146,7 @@ def load_entry_points() -> None:
     """Import the modules that installed packages name under `lenet_bench.plugins`."""
     for point in entry_points(group=ENTRY_POINTS):
         try:
-            with _collected(point.module) as found:
+            with collected(point.module) as found:
                 module = import_module(point.module)
             _adopt_all(found, str(module.__file__), inspect.getsource(module))
         except (InputError, OSError) as error:
@@ -172,13 +168,37 @@ def loaded_plugins() -> tuple[PluginSource, ...]:
 
 def install_plugins(sources: Iterable[PluginSource]) -> None:
     """Register on a worker. Nothing is unpickled, and so nothing imported, until it is called."""
-    for source in sources:
-        for entry in source.entries:
-            kind, name = entry.key
-            known = _entries.get(entry.key)
-            if entry.pickled and not (known and known[1].digest == entry.digest):
-                _entries[entry.key] = source.origin, entry
-                CHOICES[kind][name] = Choice("", _Deferred(entry.pickled), entry.digest)
+    sent = {entry.key: (source.origin, entry) for source in sources for entry in source.entries}
+    for kind, name in OPEN_NAMES & _entries.keys() - sent.keys():
+        if isinstance(CHOICES[kind][name].implementation, _Deferred):  # an earlier study's
+            unload((kind, name))
+    for (kind, name), (origin, entry) in sent.items():
+        known = _entries.get(entry.key)
+        if entry.pickled and not (known and known[1].digest == entry.digest):
+            _entries[entry.key] = origin, entry
+            CHOICES[kind][name] = Choice("", _Deferred(entry.pickled), entry.digest, entry.keywords)
+
+
+def adopt_architecture(name: str, make: Callable[..., Any], file: str, text: str) -> None:
+    """Register a module that trains whole, from a file that knows nothing of `register`."""
+    new = _Registration(("architecture", name), make, Path(file).name or name, {})
+    _adopt(new, Captured(make, file, text), f"{file}:{name}")
+
+
+def unload(key: Key) -> None:
+    """Forget a plugin, which gives its name back to any built-in choice."""
+    kind, name = key
+    del _entries[key], _table(kind)[name]
+    _direct.pop(key, None)
+    if name in BUILT_IN.get(kind, ()):
+        CHOICES[kind][name] = BUILT_IN[kind][name]
+
+
+def restore_built_ins() -> None:
+    """A plugin file hides a built-in choice only from the studies that name the file."""
+    for key in OPEN_NAMES & _entries.keys():
+        if _entries[key][0] in _files:
+            unload(key)
 
 
 def implementation_of(kind: str, name: str) -> Callable[..., Any]:
@@ -219,33 +239,12 @@ def _checked_name(kind: str, name: str | None, implementation: Any) -> str:
             f'in register("{kind}", "my-idea")'
         )
     taken = _RELEASED_METRICS if kind == "metric" else _table(kind)
-    if chosen in taken and (kind, chosen) not in _entries:
+    if chosen in taken and (kind, chosen) not in {*_entries, *OPEN_NAMES}:
         raise InputError(
             f'{kind} "{chosen}" is built in; give yours another name, as in '
             f'register("{kind}", "my-{chosen}")'
         )
     return chosen
-
-
-def _check_call(key: Key, implementation: Callable[..., Any]) -> None:
-    kind, name = key
-    arguments = _ARGUMENTS[kind]
-    try:
-        signature = inspect.signature(implementation)
-        if kind == "architecture":
-            signature.bind(**{a: None for a in arguments if a in signature.parameters})
-        elif kind == "optimizer":
-            signature.bind(None, lr=None)
-        elif kind in ("activation", "pooling") and inspect.isclass(implementation):
-            arguments = ()
-            signature.bind()
-        else:
-            signature.bind(*arguments)
-    except ValueError:
-        return  # written in C, so its signature is unknown
-    except TypeError as error:
-        call = f"{name}({', '.join(arguments)})"
-        raise InputError(f'{kind} "{name}" will be called as {call}: {error}') from None
 
 
 def _table(kind: str) -> dict[str, Any]:
@@ -264,7 +263,7 @@ def _source(origin: str) -> PluginSource:
 
 def _adopt_all(found: Mapping[Key, _Registration], file: str, text: str) -> PluginSource:
     for entry in _source(file).entries:
-        del _entries[entry.key], _table(entry.key[0])[entry.key[1]]
+        unload(entry.key)
     for key in sorted(found, key=lambda key: key[0] == "preset"):  # presets may use the rest
         _direct.pop(key, None)
         _adopt(found[key], Captured(found[key].implementation, file, text), file)
@@ -285,9 +284,12 @@ def _adopt(new: _Registration, captured: Captured, origin: str, pickle: bool = T
         PRESETS[name] = _preset(new, description)
     else:
         implementation = function if _travels(new.key) else _blaming(new)
-        _table(kind)[name] = Choice(description, implementation, captured.digest)
+        _table(kind)[name] = Choice(description, implementation, captured.digest, new.keywords)
     _captured[new.key] = captured
-    _entries[new.key] = origin, Entry(new.key, captured.digest, captured.files, pickled)
+    _entries[new.key] = (
+        origin,
+        Entry(new.key, captured.digest, captured.files, pickled, new.keywords),
+    )
 
 
 def _preset(new: _Registration, description: str) -> Preset:
@@ -327,7 +329,7 @@ def _blaming(new: _Registration) -> Callable[..., Any]:
 
 
 @contextmanager
-def _collected(origin: str) -> Iterator[dict[Key, _Registration]]:
+def collected(origin: str) -> Iterator[dict[Key, _Registration]]:
     """Gathers what the code run within registers, and names the line of its errors."""
     _collecting.append({})
     try:

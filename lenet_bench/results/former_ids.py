@@ -3,9 +3,10 @@
 import ast
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, islice
+from typing import Any
 
 from lenet_bench.recipes.capture import Captured
 from lenet_bench.recipes.plugins import Key, know_as, written_plugins
@@ -34,6 +35,12 @@ def recognise_plugins(store: Store, remember: bool = False) -> None:
                 note.write_text(former)
 
 
+def plugin_at(place: str, settings: Mapping[str, Any]) -> Key:
+    """The plugin that a record lists under a setting, or under its own kind and name."""
+    kind, _, name = place.partition(" ")
+    return kind.removeprefix("dense_"), name or settings[place]
+
+
 def _recorded(store: Store) -> dict[Key, set[str]]:
     found: dict[Key, set[str]] = {}
     for path in store.folder.glob(f"*/{MANIFEST}"):
@@ -41,8 +48,7 @@ def _recorded(store: Store) -> dict[Key, set[str]]:
             body = json.loads(path.read_bytes())
             for setting, digest in body["provenance"]["plugins"].items():
                 if len(digest) == 16:
-                    key = setting.removeprefix("dense_"), body["settings"][setting]
-                    found.setdefault(key, set()).add(digest)
+                    found.setdefault(plugin_at(setting, body["settings"]), set()).add(digest)
     return found
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from lenet_bench.recipes.presets import PRESETS
 from tests.commands import invoke
+from tests.inference.written import source
 
 
 def facts(*arguments, cwd):
@@ -44,3 +45,36 @@ def test_own_data_sets_the_channels(tmp_path):
 def test_a_misspelt_preset_gets_the_nearest_name(tmp_path):
     result = invoke("describe", "lenet5-modren", cwd=tmp_path, status=2)
     assert 'did you mean "lenet5-modern"' in result.stderr
+
+
+TAUGHT = source(
+    "x = F.avg_pool2d(s.d(F.avg_pool2d(s.c(x).tanh(), 2)).tanh(), 2)\nprint(x.shape)\n"
+    "return s.g(s.f(s.e(x).tanh().flatten(1)).tanh())",
+    "s.c = nn.Conv2d(1, 6, 5); s.d = nn.Conv2d(6, 16, 5); s.e = nn.Conv2d(16, 120, 5); "
+    "s.f = nn.Linear(120, 84); s.g = nn.Linear(84, 10)",
+)
+
+
+def test_against_lists_how_a_module_differs_from_the_papers_net(tmp_path):
+    (tmp_path / "My Net.py").write_text(TAUGHT)
+    found = facts("My Net.py:Net", "--against", "LeNet5", cwd=tmp_path)
+    assert (found["parameters"], found["against"]["parameters"]) == (61_706, 60_000)
+    differing = {row["setting"]: (row["value"], row["against"]) for row in found["differences"]}
+    assert differing["pooling"] == ("average", "subsample")
+    assert differing["connections"] == ("dense", "table")
+    assert not {"layers", "input", "architecture", "prototypes"} & differing.keys()
+    text = invoke("describe", "My Net.py:Net", "--against", "caffe", cwd=tmp_path).stdout
+    assert "61,706" in text and "431,080" in text and "S4 / pool2" in text
+
+
+def test_set_changes_only_the_first_of_two_presets(tmp_path):
+    assert facts("caffe", "--against", "caffe", cwd=tmp_path)["differences"] == []
+    found = facts("caffe", "--set", "width=2", "--against", "caffe", cwd=tmp_path)
+    assert found["differences"] == [{"setting": "width", "value": 2, "against": None}]
+
+
+def test_a_module_for_colour_is_refused_on_grey_data(tmp_path):
+    (tmp_path / "net.py").write_text(TAUGHT.replace("Conv2d(1,", "Conv2d(3,"))
+    said = invoke("describe", "net.py:Net", cwd=tmp_path, status=2).stderr
+    assert "takes colour images, of 3 channels, and the data has grey" in said
+    assert '"net.py:Net"' in invoke("describe", "net.py", cwd=tmp_path, status=2).stderr

@@ -16,7 +16,7 @@ from tests.plugged import forget_plugins, plugin  # noqa: F401
 
 # ruff: noqa: F811
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.mark.parametrize("name", RECIPES)

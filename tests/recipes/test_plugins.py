@@ -11,7 +11,8 @@ from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.data.splits import Splits
 from lenet_bench.recipes import plugins
 from lenet_bench.recipes.presets import make_recipe
-from lenet_bench.recipes.registry import CHOICES
+from lenet_bench.recipes.recipe import plugin_parameters
+from lenet_bench.recipes.registry import BUILT_IN, CHOICES
 from lenet_bench.results.run import Run
 from lenet_bench.training.loop import train
 from tests.engines.torch.stacked import assert_same_weights, engine_of, images_for, one_epoch
@@ -262,7 +263,6 @@ def test_a_missing_or_utf_16_file_and_one_name_in_two_files_are_refused(plugin, 
     ("kind", "code", "message"),
     [
         ("activation", "lambda x: None", "but returned NoneType"),
-        ("activation", "torch.nn.PReLU", "has parameters"),
         ("pooling", "lambda x: x", r"\(1, 4, 12, 12\), but returned \(1, 4, 24, 24\)"),
         ("optimizer", "lambda parameters, lr: 1", "must give a torch.optim.Optimizer"),
         ("architecture", "lambda: 1", "must give an nn.Module"),
@@ -347,3 +347,36 @@ def test_an_id_holds_no_address_and_no_state_of_a_global_generator(plugin):
         as_on_a_worker()
         draws.append(plugins.implementation_of("activation", "f")(0))
     assert len({*first, *draws[0], *draws[1]}) == 6
+
+
+@pytest.mark.parametrize(
+    ("kind", "code", "keywords"),
+    [
+        ("activation", "lambda x, beta=1.0, *, on=True, table=(1, 2): x", {"beta": 1, "on": True}),
+        ("activation", "torch.nn.Hardshrink", {"lambd": 0.5}),
+        ("activation", "torch.nn.Hardshrink(0.1)", {}),
+        ("optimizer", "lambda p, lr=1, weight_decay=0, rho=0.9: p", {"rho": 0.9}),
+        ("architecture", "lambda classes=10, maps=6: maps", {"maps": 6}),
+        ("loss", "lambda scores, labels, gamma=2, reduction='mean': 0", {"gamma": 2}),
+        ("schedule", "lambda progress=0, warm=None: 1", {"warm": None}),
+        ("augment", "lambda images, mode='cut': images", {"mode": "cut"}),
+        ("dataset", "lambda size=3: size", {}),
+    ],
+)
+def test_the_keywords_that_we_do_not_pass_are_settings_on_workers_too(plugin, kind, code, keywords):
+    plugin(f'register("{kind}", "mine")({code})')
+    expected = {f"mine.{keyword}": default for keyword, default in keywords.items()}
+    assert plugin_parameters() == expected
+    as_on_a_worker()
+    assert plugin_parameters() == expected
+
+
+@pytest.mark.parametrize(
+    "next_study",
+    [plugins.restore_built_ins, lambda: (as_on_a_worker(), plugins.install_plugins(()))],
+)
+def test_a_plugin_wins_a_name_that_release_1_left_free_for_its_own_study(plugin, next_study):
+    plugin(DOUBLE.replace("double", "gelu"))
+    assert plugins.implementation_of("activation", "gelu")(4) == 8
+    next_study()
+    assert CHOICES["activation"].get("gelu") == BUILT_IN["activation"].get("gelu")

@@ -1,0 +1,68 @@
+"""What `describe` says of a preset, and how two differ, as plain JSON values."""
+
+from pathlib import Path
+from typing import Any
+
+from lenet_bench.data.prepare import prepared_shape
+from lenet_bench.data.published import EMBEDDED, NotDownloaded
+from lenet_bench.data.sources import DataOptions, load_dataset
+from lenet_bench.engines.choice import network_counts
+from lenet_bench.inference.modules import check_module
+from lenet_bench.networks.build import architecture_of, build_network
+from lenet_bench.networks.description import describe_layers, shape_text
+from lenet_bench.networks.effective import inert_settings
+from lenet_bench.notices import warn
+from lenet_bench.recipes.presets import PRESETS
+from lenet_bench.recipes.recipe import Recipe, setting_names
+
+Facts = dict[str, Any]
+
+
+def facts_of(preset: str, recipe: Recipe, data_dir: Path | None) -> Facts:
+    """The network for the recipe's data, or for MNIST's shape if that is not downloaded yet."""
+    options = DataOptions(data_dir, download=False)
+    try:
+        dataset = load_dataset(recipe.dataset, options)
+    except NotDownloaded:
+        warn(f"{recipe.dataset} is not downloaded, so this describes the network for 28×28 digits")
+        dataset = load_dataset(EMBEDDED, options)
+    network = build_network(recipe, prepared_shape(dataset, recipe), len(dataset.classes))
+    warnings = check_module(preset, recipe, network)
+    counts = dict(zip(("parameters", "connections"), network_counts(network, recipe), strict=True))
+    layers = describe_layers(network)
+    if "architecture" in recipe.plugin_choices():
+        layers[0] |= counts
+    entry, inert = PRESETS[preset], inert_settings(recipe)
+    return {
+        "preset": preset,
+        "description": entry.description,
+        "source": entry.source,
+        "input": list(network.input),
+        **counts,
+        "layers": layers,
+        "settings": {name: v for name, v in recipe.settings().items() if name not in inert},
+        "unspecified": list(entry.unspecified),
+        "departures": list(entry.departures),
+        "warnings": warnings,
+    }
+
+
+def differences(recipe: Recipe, other: Recipe, facts: Facts, other_facts: Facts) -> list[Facts]:
+    """The settings that differ. One that has no effect on a side is None there."""
+    ours, theirs = _comparable(recipe, facts), _comparable(other, other_facts)
+    alike = {name for name in setting_names() if getattr(recipe, name) == getattr(other, name)}
+    if ours["layers"] and theirs["layers"] and (recipe.layers or other.layers):
+        alike.add("architecture")
+    alike -= {"layers", "connections"}
+    return [
+        {"setting": name, "value": ours.get(name), "against": theirs.get(name)}
+        for name in ("input", *setting_names())
+        if name not in alike and ours.get(name) != theirs.get(name)
+    ]
+
+
+def _comparable(recipe: Recipe, facts: Facts) -> dict[str, Any]:
+    """With a built-in architecture's layers written out."""
+    layers = ", ".join(map(str, architecture_of(recipe).layers)) or None
+    dense = {"connections": "dense"} if layers else {}
+    return dense | facts["settings"] | {"input": shape_text(facts["input"]), "layers": layers}

@@ -1,0 +1,127 @@
+"""A Python file that was written with no thought of us, and may train or download as it runs."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+_DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_CHANGES = re.compile(
+    r"(add|append|clear|extend|insert|merge|pop|register|remove|reverse|set|sort|update)(_.+)?"
+    r"|apply|setdefault|requires_grad_"
+)
+"""Methods that change the object that they are called on."""
+_TRAINING = re.compile(
+    r"(.+\.)?(optim\.[A-Z]\w+|Adam\w*|SGD|\w+LR|\w+Loss|Normalize|Random[A-Z]\w+)"
+)
+
+
+def defined_names(tree: ast.Module) -> set[str]:
+    return {name for statement in _on_import(tree) for name in _changed(statement)}
+
+
+def needed_for(name: str, tree: ast.Module) -> ast.Module:
+    """The top-level statements that make or change `name`, and those that these need."""
+    body = _on_import(tree)
+    functions = {s.name: s for s in body if isinstance(s, ast.FunctionDef)}
+    changes = [{*_changed(s), *_changed_by_calls(s, functions)} for s in body]
+    needed, kept = {name, "*", "sys"}, set[int]()
+    while new := {at for at, names in enumerate(changes) if names & needed} - kept:
+        kept |= new
+        needed |= {used for at in new for used in _globals_used(body[at])}
+    return ast.Module([body[at] for at in sorted(kept)], [])
+
+
+def training_calls(tree: ast.Module) -> list[str]:
+    """Its optimizers, schedules, losses and transforms, as they are written."""
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    found = [call for call in calls if _TRAINING.fullmatch(ast.unparse(call.func))]
+    return list(dict.fromkeys(ast.unparse(c) for c in sorted(found, key=lambda c: c.lineno)))
+
+
+def _on_import(tree: ast.Module) -> list[ast.stmt]:
+    return [
+        statement
+        for statement in tree.body
+        if not isinstance(statement, ast.If)
+        or ast.unparse(statement.test) != "__name__ == '__main__'"
+        or statement.orelse
+    ]
+
+
+def _globals_used(statement: ast.AST) -> set[str]:
+    """A function's own variables are left out: a script may well have an `x` too."""
+    used = {statement.id} if isinstance(statement, ast.Name) else set()
+    for child in ast.iter_child_nodes(statement):
+        used |= _globals_used(child)
+    if isinstance(statement, ast.FunctionDef):
+        inside = [node for part in statement.body for node in _run_at_once(part)]
+        own = {n.id for n in inside if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+        own |= _parameters(statement)
+        own -= {name for node in inside if isinstance(node, ast.Global) for name in node.names}
+        outside = (statement.args, *statement.decorator_list)
+        used = used - own | {name for part in outside for name in _globals_used(part)}
+    return used
+
+
+def _changed(statement: ast.AST) -> Iterator[str]:
+    """The names that a statement binds, and those whose objects it changes."""
+    for node in _run_at_once(statement):
+        match node:
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                yield node.name
+            case ast.ImportFrom(module="__future__"):
+                yield "*"
+            case ast.alias():
+                yield (node.asname or node.name).partition(".")[0]
+            case ast.Name(ctx=ast.Store() | ast.Del()):
+                yield node.id
+            case _:
+                yield from _mutated(node)
+
+
+def _mutated(node: ast.AST) -> Iterator[str]:
+    match node:
+        case (
+            ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del())
+        ):
+            yield from _root(node)
+        case ast.Expr(ast.Call(ast.Name("setattr"), [target, *_])):
+            yield from _root(target)
+        case ast.Expr(ast.Call(ast.Attribute(target, method))) if _CHANGES.fullmatch(method):
+            yield from _root(target)
+        case ast.Global(names):
+            yield from names
+
+
+def _changed_by_calls(statement: ast.AST, functions: dict[str, ast.FunctionDef]) -> Iterator[str]:
+    """What the file's own functions change, where a statement calls them."""
+    for call in _run_at_once(statement):
+        if isinstance(call, ast.Call) and (function := functions.get(ast.unparse(call.func))):
+            others = {name: f for name, f in functions.items() if f is not function}
+            changed = {name for node in ast.walk(function) for name in _mutated(node)}
+            changed |= {name for part in function.body for name in _changed_by_calls(part, others)}
+            yield from changed & _globals_used(function)
+            given = {word.arg: word.value for word in call.keywords}
+            given |= zip((a.arg for a in function.args.args), call.args, strict=False)
+            yield from (name for word in changed & given.keys() for name in _root(given[word]))
+
+
+def _run_at_once(node: ast.AST) -> Iterator[ast.AST]:
+    """A node and its parts, but not the insides of definitions."""
+    yield node
+    if not isinstance(node, _DEFINITIONS | ast.Lambda):
+        for field, value in ast.iter_fields(node):
+            if not (isinstance(node, ast.comprehension) and field == "target"):
+                for child in value if isinstance(value, list) else [value]:
+                    yield from _run_at_once(child) if isinstance(child, ast.AST) else ()
+
+
+def _parameters(function: ast.FunctionDef) -> set[str]:
+    return {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)}
+
+
+def _root(node: ast.AST) -> Iterator[str]:
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    if isinstance(node, ast.Name):
+        yield node.id
