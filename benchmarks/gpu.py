@@ -14,8 +14,6 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.peers import plain_pytorch
 from benchmarks.timing import Loop, interleaved_rates
-from lenet_bench.data.prepare import prepare
-from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.data.splits import Examples
 from lenet_bench.engines.choice import make_engine
 from lenet_bench.engines.protocol import Member
@@ -25,7 +23,7 @@ from lenet_bench.networks.build import build_network
 from lenet_bench.networks.weights import initial_weights
 from lenet_bench.recipes.presets import make_recipe
 from lenet_bench.recipes.recipe import Recipe
-from lenet_bench.results.provenance import machine, processor
+from lenet_bench.results.provenance import processor
 
 # Each with its target on an H100, for 64 runs, as a multiple of plain PyTorch.
 WORK = {
@@ -64,7 +62,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--runs", type=int, default=64)
-    parser.add_argument("--steps", type=int, default=3840, help="of an epoch, if the images last")
+    parser.add_argument("--images", type=int, default=3840, help="of an epoch; they are random")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=2, help="of each repeat")
     parser.add_argument("--profile", action="store_true", help="also list the costliest kernels")
@@ -74,20 +72,20 @@ def main(arguments: list[str] | None = None) -> None:
     except InputError as error:
         parser.error(str(error))
 
-    facts = machine("torch", device)
+    hardware = torch.cuda.get_device_name(device) if device.startswith("cuda") else processor()
     print(
-        f"{facts['hardware']} ({device}); {cpu_count()} cores of {processor()}; PyTorch "
-        f"{facts['versions']['torch']}. Samples a second, medians of {options.repeats} repeats.\n\n"
+        f"{hardware} ({device}); {cpu_count()} cores of {processor()}; PyTorch "
+        f"{torch.__version__}. Samples a second, medians of {options.repeats} repeats.\n\n"
         f"| Work | {options.runs} runs stacked | Plain PyTorch | Ratio | H100 target "
         "| Native, all cores | Ratio |\n|---|---|---|---|---|---|---|"
     )
     profiles = []
     for name, (recipe, target) in WORK.items():
-        whole = prepare(load_dataset("mnist-5k", DataOptions()), recipe).train
-        size = min(options.steps, len(whole) // recipe.batch_size) * recipe.batch_size
-        data = Examples(whole.images[:size], whole.labels[:size])
+        network, rng = build_network(recipe), np.random.default_rng(0)
+        size = max(1, options.images // recipe.batch_size) * recipe.batch_size
+        images = rng.integers(0, 256, (size, *network.input), np.uint8)
+        data = Examples(images, rng.integers(0, network.classes, size))
         with ThreadPoolExecutor(cpu_count()) as threads, threadpool_limits(1):
-            network = build_network(recipe)
             loops = {
                 "stack": ours("torch", device, recipe, data, options.runs),
                 "plain": plain_pytorch(network, recipe, data.images, data.labels, device),

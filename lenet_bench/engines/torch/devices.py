@@ -2,8 +2,10 @@
 
 import ctypes
 import gc
+import os
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from math import ceil, prod
 from typing import TypeVar
 
@@ -22,9 +24,20 @@ MEMORY_SHARE = 0.8
 Result = TypeVar("Result")
 
 
+@dataclass
+class Graphs:
+    allowed: bool = True
+    failed: bool = False
+    """A capture that fails can leave the allocator and the generator unusable."""
+
+
+GRAPHS = Graphs()
+"""How this process stands with CUDA graphs."""
+
+
 def cuda_devices() -> list[str]:
     """Every usable NVIDIA GPU, as `cuda:0`, `cuda:1` and so on."""
-    if not _has_driver():
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not _has_driver():
         return []
     import torch
 
@@ -58,13 +71,26 @@ def check_device(name: str) -> list[str]:
         if name == "gpu":
             raise InputError('unknown device "gpu"; did you mean "cuda"?') from None
         raise InputError(unknown("device", name, ("auto", "cpu", "cuda", "mps"))) from None
-    try:
-        torch.ones(1, device=name).item()
-    except (RuntimeError, AssertionError, ImportError):
+    if device_fault(name):
         raise InputError(
             f"PyTorch cannot use --device {name} on this machine. Leave it out to use the CPU"
-        ) from None
+        )
     return [name]
+
+
+def device_fault(device: str) -> str | None:
+    """Why this process cannot compute on the device, if it cannot.
+
+    After some CUDA errors every later call fails too, and only a new process helps.
+    """
+    import torch
+
+    try:
+        x = torch.ones(1, 1, 4, 4, device=device)
+        (torch.conv2d(x, x) @ x[:, :, :1]).sum().item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        return str(error).partition("\n")[0]
+    return None
 
 
 def stackable(recipe: Recipe) -> bool:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from lenet_bench.data.splits import Examples
 from lenet_bench.engines.protocol import Evaluation, Member, Tally
 from lenet_bench.engines.torch.curvature import summed_curvature
-from lenet_bench.engines.torch.devices import CHUNK, stackable
+from lenet_bench.engines.torch.devices import CHUNK, GRAPHS, stackable
 from lenet_bench.engines.torch.losses import example_losses
 from lenet_bench.engines.torch.optimizers import SDLM, make_optimizer
 from lenet_bench.engines.torch.replay import Capture, Replay, capture_cuda_graph
@@ -72,7 +72,8 @@ class TorchEngine:
         if self.device.type != "mps":  # which has no float64
             self._loss = self._loss.double()
 
-        capture = capture or (capture_cuda_graph if self.device.type == "cuda" else None)
+        if not capture and self.device.type == "cuda" and GRAPHS.allowed and not GRAPHS.failed:
+            capture = capture_cuda_graph
         self.replay = None
         if capture and stackable(self.recipe):
             self.replay = Replay([*self._state(), self._loss, self._mistakes], capture)
@@ -238,13 +239,22 @@ class TorchEngine:
 @contextmanager
 def full_precision() -> Iterator[None]:
     """Real float32 on CUDA, where convolutions default to TF32's ten-bit fractions."""
-    products = torch.backends.cuda.matmul.allow_tf32
-    torch.backends.cuda.matmul.allow_tf32 = False
-    try:
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-            yield
-    finally:
-        torch.backends.cuda.matmul.allow_tf32 = products
+    cudnn, products = torch.backends.cudnn, torch.backends.cuda.matmul
+    wanted: list[tuple[object, str, object]] = [
+        (cudnn, "deterministic", True),
+        (cudnn, "benchmark", False),
+    ]
+    # From PyTorch 2.9, even reading allow_tf32 raises once anyone has set fp32_precision.
+    if hasattr(torch.backends, "fp32_precision"):
+        kinds = products, cudnn.conv, cudnn.rnn  # type: ignore[attr-defined]
+        wanted += [(kind, "fp32_precision", "ieee") for kind in kinds]
+    else:
+        wanted += [(kind, "allow_tf32", False) for kind in (products, cudnn)]
+    with ExitStack() as undo:
+        for owner, name, value in wanted:
+            undo.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+        yield
 
 
 def _array(values: Tensor) -> NDArray:

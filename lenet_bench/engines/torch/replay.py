@@ -1,11 +1,12 @@
 """Replaying a block of steps as one CUDA graph, once the graph has shown that it does the same."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import torch
 from torch import Tensor
 
-from lenet_bench.engines.torch.devices import out_of_memory
+from lenet_bench.engines.torch.devices import GRAPHS, out_of_memory
 from lenet_bench.notices import warn
 
 Capture = Callable[[Callable[[], None]], Callable[[], None]]
@@ -17,16 +18,25 @@ TOLERANCE = 1e-3
 """How far a run may end from the eager result, as a share of how far the block moved it."""
 
 
+@cache
+def _capture_stream(device: int) -> torch.cuda.Stream:
+    """One for good, since cuBLAS keeps a workspace for every stream that it has seen."""
+    return torch.cuda.Stream(device)
+
+
 def capture_cuda_graph(work: Callable[[], None]) -> Callable[[], None]:
-    # Libraries set themselves up at their first call on a stream, which capture forbids.
-    stream = torch.cuda.Stream()
+    stream = _capture_stream(torch.cuda.current_device())
     stream.wait_stream(torch.cuda.current_stream())
     graph = torch.cuda.CUDAGraph()
     try:
         with torch.cuda.stream(stream):
-            work()
-            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-                work()
+            work()  # libraries set themselves up at a first call on a stream, which capture forbids
+            try:
+                with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                    work()
+            except RuntimeError:
+                GRAPHS.failed = True
+                raise
     finally:
         torch.cuda.current_stream().wait_stream(stream)
     return graph.replay

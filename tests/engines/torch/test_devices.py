@@ -7,6 +7,7 @@ import torch
 
 from lenet_bench.data.splits import Splits
 from lenet_bench.engines.torch import devices
+from lenet_bench.engines.torch.engine import full_precision
 from lenet_bench.errors import InputError
 from lenet_bench.execution.race import Lane, gpus_are_faster
 from lenet_bench.recipes.presets import make_recipe
@@ -23,6 +24,7 @@ def splits(recipe, count=10):
 @pytest.fixture
 def gpus(monkeypatch):
     def pretend(count, driver=True):
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
         monkeypatch.setattr(devices, "_has_driver", lambda: driver)
         monkeypatch.setattr(torch.cuda, "is_available", lambda: count > 0)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
@@ -60,6 +62,17 @@ def test_looking_for_gpus_imports_no_torch_without_a_driver():
         "d.cuda_devices(); assert d._has_driver() or 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="from PyTorch 2.9")
+def test_tf32_is_turned_off_and_back_on_for_a_user_who_has_set_fp32_precision(monkeypatch):
+    kinds = torch.backends.cuda.matmul, torch.backends.cudnn.conv
+    monkeypatch.setattr(torch.backends.cudnn.rnn, "fp32_precision", "ieee")
+    for kind in kinds:
+        monkeypatch.setattr(kind, "fp32_precision", "tf32")
+    with full_precision():
+        assert [kind.fp32_precision for kind in kinds] == ["ieee", "ieee"]
+    assert [kind.fp32_precision for kind in kinds] == ["tf32", "tf32"]
 
 
 def test_the_stack_grows_with_free_memory_and_shrinks_with_the_batch():

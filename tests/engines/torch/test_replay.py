@@ -1,11 +1,15 @@
 """A tape of PyTorch's operations stands in for a CUDA graph. Like a graph, it repeats them on the
 same memory with the same constants, runs no Python of ours, and refuses to read a value back."""
 
+from unittest.mock import MagicMock
+
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from lenet_bench.engines.torch import replay
+from lenet_bench.engines.torch.devices import Graphs, free_memory
 from lenet_bench.engines.torch.engine import block_steps
 from lenet_bench.engines.torch.replay import CHECKS, Replay
 from tests.engines.torch.stacked import (
@@ -77,10 +81,10 @@ def test_a_real_cuda_graph_is_trusted_and_equals_eager_training(name, stack, cap
 def sums(capture, block, start=(0.0, 0.0)):
     """Add 1 to 6 to two runs' totals, a block at a time."""
     total = torch.tensor(start)
-    replay = Replay([total], capture)
+    replayer = Replay([total], capture)
     for value in range(1, 7):
-        replay.run(lambda x: block(total, x), torch.full((2,), float(value)))
-    return total.tolist(), replay.trusted
+        replayer.run(lambda x: block(total, x), torch.full((2,), float(value)))
+    return total.tolist(), replayer.trusted
 
 
 def test_a_trusted_graph_runs_in_place_of_the_python_step():
@@ -114,6 +118,41 @@ def test_a_diverged_run_does_not_discredit_a_graph_but_a_graphs_own_nan_does(cap
     total = torch.zeros(2)
     Replay([total], lambda work: lambda: total.fill_(torch.nan)).run(total.add_, torch.ones(2))
     assert total.tolist() == [1, 1] and "did not match" in capsys.readouterr().err
+
+
+@pytest.fixture
+def cuda(monkeypatch):
+    """A mock of `torch.cuda`, in a process that has captured nothing."""
+    mock = MagicMock()
+    monkeypatch.setattr(replay, "torch", MagicMock(cuda=mock))
+    monkeypatch.setattr(replay, "GRAPHS", Graphs())
+    yield mock
+    replay._capture_stream.cache_clear()
+
+
+def test_all_captures_on_a_card_share_one_stream(cuda):
+    for card in (0, 0, 1, 0, 1):
+        cuda.current_device.return_value = card
+        replay.capture_cuda_graph(lambda: None)
+    assert [call.args for call in cuda.Stream.call_args_list] == [(0,), (1,)]
+    assert not replay.GRAPHS.failed
+
+
+def test_a_failed_capture_marks_the_process(cuda):
+    cuda.graph.side_effect = RuntimeError("operation not permitted when stream is capturing")
+    with pytest.raises(RuntimeError):
+        replay.capture_cuda_graph(lambda: None)
+    assert replay.GRAPHS.failed
+
+
+@pytest.mark.gpu
+def test_memory_does_not_grow_from_stack_to_stack():
+    held = []
+    for _ in range(4):
+        trained(RECIPES["adam"], "cuda")
+        free_memory("cuda")
+        held.append(torch.cuda.memory_allocated())
+    assert held[3] <= held[1]
 
 
 def test_running_out_of_memory_in_capture_is_left_to_shrink_the_stack():
