@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
 
 from tests.plugged import forget_plugins
 
@@ -13,14 +12,29 @@ os.environ["MLFLOW_DISABLE_AGENT_HINT"] = "1"
 # Nothing listens on port 9, so a test that forgets its own mirror fails on loopback.
 os.environ["LENET_BENCH_MIRROR"] = "http://127.0.0.1:9/"
 
-settings.register_profile(
-    "seeded",
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("seeded")
+GPU_TESTS = Path(__file__).parent / "engines" / "torch"
+
+
+def pytest_configure(config):
+    """`-m gpu` needs few packages. Any other selection sees no GPU, as on a machine without."""
+    if config.option.markexpr == "gpu":
+        return
+    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    from hypothesis import HealthCheck, settings
+
+    settings.register_profile(
+        "seeded",
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    settings.load_profile("seeded")
+
+
+def pytest_ignore_collect(collection_path, config):
+    on_the_way = collection_path.is_relative_to(GPU_TESTS) or collection_path in GPU_TESTS.parents
+    return (config.option.markexpr == "gpu" and not on_the_way) or None
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from queue import LifoQueue
@@ -14,7 +15,8 @@ from loky.backend import resource_tracker
 from numpy.typing import NDArray
 
 from lenet_bench.data.splits import Examples, Splits
-from lenet_bench.execution.worker import Progress, Result, Task, perform
+from lenet_bench.engines.torch.devices import device_fault
+from lenet_bench.execution.worker import Progress, Result, Task, end_if_spent, perform
 from lenet_bench.notices import warn
 from lenet_bench.processes import Child, ProcessLost
 
@@ -22,6 +24,10 @@ ATTEMPTS = 3
 """How many workers a run may take with it before it counts as crashed."""
 
 _PARTS = ("train", "validation", "test")
+
+
+class NoGPULeft(Exception):
+    """Every GPU has been dropped, and the task has not been performed."""
 
 
 class Executor(Protocol):
@@ -81,7 +87,8 @@ class _Pool:
 
     def __init__(self, devices: Sequence[str]) -> None:
         self._children = [Child() for _ in devices]
-        self._idle: LifoQueue[tuple[Child, str]] = LifoQueue()  # the warmest comes first
+        self._idle: LifoQueue[tuple[Child, str] | None] = LifoQueue()  # the warmest comes first
+        self._working = set(self._children)
         for worker in reversed(list(zip(self._children, devices, strict=True))):
             self._idle.put(worker)
         self._threads = ThreadPoolExecutor(len(devices))
@@ -98,19 +105,42 @@ class _Pool:
         self._threads.shutdown()
 
     def _perform(self, task: Task, shared: "_Mapped", progress: Progress) -> list[Result]:
-        child, device = worker = self._idle.get()
-        task = replace(task, device=device)
+        deaths = 0
+        while worker := self._idle.get():
+            child, device = worker
+            try:
+                again = replace(task, device=device, graphs=not deaths)
+                results = child.call(_perform_mapped, again, shared, listen=progress)
+                if device != "cpu":
+                    with suppress(ProcessLost):
+                        child.call(end_if_spent)
+                return results
+            except ProcessLost as error:
+                if device != "cpu" and self._dropped(child, device):
+                    continue
+                deaths += 1
+                if self._closed or deaths == ATTEMPTS:
+                    raise
+                warn(f"a worker died ({error}); run {task.runs[0].id} starts again")
+            finally:
+                if child in self._working:
+                    self._idle.put(worker)
+                elif not self._working:
+                    self._idle.put(None)
+        self._idle.put(None)  # for the next task that waits
+        raise NoGPULeft
+
+    def _dropped(self, child: Child, device: str) -> bool:
+        """Drop a card that fails in a new process too: then the run was not at fault."""
         try:
-            for _ in range(ATTEMPTS - 1):
-                try:
-                    return child.call(_perform_mapped, task, shared, listen=progress)
-                except ProcessLost as error:
-                    if self._closed:
-                        raise
-                    warn(f"a worker died ({error}); run {task.runs[0].id} starts again")
-            return child.call(_perform_mapped, task, shared, listen=progress)
-        finally:
-            self._idle.put(worker)
+            fault = child.call(device_fault, device)
+        except ProcessLost as error:
+            fault = None if self._closed else str(error)
+        if fault:
+            warn(f"{device} does not work ({fault}), and is left out")
+            self._working.discard(child)
+            child.close()
+        return bool(fault)
 
 
 @dataclass(frozen=True, eq=False)

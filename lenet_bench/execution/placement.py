@@ -26,18 +26,17 @@ def choose_gpus(runs: Sequence[Run], options: RunnerOptions, workers: int) -> li
     gpus = cuda_devices() if recipes else []
     if not gpus:
         return []
-    from lenet_bench.execution.race import gpus_are_faster
+    from lenet_bench.execution.race import faster_gpus
 
     if options.engine != "torch":
         load_kernels(runs, note)
-    faster = gpus_are_faster(
+    return faster_gpus(
         recipes,
         lambda recipe: prepare(load_dataset(recipe.dataset, options.data), recipe),
         gpus,
         workers,
         options.engine,
     )
-    return gpus if faster else []
 
 
 def stacks(runs: Sequence[Run], gpus: int) -> list[tuple[Run, ...]]:

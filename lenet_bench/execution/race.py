@@ -51,46 +51,59 @@ Measure = Callable[[Heat, Lane], float]
 """Training samples a second, over all of a lane's workers."""
 
 
-def gpus_are_faster(
+def faster_gpus(
     recipes: Sequence[Recipe],
     prepared: Callable[[Recipe], Splits],
     gpus: Sequence[str],
     workers: int,
     engine: str = "auto",
     measure: Measure | None = None,
-) -> bool:
-    """Whether `gpus` would train these runs sooner than `workers` cores. Says which it found.
+) -> list[str]:
+    """The `gpus` that work, if they would train these runs sooner than `workers` cores; else none.
 
-    `recipes` has one entry a run, and `engine` is the `--engine` option. The timing is done in a
-    process of its own, so that this one holds no GPU memory afterwards.
+    `recipes` has one entry a run, and `engine` is the `--engine` option. Each device is timed in a
+    process of its own, so that one's fault spoils no other and this one holds no GPU memory.
     """
     groups: dict[str, list[Recipe]] = {}
     for recipe in recipes:
         groups.setdefault(stack_key(recipe), []).append(recipe)
-    child = Child()
-    measure = measure or (lambda *race: child.call(_in_child, *race, loaded_plugins()))
+    largest = sorted(groups.values(), key=lambda group: -len(group) * group[0].epochs)[:SHAPES]
+    heats = [_heat(group, prepared(group[0])) for group in largest]
     cores, cards = min(workers, len(recipes)), min(len(gpus), len(recipes))
-    samples, on_cpu, on_gpu = 0, 0.0, 0.0
-    try:
-        for group in sorted(groups.values(), key=lambda g: -len(g) * g[0].epochs)[:SHAPES]:
-            heat = _heat(group, prepared(group[0]))
-            native = engine != "torch" and not without_kernel(heat.recipe)
-            stack = ceil(heat.runs / ceil(cards / len(groups)))
-            cpu = Lane("native" if native else "torch", "cpu", cores, 1)
-            samples += heat.samples
-            on_cpu += heat.samples / measure(heat, cpu)
-            on_gpu += heat.samples / measure(heat, Lane("torch", gpus[0], cards, stack))
-    except (RuntimeError, ProcessLost) as error:
-        warn(f"the GPU could not be timed against the CPU ({error}); using the CPU")
-        return False
-    finally:
-        child.close()
+    plugins = loaded_plugins()
+
+    def lane(heat: Heat, device: str) -> Lane:
+        if device != "cpu":
+            return Lane("torch", device, 1, ceil(heat.runs / ceil(cards / len(groups))))
+        native = engine != "torch" and not without_kernel(heat.recipe)
+        return Lane("native" if native else "torch", device, cores, 1)
+
+    def rate(device: str) -> float:
+        """Over all heats, each by its share of the work; 0 for a device that fails."""
+        child = Child()
+        timed = measure or (lambda *race: child.call(_in_child, *race, plugins))
+        try:
+            seconds = sum(heat.samples / timed(heat, lane(heat, device)) for heat in heats)
+        except (RuntimeError, ProcessLost) as error:
+            warn(f"{device} could not be timed ({str(error).splitlines()[0]})")
+            return 0
+        finally:
+            child.close()
+        return sum(heat.samples for heat in heats) / seconds
+
+    with ThreadPoolExecutor(len(gpus)) as threads:
+        rates = dict(zip(gpus, threads.map(rate, gpus), strict=True))
+    working = sorted((gpu for gpu in gpus if rates[gpu]), key=lambda gpu: -rates[gpu])
+    if not working:
+        note("no GPU works; using the CPU")
+        return []
+    on_gpu, on_cpu = sum(rates[gpu] for gpu in working[:cards]), rate("cpu")
     note(
-        f"{counted(cards, 'GPU')}: {samples / on_gpu:,.0f} samples a second; "
-        f"{counted(cores, 'CPU core')}: {samples / on_cpu:,.0f}; "
-        f"using the {'GPU' if on_gpu < on_cpu else 'CPU'} (--device chooses otherwise)"
+        f"{counted(len(working[:cards]), 'GPU')}: {on_gpu:,.0f} samples a second; "
+        f"{counted(cores, 'CPU core')}: {on_cpu:,.0f}; "
+        f"using the {'GPU' if on_gpu > on_cpu else 'CPU'} (--device chooses otherwise)"
     )
-    return on_gpu < on_cpu
+    return working if on_gpu > on_cpu else []
 
 
 def samples_per_second(heat: Heat, lane: Lane) -> float:

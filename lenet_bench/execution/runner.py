@@ -15,7 +15,7 @@ from lenet_bench.data.sources import load_dataset
 from lenet_bench.engines.choice import without_kernel
 from lenet_bench.engines.torch.devices import check_device
 from lenet_bench.errors import InputError
-from lenet_bench.execution.executors import Executor, LocalExecutor
+from lenet_bench.execution.executors import Executor, LocalExecutor, NoGPULeft
 from lenet_bench.execution.options import RunnerOptions
 from lenet_bench.execution.placement import choose_gpus, stacks
 from lenet_bench.execution.progress import ProgressDisplay
@@ -163,6 +163,10 @@ class Runner:
                     flights[executor.submit(flight.task, shared, flight.progress)] = flight
                 for future in wait(flights, timeout=0.25, return_when=FIRST_COMPLETED).done:
                     task = flights.pop(future).task
+                    if isinstance(future.exception(), NoGPULeft):
+                        self._fall_back(runs)
+                        ready = deque((run,) for stack in (task.runs, *ready) for run in stack)
+                        continue
                     for run, result in zip(task.runs, _results(future, task), strict=True):
                         finish(run, self._record(run, task, result))
                 under_way = sum(f.share_done * len(f.task.runs) for f in flights.values())
@@ -203,6 +207,18 @@ class Runner:
                 note(f"{', '.join(sorted(new))}: no native kernel, so the PyTorch engine runs it")
                 self._said |= new
         return self._executor
+
+    def _fall_back(self, runs: list[Run]) -> None:
+        """With every GPU dropped, `auto` goes on with the CPU."""
+        if self.options.device != "auto":
+            raise InputError(
+                f"--device {self.options.device} does not work. Finished runs are kept; leave out "
+                "--device to go on with the CPU"
+            )
+        if self._gpus:
+            warn("no GPU is left; going on with the CPU")
+            self._device, self._gpus = "cpu", 0
+            self._get_ready(runs)
 
     def _task(self, stack: tuple[Run, ...]) -> Task:
         run = stack[0]

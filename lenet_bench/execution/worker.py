@@ -1,5 +1,6 @@
 """What a worker does with a task. It reads no workspace and writes nothing."""
 
+import os
 import re
 import traceback
 from collections.abc import Callable, Sequence
@@ -11,9 +12,10 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from lenet_bench.data.splits import Splits
-from lenet_bench.engines.torch.devices import in_stacks
+from lenet_bench.engines.torch.devices import GRAPHS, device_fault, in_stacks
 from lenet_bench.errors import InputError
 from lenet_bench.methods.run import MethodRun, ParentResult
+from lenet_bench.notices import warn
 from lenet_bench.recipes.plugins import PluginSource, install_plugins, plugin_fault
 from lenet_bench.results.provenance import machine, now
 from lenet_bench.results.run import Run
@@ -36,6 +38,8 @@ class Task:
     device: str = "cpu"
     plugins: tuple[PluginSource, ...] = ()
     parents: list[ParentResult] = field(default_factory=list)
+    graphs: bool = True
+    """Whether a GPU may capture its steps."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,17 +67,30 @@ def load_kernels(runs: Sequence[Run], announce: Callable[[str], None]) -> None:
 
 
 def perform(task: Task, data: Splits, progress: Progress) -> list[Result]:
-    """One result for each of the task's runs, whatever they raise."""
+    """One result for each of the task's runs, whatever they raise.
+
+    An error that leaves a GPU unusable ends the process, so that the task goes to a new one.
+    """
     started = now()
+    GRAPHS.allowed = task.graphs
     try:
         results = _results(task, data, progress)
     except (Exception, SystemExit) as error:
+        if task.device != "cpu" and (GRAPHS.failed or device_fault(task.device)):
+            warn(f"{task.device} failed: {str(error).strip().partition(chr(10))[0]}")
+            os._exit(1)
         if len(task.runs) > 1:  # alone, only the run at fault will crash
             alone = (replace(task, runs=(run,)) for run in task.runs)
             return [perform(one, data, progress)[0] for one in alone]
         results = [failure(_traceback(error))]
     provenance = {**machine(task.engine, task.device), "started": started, "ended": now()}
     return [replace(result, provenance=result.provenance | provenance) for result in results]
+
+
+def end_if_spent() -> None:
+    """A process that has failed a capture may finish its task, but takes no other."""
+    if GRAPHS.failed:
+        os._exit(0)
 
 
 def _results(task: Task, data: Splits, progress: Progress) -> list[Result]:

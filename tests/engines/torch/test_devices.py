@@ -9,7 +9,7 @@ from lenet_bench.data.splits import Splits
 from lenet_bench.engines.torch import devices
 from lenet_bench.engines.torch.engine import full_precision
 from lenet_bench.errors import InputError
-from lenet_bench.execution.race import Lane, gpus_are_faster
+from lenet_bench.execution.race import Lane, faster_gpus
 from lenet_bench.recipes.presets import make_recipe
 from lenet_bench.training.loop import train
 from tests.engines.torch.stacked import engine_of, images_for, one_epoch
@@ -65,14 +65,14 @@ def test_looking_for_gpus_imports_no_torch_without_a_driver():
 
 
 @pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="from PyTorch 2.9")
-def test_tf32_is_turned_off_and_back_on_for_a_user_who_has_set_fp32_precision(monkeypatch):
+def test_tf32_is_turned_off_and_back_on_for_a_user_who_has_set_fp32_precision():
     kinds = torch.backends.cuda.matmul, torch.backends.cudnn.conv
-    monkeypatch.setattr(torch.backends.cudnn.rnn, "fp32_precision", "ieee")
-    for kind in kinds:
-        monkeypatch.setattr(kind, "fp32_precision", "tf32")
-    with full_precision():
-        assert [kind.fp32_precision for kind in kinds] == ["ieee", "ieee"]
-    assert [kind.fp32_precision for kind in kinds] == ["tf32", "tf32"]
+    with full_precision():  # which also undoes what the user does here
+        for kind in kinds:
+            kind.fp32_precision = "tf32"
+        with full_precision():
+            assert [kind.fp32_precision for kind in kinds] == ["ieee", "ieee"]
+        assert [kind.fp32_precision for kind in kinds] == ["tf32", "tf32"]
 
 
 def test_the_stack_grows_with_free_memory_and_shrinks_with_the_batch():
@@ -122,12 +122,13 @@ def test_auto_takes_the_faster_of_all_gpus_and_all_cores_and_says_so(capsys, gpu
 
     def measure(heat, lane):
         lanes.append(lane)
-        return 1000 if lane.device == "cpu" else gpu_rate
+        return 1000 if lane.device == "cpu" else gpu_rate / 2
 
     recipes = [RECIPE.with_settings({"lr": lr}) for lr in (0.1, 0.2) for _ in range(10)]
-    faster = gpus_are_faster(recipes, splits, ["cuda:0", "cuda:1"], 8, measure=measure)
-    assert faster == (winner == "GPU")
-    assert lanes == [Lane("native", "cpu", 8, 1), Lane("torch", "cuda:0", 2, 10)]
+    faster = faster_gpus(recipes, splits, ["cuda:0", "cuda:1"], 8, measure=measure)
+    assert faster == (["cuda:0", "cuda:1"] if winner == "GPU" else [])
+    cards = {Lane("torch", f"cuda:{index}", 1, 10) for index in range(2)}
+    assert set(lanes) == {Lane("native", "cpu", 8, 1), *cards}
     said = f"2 GPUs: {gpu_rate:,} samples a second; 8 CPU cores: 1,000; using the {winner}"
     assert said in capsys.readouterr().err
 
@@ -137,19 +138,34 @@ def test_auto_weighs_each_shape_by_its_share_of_the_work():
         return 1 if lane.device == "cpu" else 3 if heat.recipe.batch_size > 1 else 0.5
 
     per_sample = RECIPE.with_settings({"batch_size": 1})
-    assert gpus_are_faster([RECIPE] * 9 + [per_sample], splits, ["cuda:0"], 2, measure=measure)
-    assert not gpus_are_faster([RECIPE, per_sample], splits, ["cuda:0"], 2, measure=measure)
+    assert faster_gpus([RECIPE] * 9 + [per_sample], splits, ["cuda:0"], 2, measure=measure)
+    assert not faster_gpus([RECIPE, per_sample], splits, ["cuda:0"], 2, measure=measure)
+
+
+@pytest.mark.parametrize("bad", ["cuda:0", "cuda:1"])
+def test_auto_times_every_card_and_leaves_out_one_that_fails(capsys, bad):
+    def measure(heat, lane):
+        if lane.device == bad:
+            raise RuntimeError("CUDA error: uncorrectable ECC error encountered")
+        return 1 if lane.device == "cpu" else 2
+
+    cards = ["cuda:0", "cuda:1"]
+    chosen = faster_gpus([RECIPE] * 4, splits, cards, 2, measure=measure)
+    assert chosen == [card for card in cards if card != bad]
+    assert "1 GPU: 2 samples a second" in capsys.readouterr().err
 
 
 def test_a_gpu_that_fails_the_real_timing_gives_a_warning_and_the_cpu(capsys):
-    assert not gpus_are_faster([make_recipe("net1")], splits, ["cuda:99"], 1, "torch")
+    assert not faster_gpus([make_recipe("net1")], splits, ["cuda:99"], 1, "torch")
     warning = capsys.readouterr().err
-    assert re.search("the GPU could not be timed against the CPU.*(CUDA|NVIDIA|device)", warning)
+    assert re.search(
+        "cuda:99 could not be timed .*(CUDA|NVIDIA|device).*\n.*the CPU", warning
+    )
 
 
 @pytest.mark.gpu
 def test_the_real_race_times_both(capsys):
-    gpus_are_faster([RECIPE] * 8, splits, devices.cuda_devices(), 2)
+    faster_gpus([RECIPE] * 8, splits, devices.cuda_devices(), 2)
     assert "samples a second" in capsys.readouterr().err
 
 
