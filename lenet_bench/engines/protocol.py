@@ -38,7 +38,7 @@ ADAM_EPSILON = 1e-8
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """One run of a stack, with its initial weights."""
+    """One run of a stack, with its initial weights, or those that `Engine.weights` gave."""
 
     recipe: Recipe
     seed: int

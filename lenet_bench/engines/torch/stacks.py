@@ -16,7 +16,7 @@ from lenet_bench.engines.protocol import Member
 from lenet_bench.engines.torch import layers
 from lenet_bench.engines.torch.user_code import layer_functions
 from lenet_bench.engines.torch.user_modules import WholeModule
-from lenet_bench.networks.layers import RBF, Convolution, Dense, Layer, Network
+from lenet_bench.networks.layers import RBF, Convolution, Dense, Layer, Network, Weights
 
 Kept = Mapping[str, Tensor]
 """What each dropout layer multiplies by in training."""
@@ -81,6 +81,13 @@ class Stack(ABC):
         """Zero, in place, what belongs to weights that do not exist."""
         return flat if self.unconnected is None else flat.masked_fill_(self.unconnected, 0)
 
+    def _load_modules(self, weights: Weights) -> None:
+        """A module keeps the weights that it drew for itself, unless it has some among these."""
+        for prefix, module in self._modules.items():
+            own = {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}
+            if own:
+                module.load_state_dict({name: torch.tensor(v) for name, v in own.items()})
+
     def scores(self, x: Tensor, kept: Kept | None = None) -> Tensor:
         """(runs, examples, classes): in training if `kept` is given, else in evaluation."""
         self.set_training(kept is not None)
@@ -122,13 +129,15 @@ class LayerStack(Stack):
         }
         trained: dict[str, Tensor] = {}
         fixed: dict[str, Tensor] = {}
-        for name in first.weights:
+        ours = [name for name in first.weights if name.count(".") == 1]
+        for name in ours:
             owner, part = name.split(".")
             values = np.stack([member.weights[name] for member in members])
             group = trained if is_trained(by_name[owner], part) else fixed
             group[name] = torch.tensor(values, dtype=dtype, device=device)
         super().__init__(trained, fixed, modules)
-        for name in first.weights:
+        self._load_modules(first.weights)
+        for name in ours:
             owner, part = name.split(".")
             self.by_layer[owner][part] = (self.trained | fixed)[name]
         absent = {name: np.zeros(shape, bool) for name, shape in self.shapes.items()} | {
@@ -158,6 +167,7 @@ class ModuleStack(Stack):
     ) -> None:
         self._whole = WholeModule(layer, member.recipe, member.seed)
         super().__init__({}, {}, {"": self._whole.module.to(device, dtype)})
+        self._load_modules(member.weights)
 
     def _forward(self, x: Tensor, kept: Kept | None) -> Tensor:
         return self._whole(x[0]).unsqueeze(0)
