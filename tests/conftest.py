@@ -33,8 +33,10 @@ def pytest_configure(config):
 
 
 def pytest_ignore_collect(collection_path, config):
-    on_the_way = collection_path.is_relative_to(GPU_TESTS) or collection_path in GPU_TESTS.parents
-    return (config.option.markexpr == "gpu" and not on_the_way) or None
+    """Under `-m gpu`, only files with such tests are imported."""
+    if config.option.markexpr != "gpu" or collection_path in (GPU_TESTS, *GPU_TESTS.parents):
+        return None
+    return collection_path.is_dir() or b"mark.gpu" not in collection_path.read_bytes()
 
 
 @pytest.fixture(autouse=True, scope="module")
