@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from lenet_bench.errors import InputError
 
 if TYPE_CHECKING:
-    from lenet_bench.api import StudyResult, run_study
+    from lenet_bench.api import StudyResult, load_dataset, load_study, run_study
     from lenet_bench.engines.torch.module import LeNet
     from lenet_bench.inference.models import build_model, load_model
     from lenet_bench.recipes.plugins import register
@@ -20,7 +20,9 @@ __all__ = [
     "LeNet",
     "StudyResult",
     "build_model",
+    "load_dataset",
     "load_model",
+    "load_study",
     "register",
     "run_study",
 ]
@@ -29,7 +31,9 @@ _HOMES = {
     "LeNet": "engines.torch.module",
     "StudyResult": "api",
     "build_model": "inference.models",
+    "load_dataset": "api",
     "load_model": "inference.models",
+    "load_study": "api",
     "register": "recipes.plugins",
     "run_study": "api",
 }

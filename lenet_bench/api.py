@@ -5,19 +5,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lenet_bench.analysis.predictions import predictions
 from lenet_bench.analysis.tables import Tables
+from lenet_bench.data import sources
+from lenet_bench.data.prepare import prepare
 from lenet_bench.data.sources import DataOptions
+from lenet_bench.data.splits import Splits
 from lenet_bench.execution.options import RunnerOptions
 from lenet_bench.recipes.plugins import refresh_registered
+from lenet_bench.results.store import Store
 from lenet_bench.results.tracking import TrackingOptions
-from lenet_bench.session import Conclusion, SessionOptions, conduct
+from lenet_bench.session import Conclusion, Session, SessionOptions, conduct
 from lenet_bench.studies import search
 from lenet_bench.studies.naming import recorded_command
 from lenet_bench.studies.planning import plan_study
+from lenet_bench.subjects.stored import recall
 from lenet_bench.subjects.study import Analysis, StudySubject
 
 if TYPE_CHECKING:
     import optuna
+    import pandas as pd
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +43,15 @@ class StudyResult(Tables):
     def optuna_studies(self) -> dict[str, "optuna.Study"]:
         """Each variant's search, by label; empty if the study has none."""
         return search.optuna_studies(self._ending.found.plan, self._ending.found.trials)
+
+    def predictions(self) -> "pd.DataFrame":
+        """One row for each run and test example: its label, and the class that the run chose."""
+        return predictions(self._ending.found.plan, self._ending.records)
+
+    def _repr_html_(self) -> str:
+        from lenet_bench.reports.study.page import notebook_html
+
+        return notebook_html(self._ending.found.plan, self._ending.found.tables)
 
     def __repr__(self) -> str:
         return f"{self.name}: {self.report}\n{self.summary.to_string(index=False)}"
@@ -79,6 +95,51 @@ def run_study(
         command = recorded_command(["run", str(study)], overrides, **chosen, **flags)
     options = SessionOptions(Path(out).expanduser(), computing, tracker)
     return _result(conduct(StudySubject(plan, command), options))
+
+
+def load_study(
+    study: Path | str,
+    out: Path | str = ".",
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    seeds: int | str | None = None,
+    test_images: str | None = None,
+    data_dir: Path | str | None = None,
+    mirror: str | None = None,
+) -> StudyResult:
+    """A study's result from the records in the workspace `out`. Nothing is trained or drawn.
+
+    `study` is the name of one of its reports, or a study file. Raises `InputError`.
+    """
+    store = Store(Path(out).expanduser())
+    data = DataOptions(Path(data_dir) if data_dir else None, mirror)
+    flags = {"seeds": seeds, "test_images": test_images}
+    plan, command = recall(study, store, data, dict(overrides or {}), **flags)
+    subject = StudySubject(plan, command)
+    options = SessionOptions(
+        store.workspace, RunnerOptions(plan.data), TrackingOptions(False), False
+    )
+    with Session(subject, options) as session:
+        return _result(session.conclusion(subject.investigate(session)))
+
+
+def load_dataset(
+    dataset: Path | str,
+    base: str = "lenet5-modern",
+    *,
+    data_dir: Path | str | None = None,
+    mirror: str | None = None,
+    **settings: Any,
+) -> Splits:
+    """A data set's arrays, as the preset `base` prepares them with these settings.
+
+    The result has `classes`, and the parts `train`, `validation` (or None) and `test`, each with
+    `uint8` `images` of (count, channels, height, width) and `labels`. Raises `InputError`.
+    """
+    data = DataOptions(Path(data_dir) if data_dir else None, mirror)
+    plan = plan_study({"base": base, "set": {"dataset": dataset, **settings}}, data=data)
+    recipe = plan.variants[0].recipe
+    return prepare(sources.load_dataset(recipe.dataset, plan.data), recipe)
 
 
 def _result(ending: Conclusion[Analysis]) -> StudyResult:

@@ -127,6 +127,15 @@ class Session(ExitStack):
             self._subject.write(self.folder, found, self.records)
             stamp.write_text(self._stamp(found))
 
+    def conclusion(self, found: Found) -> Conclusion[Found]:
+        own = self.runner.computed if self.options.training else self.records
+        errors = {run_id: record.error for run_id, record in own.items() if record.error}
+        crashed = {
+            k: text for k, text in errors.items() if errors.keys().isdisjoint(own[k].parents)
+        }
+        report = self.folder / "index.html"
+        return Conclusion(found, self.records, report, self.tracker.working, crashed)
+
     def _stamp(self, found: Any) -> str:
         """Changes with anything that a report is made from, this code too, or with its files."""
         package = Path(__file__).parent
@@ -144,7 +153,7 @@ def conduct(
     subject: Subject[Found],
     options: SessionOptions,
     on_found: Callable[[Found], None] = lambda found: None,
-    on_published: Callable[[], None] = lambda: None,
+    on_published: Callable[[Found], None] = lambda found: None,
 ) -> Conclusion[Found]:
     """Take a subject to its report. The callbacks hear of each stage before the next begins."""
     with Session(subject, options) as session:
@@ -164,14 +173,10 @@ def conduct(
                 warn(f"{error}; reading the records again")
                 session.records.clear()
                 session.runner.refresh()
-        on_published()
+        on_published(found)
         if group := subject.summarise(session.tracker, found, session.records):
             session.tracker.attach_report(group, session.folder)
-    own = session.runner.computed if options.training else session.records
-    errors = {run_id: record.error for run_id, record in own.items() if record.error}
-    crashed = {k: text for k, text in errors.items() if errors.keys().isdisjoint(own[k].parents)}
-    report = session.folder / "index.html"
-    return Conclusion(found, session.records, report, session.tracker.working, crashed)
+    return session.conclusion(found)
 
 
 def _load_model(plugins: Any, record: Record) -> Any:

@@ -13,6 +13,7 @@ from lenet_bench.cli.predict import predict
 from lenet_bench.cli.report import report
 from lenet_bench.cli.reproduce import reproduce
 from lenet_bench.cli.run import run
+from lenet_bench.cli.runs import runs
 from lenet_bench.cli.ui import ui
 from lenet_bench.errors import InputError
 from lenet_bench.notices import note
@@ -76,6 +77,7 @@ app.command()(new)
 app.command()(run)
 app.command()(report)
 app.command()(reproduce)
+app.command()(runs)
 app.command()(describe)
 app.command("list")(list_all)
 app.command()(predict)

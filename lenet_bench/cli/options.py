@@ -5,6 +5,9 @@ from typing import Annotated
 
 import typer
 
+from lenet_bench.errors import InputError, unknown
+
+_VERDICTS = ("better", "worse", "equivalent", "inconclusive", "identical")
 _WHERE = "Data and workspace"
 _HOW = "Computing"
 _TRACKING = "MLflow"
@@ -25,6 +28,14 @@ def _settings(incomplete: str) -> list[str]:
 
 def _word(value: str) -> str:
     return value.strip().lower()
+
+
+def _verdicts(given: list[str] | None) -> list[str]:
+    words = [_word(word) for text in given or () for word in text.split(",")]
+    for word in words:
+        if word not in _VERDICTS:
+            raise InputError(f"--fail-on: {unknown('verdict', word, _VERDICTS)}")
+    return words
 
 
 Study = Annotated[
@@ -68,6 +79,17 @@ Plugins = Annotated[
 ]
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Show what would be trained, and write nothing.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result's tables as JSON.")]
+FailOn = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--fail-on",
+        metavar="VERDICT",
+        help="Exit with status 3 if a comparison has this verdict. Repeatable.",
+        callback=_verdicts,
+        autocompletion=lambda: list(_VERDICTS),
+    ),
 ]
 
 Out = Annotated[

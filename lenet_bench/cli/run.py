@@ -1,5 +1,6 @@
 """`lenet-bench run`"""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,7 +9,7 @@ import typer
 from rich.cells import cell_len, set_cell_size
 
 from lenet_bench.cli import options
-from lenet_bench.cli.output import conduct_aloud, print_analysis
+from lenet_bench.cli.output import conduct_study
 from lenet_bench.notices import counted, warn
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ def run(
     test_images: options.TestImages = None,
     name: options.Name = None,
     dry_run: options.DryRun = False,
+    as_json: options.Json = False,
+    fail_on: options.FailOn = None,
     out: options.Out = Path(),
     data_dir: options.DataDir = None,
     mirror: options.Mirror = None,
@@ -54,20 +57,24 @@ def run(
     if dry_run:
         from lenet_bench.subjects.preview import preview
 
-        _print_preview(preview(plan, out, computing))
+        _print_preview(preview(plan, out, computing), as_json)
         return
     from lenet_bench.session import SessionOptions
     from lenet_bench.subjects.study import StudySubject
 
     flags |= {"engine": engine, "device": device}
     subject = StudySubject(plan, recorded_command(["run", study], overrides, **flags))
-    conduct_aloud(subject, SessionOptions(out, computing, tracking), print_analysis)
+    conduct_study(subject, SessionOptions(out, computing, tracking), as_json, fail_on or ())
 
 
-def _print_preview(preview: "Preview") -> None:
+def _print_preview(preview: "Preview", as_json: bool) -> None:
     plan = preview.plan
     for warning in plan.warnings:
         warn(warning)
+    if as_json:
+        counts = {name: value for name, value in vars(preview).items() if name != "plan"}
+        typer.echo(json.dumps({"name": plan.name, "seeds": len(plan.seeds), **counts}, indent=1))
+        return
     seeds, variants = len(plan.seeds), len(plan.variants)
     width = max(map(cell_len, ["variant", *preview.cached]))
     lines = [

@@ -36,16 +36,19 @@ def plan_study(
     test_images: str | None = None,
     name: str | None = None,
     data: DataOptions,
+    folders: tuple[Path, Path] | None = None,
 ) -> Plan:
     """Plan a study file, a shipped study or a mapping of a study's keys. Raises `InputError`.
 
-    `overrides` is the option `--set`, and the others are those of their names.
+    `overrides` is the option `--set`, and the others are those of their names. `folders` are
+    those of its code and its data, if they are not the study file's.
     """
     if isinstance(source, Mapping):
         document, folder, stem = Document.of(source), data.base, "study"
     else:
         path = _find(source)
         document, folder, stem = Document.read(path), path.absolute().parent, path.stem
+    folder, data_folder = folders or (folder, folder)
     study = read_keys(document)
     with document.at("name"):
         own_name = checked_name(study.name or stem) if name is None else ""
@@ -63,10 +66,10 @@ def plan_study(
     drafts, warnings = expand(study, changed, document)
     drafts = [_with_validation(draft, study, document) for draft in drafts]
     # A path on the command line starts from the current folder, and one in a file from the file.
-    data = replace(data, base=data.base if "dataset" in changed else folder)
+    data = replace(data, base=data.base if "dataset" in changed else data_folder)
     checker = Checker(study, document, data)
     variants = tuple(checker.check(draft, drafts) for draft in drafts)
-    probes = planned_probes(study, variants, checker, document, folder)
+    probes = planned_probes(study, variants, checker, document, data_folder)
     auto = study.seeds == "auto"
     count = min(FIRST_ROUND, study.max_seeds) if auto else study.seeds
     return Plan(

@@ -10,6 +10,7 @@ from lenet_bench.analysis.tables import Tables, tabulate
 from lenet_bench.errors import InputError
 from lenet_bench.notices import warn
 from lenet_bench.results.record import Record
+from lenet_bench.results.store import Store
 from lenet_bench.results.tracking import Group, Tracker
 from lenet_bench.session import Records, Session
 from lenet_bench.studies import search
@@ -18,6 +19,7 @@ from lenet_bench.studies.plan import Plan, Variant
 from lenet_bench.studies.trials import Trial, TrialRun
 from lenet_bench.studies.values import show
 from lenet_bench.subjects.rounds import follow_rounds
+from lenet_bench.subjects.stored import remember
 
 JOURNAL = "optuna.log"
 _SPREAD = ("n", "mean", "median", "sd", "ci_low", "ci_high")
@@ -89,6 +91,7 @@ class StudySubject:
             command=self._command,
             test_images=lambda v: load_dataset(v.recipe.dataset, found.plan.data).test.images,
         )
+        remember(Store(folder.parent.parent), found.plan, self._command)
         if found.trials:
             search.export_journal(found.plan, found.trials, folder / JOURNAL)
 
