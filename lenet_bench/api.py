@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lenet_bench.analysis.predictions import predictions
 from lenet_bench.analysis.tables import Tables
 from lenet_bench.data import sources
 from lenet_bench.data.prepare import prepare
@@ -46,6 +45,8 @@ class StudyResult(Tables):
 
     def predictions(self) -> "pd.DataFrame":
         """One row for each run and test example: its label, and the class that the run chose."""
+        from lenet_bench.analysis.predictions import predictions
+
         return predictions(self._ending.found.plan, self._ending.records)
 
     def _repr_html_(self) -> str:

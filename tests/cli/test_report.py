@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from lenet_bench import load_study
 from lenet_bench.results.store import Store
 from tests.cli.workspaces import SEEDS, assert_same_tables, files, stored, table
 from tests.commands import invoke
@@ -35,6 +36,29 @@ def test_with_no_records_it_says_what_to_run_and_leaves_the_old_report(finished)
     result = invoke("report", "small.yaml", *flags, cwd=finished, status=2)
     assert "lenet-bench run small.yaml --set epochs=2 --name small" in result.stderr
     assert files(finished) == before
+
+
+def test_a_report_comes_back_by_its_name_with_no_study_file(unbroken, finished):
+    (finished / "small.yaml").unlink()
+    result = load_study("small", finished)
+    assert list(result.runs.run_id) == list(table(finished).run_id.astype(str))
+    assert result.comparisons.verdict[0] in result._repr_html_()
+    assert len(result.predictions()) == 2 * SEEDS * 1000
+    (finished / "reports/small/runs.csv").unlink()
+    invoke("report", "small", "--no-tracking", cwd=finished)
+    assert_same_tables(finished, unbroken.folder)
+    assert 'did you mean "small"' in invoke("report", "smal", cwd=finished, status=2).stderr
+
+
+def test_a_script_gets_the_tables_as_json_and_a_verdict_as_the_exit_status(finished):
+    expected = table(finished, "comparisons").iloc[0]
+    command = ("report", "small.yaml", "--no-tracking", "--json", "--fail-on")
+    printed = json.loads(invoke(*command, "identical", cwd=finished).stdout)
+    assert printed["comparisons"][0]["difference"] == pytest.approx(expected.difference)
+    assert (printed["runs"][0]["validation_error"], len(printed["runs"])) == (None, 2 * SEEDS)
+    failed = invoke(*command, f"identical,{expected.verdict}", cwd=finished, status=3)
+    assert json.loads(failed.stdout) == printed
+    assert 'did you mean "worse"' in invoke(*command, "wrose", cwd=finished, status=2).stderr
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from lenet_bench.errors import InputError
-from lenet_bench.results.record import Record
+from lenet_bench.results.record import Record, ReplacedRecord
 from lenet_bench.results.store import Store
 
 RECORD = Record(
@@ -51,6 +51,24 @@ def test_a_record_comes_back_exactly_as_it_was_stored(store):
 def test_a_record_is_three_files_and_its_json_is_standard_even_after_divergence(store):
     assert {path.name for path in store.folder.rglob("*")} == {RECORD.id, *FILES}
     json.loads((store.folder / RECORD.id / FILES[0]).read_text(), parse_constant=pytest.fail)
+
+
+def test_a_record_gives_its_own_arrays_or_none(store):
+    record = store.get(RECORD.id)
+    assert record.arrays("test_labels") == {}
+    store.put(RECORD, {"test_scores": np.zeros(1)}, WEIGHTS)
+    with pytest.raises(ReplacedRecord):
+        record.arrays()
+
+
+@pytest.mark.parametrize(("started", "usable"), [("10:01", True), ("09:59", False)])
+def test_a_combination_of_release_1_is_usable_if_it_is_newer_than_its_parent(
+    store, started, usable
+):
+    store.put(replace(RECORD, provenance={"ended": "10:00"}), {}, {})
+    child = replace(RECORD, id="c" * 16, parents=(RECORD.id,), provenance={"started": started})
+    store.put(child, {}, {})
+    assert bool(store.usable(child.id)) == usable
 
 
 def test_an_array_that_needs_pickle_is_not_stored_and_leaves_the_old_record(store):
