@@ -117,7 +117,10 @@ class Study(Keys):
 
     def plain(self) -> dict[str, Any]:
         """The keys that were given, as data that reads back as this study."""
-        return self.model_dump(mode="json", exclude_unset=True)
+        keys = self.model_dump(mode="json", exclude_unset=True)
+        if self.search:
+            keys["search"] = {name: value for name, value in keys["search"].items() if value}
+        return keys
 
 
 def validated(model: type[Model], data: Any, document: Document, place: Place) -> Model:
