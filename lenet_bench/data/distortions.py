@@ -20,6 +20,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from lenet_bench.compiled import cached
 from lenet_bench.randomness import NOISE_RANGE, noise
 
 SCALE = 0.15
@@ -28,8 +29,7 @@ SHEAR = 0.2
 
 Floats = NDArray[np.float32]
 
-# Without fastmath, freshly compiled and cached code give the same bits.
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
+_kernel = njit(error_model="numpy")
 _noise = njit(noise)
 
 
@@ -61,10 +61,12 @@ def distort(
         _shift(images, examples, int(key), np.float32(strength + 0.5), out)
     elif augment == "affine":
         _affine(images, examples, int(key), float(strength), affine_shift(side), out)
-    else:
+    elif augment == "elastic":
         sigma, alpha = elastic_sigma_alpha(side)
         down, across = np.float32(strength * alpha) * _blur(height, sigma), _blur(width, sigma)
         _elastic(images, examples, int(key), down, across, out)
+    else:
+        raise ValueError(f'no distortion is called "{augment}"')
     return out
 
 
@@ -105,7 +107,7 @@ def _framed(position: np.float32, size: int) -> tuple[np.uint32, np.float32]:
     return np.uint32(pixel), inside - np.float32(pixel)
 
 
-@_kernel
+@cached
 def _shift(images: NDArray, examples: NDArray, key: int, reach: np.float32, out: Floats) -> None:
     _, channels, height, width = images.shape
     for at, example in enumerate(examples):
@@ -119,7 +121,7 @@ def _shift(images: NDArray, examples: NDArray, key: int, reach: np.float32, out:
                     new[y, x] = old[np.uint32(y + dy), np.uint32(x + dx)] if inside else 0
 
 
-@_kernel
+@cached
 def _affine(
     images: NDArray, examples: NDArray, key: int, strength: float, shift: float, out: Floats
 ) -> None:
@@ -153,7 +155,7 @@ def _affine(
                     out[at, channel, y, x] = left + shares[x] * (right - left)
 
 
-@_kernel
+@cached
 def _elastic(
     images: NDArray, examples: NDArray, key: int, down: Floats, across: Floats, out: Floats
 ) -> None:

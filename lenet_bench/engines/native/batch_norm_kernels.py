@@ -1,19 +1,18 @@
 """Batch normalisation: the only kernels that see a whole batch at once."""
 
-from lenet_bench.engines.native.memory import LANES
-from lenet_bench.engines.native.vectors import (
-    Pointer,
-    Vector,
-    fma,
-    kernel,
-    load,
-    splat,
-    sqrt,
-    store,
-)
-from lenet_bench.networks.layers import BatchNorm
+from typing import Any
 
-_EPSILON, _MOMENTUM = BatchNorm.EPSILON, BatchNorm.MOMENTUM
+from lenet_bench.engines.native.operations import Pointer, alike, operation
+from lenet_bench.engines.native.vectors import LANES, Vector, fma, kernel, load, splat, sqrt, store
+
+
+def _reach(o: Any, samples: int, stride: int) -> dict[str, int]:
+    states = alike("x y dx dy", (samples - 1) * stride + o.size)
+    return (
+        states
+        | alike("mean variance weight bias d_weight d_bias", o.pitch)
+        | {"moments": 2 * o.pitch}
+    )
 
 
 @kernel
@@ -21,7 +20,7 @@ def _normalised(x: Pointer, i: int, moments: Pointer, lane: int, pitch: int) -> 
     return (load(x, i) - load(moments, lane)) * load(moments, pitch + lane)
 
 
-@kernel
+@operation(lambda o: _reach(o, o.samples, o.stride))
 def batch_moments(
     moments: Pointer,
     x: Pointer,
@@ -32,6 +31,8 @@ def batch_moments(
     size: int,
     pitch: int,
     training: bool,
+    momentum: float,
+    epsilon: float,
 ) -> None:
     """Set `moments` to each map's mean, then its 1 / deviation: the batch's or the running ones."""
     count = samples * (size // pitch)
@@ -50,14 +51,14 @@ def batch_moments(
                 for i in range(start, start + size, pitch):
                     part = fma(load(x, i) - batch_centre, load(x, i) - batch_centre, part)
                 squares = squares + part
-            store(mean, lane, fma(_MOMENTUM, batch_centre - centre, centre))
-            store(variance, lane, fma(_MOMENTUM, squares / max(count - 1, 1) - spread, spread))
+            store(mean, lane, fma(momentum, batch_centre - centre, centre))
+            store(variance, lane, fma(momentum, squares / max(count - 1, 1) - spread, spread))
             centre, spread = batch_centre, squares / count
         store(moments, lane, centre)
-        store(moments, pitch + lane, 1 / sqrt(spread + _EPSILON))
+        store(moments, pitch + lane, 1 / sqrt(spread + epsilon))
 
 
-@kernel
+@operation(lambda o: _reach(o, 1, 0))
 def batch_norm(
     y: Pointer, x: Pointer, moments: Pointer, weight: Pointer, bias: Pointer, size: int, pitch: int
 ) -> None:
@@ -67,7 +68,7 @@ def batch_norm(
             store(y, i, fma(normal, load(weight, lane), load(bias, lane)))
 
 
-@kernel
+@operation(lambda o: _reach(o, o.samples, o.stride))
 def batch_norm_backward(
     dx: Pointer,
     dy: Pointer,

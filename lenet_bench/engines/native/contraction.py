@@ -15,10 +15,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from lenet_bench.engines.native.memory import LANES
+from lenet_bench.engines.native.operations import Offsets, Pointer, count, operation
 from lenet_bench.engines.native.tiles import TILES, Tile, pieces
 from lenet_bench.engines.native.vectors import (
     FLOAT,
+    LANES,
     emit_call,
     emit_load,
     emit_shuffle,
@@ -30,24 +31,32 @@ _EVEN, _ODD = [*range(0, 2 * LANES, 2)], [*range(1, 2 * LANES, 2)]
 _INTERLEAVED = [lane + half for lane in range(LANES) for half in (0, LANES)]
 
 
-@intrinsic
+@operation(
+    lambda o: dict(
+        out=o.rows[0] + o.width,
+        base=o.rows[1] + o.width,
+        a=o.rows[2] + o.terms[0] + 1,
+        b=o.terms[1] + o.width,
+    )
+)
 def contract(
-    _: Any,
-    out: Any,
-    base: Any,
-    a: Any,
-    b: Any,
-    rows: Any,
-    row_count: Any,
-    terms: Any,
-    term_count: Any,
-    width: Any,
-    tile: Any,
-) -> Any:
+    out: Pointer,
+    base: Pointer,
+    a: Pointer,
+    b: Pointer,
+    rows: Offsets,
+    terms: Offsets,
+    width: int,
+    tile: int,
+) -> None:
     """One block of `tiling`. `rows` lists (out_row, base_row, a_row); `terms`, (a_term, b_term)."""
+    _switch_tile(tile, (out, base, a, b, rows, count(rows), terms, count(terms), width))
 
+
+@intrinsic
+def _switch_tile(_: Any, tile: Any, arguments: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        *arguments, tile = values
+        tile, arguments = values[0], cgutils.unpack_tuple(builder, values[1])
         done = builder.append_basic_block("done")
         switch = builder.switch(tile, done)
         for number, shape in enumerate(TILES):
@@ -63,8 +72,7 @@ def contract(
             builder.branch(done)
         builder.position_at_end(done)
 
-    count = types.int64
-    return types.void(out, base, a, b, rows, count, terms, count, count, count), generate
+    return types.void(tile, arguments), generate
 
 
 def _emit_tiles(builder: Any, tile: Tile, *arguments: Any) -> None:

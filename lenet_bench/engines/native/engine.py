@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,12 +16,6 @@ from lenet_bench.randomness import Stream, noise_key
 
 _CHUNK = 256
 """Images made ready for one call of the kernels; between calls, Python can be interrupted."""
-
-
-class _Result(NamedTuple):
-    scores: NDArray[np.float32]
-    losses: NDArray[np.float32]
-    mistakes: int
 
 
 class _Learner:
@@ -63,27 +56,25 @@ class _Learner:
         *,
         epoch: int | None = None,
         rates: NDArray[np.float64] | None = None,
-    ) -> _Result:
+    ) -> Evaluation:
         """Run a task over batches. Images are distorted, and units dropped, as in `epoch`."""
         recipe, count = self.recipe, len(order)
+        self._refuse_misfits(data, order)
         scores = np.empty((count, self.lowered.classes), np.float32)
         losses = np.empty(count, np.float32)
         rates = np.zeros(-(-count // batch)) if rates is None else np.array(rates, np.float64)
+        if rates.shape != (-(-count // batch),):
+            raise ValueError(f"{count} examples in batches of {batch} got {rates.shape} rates")
+        augment = "none" if epoch is None else recipe.augment
         distortion_key = noise_key(self.seed, Stream.DISTORTION, epoch or 0)
         dropout_key = noise_key(self.seed, Stream.DROPOUT, epoch or 0)
         whole = count - count % batch
         bounds = sorted({*range(0, whole, max(_CHUNK // batch, 1) * batch), whole, count})
-        mistakes = 0
         for start, stop in pairwise(bounds):
             examples = np.array(order[start:stop], np.int64)
-            if epoch is None or recipe.augment == "none":
-                pixels = data.images[examples].astype(np.float32)
-            else:
-                pixels = distort(
-                    data.images, examples, recipe.augment, recipe.distortion, distortion_key
-                )
+            pixels = distort(data.images, examples, augment, recipe.distortion, distortion_key)
             chunk_rates = rates[start // batch : -(-stop // batch)]
-            mistakes += run_program(
+            run_program(
                 *self.lowered.program(task, min(batch, stop - start)),
                 self.block,
                 pixels.reshape(len(pixels), -1),
@@ -97,7 +88,16 @@ class _Learner:
             )
             if task in ("train", "update"):
                 self.updates += len(chunk_rates)
-        return _Result(scores, losses, mistakes)
+        return Evaluation(scores, losses)
+
+    def _refuse_misfits(self, data: Examples, order: NDArray[np.int64]) -> None:
+        """The kernels check no index."""
+        shape, classes = self.lowered.image.layout.index.shape, self.lowered.classes
+        if data.images.shape[1:] != shape:
+            raise ValueError(f"the network takes images of {shape}, not {data.images.shape[1:]}")
+        for name, values, limit in ("example", order, len(data)), ("label", data.labels, classes):
+            if values.ndim != 1 or (values < 0).any() or (values >= limit).any():
+                raise ValueError(f"each {name} must be one number from 0 to {limit - 1}")
 
 
 class NativeEngine:
@@ -124,19 +124,18 @@ class NativeEngine:
         for run in np.flatnonzero(alive):
             learner = self._learners[run]
             batch = learner.recipe.batch_size
-            result = learner.present(
+            scores, losses = learner.present(
                 "train", self._train, order[run], batch, epoch=epoch, rates=rates[run]
             )
-            tally.loss[run] = result.losses.mean(dtype=np.float64)
-            tally.mistakes[run] = result.mistakes
+            right = scores.argmax(axis=1) == self._train.labels[order[run]]
+            tally.loss[run] = losses.mean(dtype=np.float64)
+            tally.mistakes[run] = np.sum(~(right & np.isfinite(scores).all(axis=1)))
         return tally
 
     def evaluate(self, examples: Examples) -> Evaluation:
         order = np.arange(len(examples))
         results = [each.present("evaluate", examples, order, GROUP) for each in self._learners]
-        return Evaluation(
-            np.stack([r.scores for r in results]), np.stack([r.losses for r in results])
-        )
+        return Evaluation(*map(np.stack, zip(*results, strict=True)))
 
     def gradients(self, run: int, examples: NDArray[np.int64]) -> Weights:
         learner, before = self._learners[run], self.weights(run)

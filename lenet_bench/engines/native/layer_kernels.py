@@ -5,189 +5,17 @@ a backward kernel carries second derivatives instead (equations 25 and 27 of the
 Gradients of weights are added to what is there.
 """
 
-from numba import float32
+from numba import float32, int64
 
-from lenet_bench.engines.native.memory import LANES, LINE
-from lenet_bench.engines.native.vectors import (
-    Pointer,
-    Vector,
-    at,
-    fma,
-    if_greater,
-    kernel,
-    load,
-    load_line,
-    splat,
-    splat_line,
-    store,
-    total,
-    transpose_block,
-)
+from lenet_bench.engines.native import vectors
+from lenet_bench.engines.native.operations import Offsets, Pointer, Turn, alike, count, operation
+from lenet_bench.engines.native.vectors import LANES, LINE, at, fma, load, load_line, splat, store
 from lenet_bench.randomness import NOISE_RANGE, noise
 
-# tanh(a) = a P(a²) / Q(a²): a minimax fit, up to where float32 rounds tanh to 1.
-_TANH_LIMIT = 8.7
-_P = (1, 0.134032058, 0.00352192755, 2.10435738e-05, 1.39618115e-08)
-_Q = (1, 0.467365304, 0.0259771832, 0.000332873852, 8.02378628e-07)
-
-_noise = kernel(noise)
+_noise = vectors.kernel(noise)
 
 
-def squash_constants(amplitude: float, steepness: float, centre: float) -> list[float]:
-    """For f(a) = A tanh(S a) + B, which covers the logistic function too.
-
-    S is folded into the polynomials, which are then made monic: that saves three multiplications.
-    """
-    p, q = ([c * steepness ** (2 * i) for i, c in enumerate(cs)] for cs in (_P, _Q))
-    gain = amplitude * steepness * p[4] / q[4]
-    slope = [amplitude * steepness, -steepness / amplitude]
-    monic = [c / cs[4] for cs in (p, q) for c in cs[:4]]
-    return [centre, *slope, _TANH_LIMIT / steepness, gain, *monic]
-
-
-@kernel
-def squash(y: Pointer, constants: Pointer, size: int) -> None:
-    centre, limit, gain = constants[0], constants[3], constants[4]
-    p0, p1, p2, p3 = constants[5], constants[6], constants[7], constants[8]
-    q0, q1, q2, q3 = constants[9], constants[10], constants[11], constants[12]
-    for i in range(0, size, LINE):
-        a = if_greater(load_line(y, i), limit, limit, load_line(y, i))
-        a = if_greater(-limit, a, -limit, a)
-        z = a * a
-        p = fma(fma(fma(z + p3, z, p2), z, p1), z, p0)
-        q = fma(fma(fma(z + q3, z, q2), z, q1), z, q0)
-        store(y, i, fma(a * gain, p / q, centre))
-
-
-@kernel
-def squash_backward(dy: Pointer, y: Pointer, constants: Pointer, size: int, squared: bool) -> None:
-    centre, steepest, bend = constants[0], constants[1], constants[2]
-    for i in range(0, size, LINE):
-        swing = load_line(y, i) - centre
-        slope = fma(swing * swing, bend, steepest)
-        store(dy, i, load_line(dy, i) * (slope * slope if squared else slope))
-
-
-@kernel
-def relu(y: Pointer, size: int) -> None:
-    for i in range(0, size, LINE):
-        store(y, i, if_greater(0, load_line(y, i), 0, load_line(y, i)))
-
-
-@kernel
-def relu_backward(dy: Pointer, y: Pointer, size: int) -> None:
-    for i in range(0, size, LINE):
-        store(dy, i, if_greater(load_line(y, i), 0, load_line(dy, i), 0))
-
-
-@kernel
-def _block(x: Pointer, corner: int, right: int, down: int) -> tuple[Vector, ...]:
-    """The four inputs of a pooling unit, in reading order."""
-    below = corner + down
-    return load(x, corner), load(x, corner + right), load(x, below), load(x, below + right)
-
-
-@kernel
-def _spread(dx: Pointer, corner: int, right: int, down: int, values: Vector, add: bool) -> None:
-    a, b, c, d = values
-    if add:
-        old = _block(dx, corner, right, down)
-        a, b, c, d = a + old[0], b + old[1], c + old[2], d + old[3]
-    store(dx, corner, a)
-    store(dx, corner + right, b)
-    store(dx, corner + down, c)
-    store(dx, corner + down + right, d)
-
-
-@kernel
-def subsample(
-    y: Pointer,
-    x: Pointer,
-    weight: Pointer,
-    bias: Pointer,
-    units: Pointer,
-    count: int,
-    pitch: int,
-    down: int,
-) -> None:
-    """`units` lists each position's offset in y and its block's corner in x."""
-    for lane in range(0, pitch, LANES):
-        coefficient, offset = load(weight, lane), load(bias, lane)
-        for i in range(count):
-            a, b, c, d = _block(x, units[2 * i + 1] + lane, pitch, down)
-            store(y, units[2 * i] + lane, fma(coefficient, (a + b) + (c + d), offset))
-
-
-@kernel
-def subsample_backward(
-    dx: Pointer,
-    dy: Pointer,
-    x: Pointer,
-    weight: Pointer,
-    d_weight: Pointer,
-    d_bias: Pointer,
-    units: Pointer,
-    count: int,
-    pitch: int,
-    down: int,
-    add: bool,
-    squared: bool,
-) -> None:
-    for lane in range(0, pitch, LANES):
-        coefficient = load(weight, lane) * (load(weight, lane) if squared else splat(1))
-        weight_sum, bias_sum = splat(0), splat(0)
-        for i in range(count):
-            corner, delta = units[2 * i + 1] + lane, load(dy, units[2 * i] + lane)
-            a, b, c, d = _block(x, corner, pitch, down)
-            if squared:
-                a, b, c, d = a * a, b * b, c * c, d * d
-            weight_sum = fma(delta, (a + b) + (c + d), weight_sum)
-            bias_sum = bias_sum + delta
-            share = coefficient * delta
-            _spread(dx, corner, pitch, down, (share, share, share, share), add)
-        store(d_weight, lane, load(d_weight, lane) + weight_sum)
-        store(d_bias, lane, load(d_bias, lane) + bias_sum)
-
-
-@kernel
-def max_pool(
-    y: Pointer, x: Pointer, winners: Pointer, units: Pointer, count: int, pitch: int, down: int
-) -> None:
-    """`winners` gets each maximum's place in its block, 0 to 3; a tie goes to the first."""
-    for lane in range(0, pitch, LANES):
-        for i in range(count):
-            a, b, c, d = _block(x, units[2 * i + 1] + lane, pitch, down)
-            top, bottom = if_greater(b, a, b, a), if_greater(d, c, d, c)
-            winner = if_greater(bottom, top, if_greater(d, c, 3, 2), if_greater(b, a, 1, 0))
-            store(y, units[2 * i] + lane, if_greater(bottom, top, bottom, top))
-            store(winners, units[2 * i] + lane, winner)
-
-
-@kernel
-def max_pool_backward(
-    dx: Pointer,
-    dy: Pointer,
-    winners: Pointer,
-    units: Pointer,
-    count: int,
-    pitch: int,
-    down: int,
-    add: bool,
-) -> None:
-    for lane in range(0, pitch, LANES):
-        for i in range(count):
-            delta, winner = load(dy, units[2 * i] + lane), load(winners, units[2 * i] + lane)
-            top, bottom = if_greater(winner, 1, 0, delta), if_greater(winner, 1, delta, 0)
-            shares = (
-                if_greater(winner, 0, 0, top),
-                if_greater(winner, 0, top, 0),
-                if_greater(winner, 2, 0, bottom),
-                if_greater(winner, 2, bottom, 0),
-            )
-            _spread(dx, units[2 * i + 1] + lane, pitch, down, shares, add)
-
-
-@kernel
+@operation(lambda o: dict(y=o.width, x=o.rows, weight=o.rows * o.width, bias=o.width))
 def dense(y: Pointer, x: Pointer, weight: Pointer, bias: Pointer, rows: int, width: int) -> None:
     """One sample's y = x W + b, reading W once, in order."""
     for j in range(0, width, LINE):
@@ -203,25 +31,29 @@ def dense(y: Pointer, x: Pointer, weight: Pointer, bias: Pointer, rows: int, wid
             store(y, j, load_line(y, j) + (first + second))
 
 
-@kernel
+@operation(
+    lambda o: (
+        dict(alike("weight steps", (o.rows[0] + 1) * o.width), dy=o.width)
+        | alike("x dx", o.rows[0] + 1)
+    )
+)
 def dense_descend(
     dx: Pointer,
     dy: Pointer,
     x: Pointer,
     weight: Pointer,
     steps: Pointer,
-    rows: Pointer,
-    count: int,
+    rows: Offsets,
     width: int,
     has_steps: bool,
     needs_dx: bool,
-    rate: float,
+    turn: Turn,
 ) -> None:
     """One sample's backward pass and its descent step, in one sweep over W."""
-    for n in range(count):
+    for n in range(count(rows)):
         i = rows[n]
         w, step = at(weight, i * width), at(steps, i * width)
-        pull, through = splat_line(-rate * x[i]), splat_line(0)
+        pull, through = vectors.splat_line(-turn.rate * x[i]), vectors.splat_line(0)
         if x[i] == 0 and not needs_dx:
             continue
         for j in range(0, width, LINE):
@@ -229,20 +61,19 @@ def dense_descend(
             through = fma(old, delta, through)
             store(w, j, fma(pull, delta * load_line(step, j) if has_steps else delta, old))
         if needs_dx:
-            dx[i] = total(through)
+            dx[i] = vectors.total(through)
 
 
-@kernel
-def dropout_mask(
-    mask: Pointer, rate: Pointer, units: Pointer, count: int, key: int, example: int
-) -> None:
-    kept = float32(1) / (float32(1) - rate[0])
-    for element in range(count):
-        dropped = _noise(key, example, element) < rate[0] * NOISE_RANGE
-        mask[units[element]] = float32(0) if dropped else kept
+@operation(lambda o: dict(mask=o.units[0] + 1))
+def dropout_mask(mask: Pointer, units: Offsets, rate: float, turn: Turn) -> None:
+    """`units` lists each unit's offset and its element of the noise."""
+    kept, limit = float32(1) / (float32(1) - float32(rate)), float32(rate) * NOISE_RANGE
+    for i in range(count(units)):
+        dropped = _noise(turn.dropout_key, turn.example, int64(units[2 * i + 1])) < limit
+        mask[units[2 * i]] = float32(0) if dropped else kept
 
 
-@kernel
+@operation(lambda o: dict(y=o.classes, x=o.size, prototypes=o.classes * o.size, real=o.size))
 def rbf(
     y: Pointer, x: Pointer, prototypes: Pointer, real: Pointer, classes: int, size: int
 ) -> None:
@@ -252,10 +83,15 @@ def rbf(
         for j in range(0, size, LANES):
             gap = (load(x, j) - load(prototypes, i * size + j)) * load(real, j)
             distance = fma(gap, gap, distance)
-        y[i] = -total(distance)
+        y[i] = -vectors.total(distance)
 
 
-@kernel
+@operation(
+    lambda o: (
+        dict(alike("dx x real", o.size), dy=o.classes)
+        | alike("prototypes d_prototypes", o.classes * o.size)
+    )
+)
 def rbf_backward(
     dx: Pointer,
     dy: Pointer,
@@ -271,7 +107,8 @@ def rbf_backward(
 
     Equation 8's curvature does not depend on the slope, and takes power 0.
     """
-    clear(dx, size)
+    for j in range(0, size, LANES):
+        store(dx, j, splat(0))
     for i in range(classes):
         if dy[i] == 0:
             continue
@@ -284,23 +121,23 @@ def rbf_backward(
             store(d_prototypes, k, fma(-1 if power == 1 else 1, share, load(d_prototypes, k)))
 
 
-@kernel
+@operation(lambda o: dict(y=vectors.padded(o.size)))
 def clear(y: Pointer, size: int) -> None:
     for i in range(0, size, LANES):
         store(y, i, splat(0))
 
 
-@kernel
+@operation(lambda o: alike("y a b", o.size))
 def multiply(y: Pointer, a: Pointer, b: Pointer, size: int) -> None:
     for i in range(0, size, LANES):
         store(y, i, load(a, i) * load(b, i))
 
 
-@kernel
-def copy_rows(y: Pointer, x: Pointer, rows: Pointer, count: int, length: int) -> None:
+@operation(lambda o: dict(y=o.rows[0] + o.length, x=o.rows[1] + o.length))
+def copy_rows(y: Pointer, x: Pointer, rows: Offsets, length: int) -> None:
     """`rows` lists each row's offsets in y and in x."""
     whole = length - length % LANES
-    for i in range(count):
+    for i in range(count(rows)):
         to, source = at(y, rows[2 * i]), at(x, rows[2 * i + 1])
         for j in range(0, whole, LANES):
             store(to, j, load(source, j))
@@ -308,21 +145,22 @@ def copy_rows(y: Pointer, x: Pointer, rows: Pointer, count: int, length: int) ->
             to[j] = source[j]
 
 
-@kernel
-def add_rows(y: Pointer, x: Pointer, count: int, stride: int, width: int) -> None:
+@operation(lambda o: dict(y=o.width, x=(o.rows - 1) * o.stride + o.width))
+def add_rows(y: Pointer, x: Pointer, rows: int, stride: int, width: int) -> None:
     """y += the sum of x's rows: a bias's gradient."""
     for j in range(0, width, LANES):
-        running, whole = load(y, j), count - count % 4
-        for i in range(0, whole, 4):
-            a, b, c, d = _block(x, i * stride + j, stride, 2 * stride)
-            running = running + ((a + b) + (c + d))
-        for i in range(whole, count):
+        running, whole = load(y, j), rows - rows % 4
+        for row in range(0, whole, 4):
+            i = row * stride + j
+            first = load(x, i) + load(x, i + stride)
+            running = running + (first + (load(x, i + 2 * stride) + load(x, i + 3 * stride)))
+        for i in range(whole, rows):
             running = running + load(x, i * stride + j)
         store(y, j, running)
 
 
-@kernel
+@operation(lambda o: alike("y x", o.rows * o.columns))
 def transpose(y: Pointer, x: Pointer, rows: int, columns: int) -> None:
     for i in range(0, rows, LANES):
         for j in range(0, columns, LANES):
-            transpose_block(at(y, j * rows + i), rows, at(x, i * columns + j), columns)
+            vectors.transpose_block(at(y, j * rows + i), rows, at(x, i * columns + j), columns)

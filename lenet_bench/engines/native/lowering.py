@@ -1,14 +1,17 @@
-"""From a network and a recipe to stages, and from stages to programs."""
+"""From a network and a recipe to nodes, and from nodes to programs."""
 
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
+from typing import Any
 
-from lenet_bench.engines.native import stages
-from lenet_bench.engines.native.memory import Layout, Memory, Tensor
-from lenet_bench.engines.native.program import Op, Program, Writer
+from lenet_bench.engines.native import nodes
+from lenet_bench.engines.native import training_kernels as kernels
+from lenet_bench.engines.native.memory import Layout, Memory, Parameter, States
+from lenet_bench.engines.native.program import Program, Writer
 from lenet_bench.engines.native.training_kernels import Loss
-from lenet_bench.engines.native.weighted_stages import ConvolutionStage, DenseStage
+from lenet_bench.engines.native.weighted_nodes import ConvolutionNode, DenseNode
+from lenet_bench.engines.protocol import ADAM_BETAS, ADAM_EPSILON
 from lenet_bench.networks.layers import (
     RBF,
     BatchNorm,
@@ -33,25 +36,17 @@ class Lowered:
         self.classes = network.classes
         normalised = any(isinstance(layer, BatchNorm) for layer in network.layers)
         self.memory = memory = Memory(max(GROUP, recipe.batch_size) if normalised else GROUP)
-        self.pixel_map = memory.constants(
-            [recipe.background, (recipe.ink - recipe.background) / 255]
-        )
-        off_target = -1 if recipe.targets == "plus-minus" else 0
-        self.loss_constants = memory.constants([recipe.loss_scale, off_target, recipe.map_j])
-        self.optimizer_constants = memory.constants([recipe.weight_decay, recipe.momentum])
-
-        self.image = x = replace(self._tensor(Layout.map_by_map(network.input)), learns=False)
-        self.stages: list[stages.Stage] = []
+        self.image = x = replace(memory.states(Layout.map_by_map(network.input)), learns=False)
+        self.nodes: list[nodes.Node] = []
         layers = _pooled_before_activation(network.layers)
         for layer, following in zip(layers, [*layers[1:], None], strict=True):
             if isinstance(layer, Convolution | Dense) and layer.padding:
-                self.stages.append(stages.PaddingStage(memory, layer, x))
-                x = self.stages[-1].y
-            self.stages.append(self._stage(layer, x, self._output(layer, following, x)))
-            x = self.stages[-1].y
+                x = self._add(nodes.PaddingNode(memory, layer, x))
+            x = self._add(self._node(layer, x, self._output(layer, following, x)))
             if layer.activation != "none":
-                self.stages.append(stages.ActivationStage(memory, layer.activation, x))
+                self._add(self._activation(layer.activation, x))
         self.scores = x
+        self.loss = _loss(recipe, network.layers[-1])
         self.program = cache(self._program)
 
     def _program(self, task: str, batch: int) -> Program:
@@ -64,47 +59,36 @@ class Lowered:
             squared=task == "curvature",
             fused=recipe.optimizer if task == "train" and batch == 1 and plain else None,
         )
-        backward = task in ("train", "gradient", "curvature")
-        for stage in self.stages if backward else ():
-            stage.prepare(code)
+        backward = self.nodes if task in ("train", "gradient", "curvature") else []
+        for node in backward:
+            node.prepare(code)
+        pixels = dict(size=self.image.layout.index.size, background=recipe.background)
+        gain = (recipe.ink - recipe.background) / 255
+        outputs = dict(dy=self.scores.gradient, scores=self.scores.value, classes=self.classes)
         for first in range(0, batch, self.memory.capacity) if task != "update" else ():
             code.group = range(first, min(first + self.memory.capacity, batch))
-            code.each(Op.READ_PIXELS, [self.image.value, self.pixel_map])
-            for stage in self.stages:
-                stage.forward(code)
-            places = [self.scores.gradient, self.scores.value, self.loss_constants]
+            code.each(kernels.read_pixels, y=self.image.value, gain=gain, **pixels)
+            for node in self.nodes:
+                node.forward(code)
             mean_over = 1 if code.squared else batch
-            code.each(Op.LOSS, places, _loss(recipe), self.classes, mean_over, code.squared)
-            for stage in reversed(self.stages) if backward else ():
-                stage.backward(code)
-        if task in ("train", "update"):
-            self._update(code)
-        return code.finish()
+            code.each(kernels.loss, batch=mean_over, squared=code.squared, **outputs, **self.loss)
+            for node in reversed(backward):
+                node.backward(code)
+        done = [node.weight for node in self.nodes if code.fused and isinstance(node, DenseNode)]
+        for p in self.memory.parameters.values() if task in ("train", "update") else ():
+            if p.trained and p not in done:
+                _update(code, recipe, p)
+        program = code.finish()
+        program.check(self.memory.starts)
+        return program
 
-    def _update(self, code: Writer) -> None:
-        optimizer = self.recipe.optimizer
-        done = [s.weight for s in self.stages if code.fused and isinstance(s, DenseStage)]
-        for p in self.memory.parameters.values():
-            if not p.trained or p in done:
-                continue
-            places = [p.value, p.gradient, p.steps, self.optimizer_constants]
-            if optimizer == "momentum":
-                code.once(Op.MOMENTUM, [*places, p.first_moment], p.size)
-            elif optimizer in ("adam", "adamw"):
-                moments = [p.first_moment, p.second_moment]
-                code.once(Op.ADAM, places + moments, p.size, optimizer == "adamw")
-            else:
-                code.once(Op.DESCEND, places, p.size)
+    def _add(self, node: nodes.Node) -> States:
+        self.nodes.append(node)
+        return node.y
 
-    def _tensor(
-        self, layout: Layout, keep_value: bool = True, keep_gradient: bool = True
-    ) -> Tensor:
-        value = self.memory.reserve(layout.size, per_sample=keep_value)
-        return Tensor(layout, value, self.memory.reserve(layout.size, per_sample=keep_gradient))
-
-    def _output(self, layer: Layer, following: Layer | None, x: Tensor) -> Tensor:
+    def _output(self, layer: Layer, following: Layer | None, x: States) -> States:
         if isinstance(layer, Pooling):
-            layout = stages.pooled_layout(layer)
+            layout = nodes.pooled_layout(layer)
         elif isinstance(layer, BatchNorm | Dropout):
             layout = x.layout
         elif isinstance(layer, Convolution) or isinstance(following, Pooling | BatchNorm):
@@ -113,26 +97,36 @@ class Lowered:
             layout = Layout.map_by_map(layer.output)
         # What is made and used up within one sample's loop needs one copy, which stays in cache.
         one_loop = all(isinstance(each, Convolution | Pooling) for each in (layer, following))
-        return self._tensor(layout, not (one_loop and _is_max(following)), not one_loop)
+        return self.memory.states(layout, not (one_loop and _is_max(following)), not one_loop)
 
-    def _stage(self, layer: Layer, x: Tensor, y: Tensor) -> stages.Stage:
+    def _node(self, layer: Layer, x: States, y: States) -> nodes.Node:
         match layer:
             case Convolution():
-                return ConvolutionStage(self.memory, layer, x, y)
+                return ConvolutionNode(self.memory, layer, x, y)
             case Dense():
-                return DenseStage(self.memory, layer, x, y)
+                return DenseNode(self.memory, layer, x, y)
             case Pooling(kind="max"):
-                return stages.MaxPoolingStage(self.memory, layer, x, y)
+                return nodes.MaxPoolingNode(self.memory, layer, x, y)
             case Pooling(kind="subsample" | "average"):
-                return stages.SubsamplingStage(self.memory, layer, x, y)
+                return nodes.SubsamplingNode(self.memory, layer, x, y)
             case BatchNorm():
-                return stages.BatchNormStage(self.memory, layer, x, y)
+                return nodes.BatchNormNode(self.memory, layer, x, y)
             case Dropout():
-                return stages.DropoutStage(self.memory, layer.rate, x, y)
+                return nodes.DropoutNode(self.memory, layer, x, y)
             case RBF():
-                softmax = self.recipe.loss == "cross-entropy"
-                return stages.RBFStage(self.memory, layer, x, y, softmax)
-        raise NotImplementedError(f"layer {layer.name} has no native kernel")
+                return nodes.RBFNode(self.memory, layer, x, y, self.recipe.loss == "cross-entropy")
+        raise _no_kernel("layer", getattr(layer, "kind", layer.name))
+
+    def _activation(self, name: str, x: States) -> nodes.Node:
+        if name in nodes.SQUASHES:
+            return nodes.SquashNode(self.memory, name, x)
+        if name == "relu":
+            return nodes.ReLUNode(x, x)
+        raise _no_kernel("activation", name)
+
+
+def _no_kernel(setting: str, value: str) -> ValueError:
+    return ValueError(f'the native engine has no {setting} "{value}"')
 
 
 def _is_max(layer: Layer | None) -> bool:
@@ -149,7 +143,30 @@ def _pooled_before_activation(layers: tuple[Layer, ...]) -> list[Layer]:
     return moved
 
 
-def _loss(recipe: Recipe) -> Loss:
-    if recipe.loss == "mse":
-        return Loss.DISTANCE if recipe.head == "rbf" else Loss.SQUARED
-    return Loss.MAP if recipe.loss == "map" else Loss.CROSS_ENTROPY
+def _loss(recipe: Recipe, head: Layer) -> dict[str, Any]:
+    """The loss kernel's settings. They also say where curvature starts."""
+    squared = Loss.DISTANCE if isinstance(head, RBF) else Loss.SQUARED
+    kinds = {"mse": squared, "map": Loss.MAP, "cross-entropy": Loss.CROSS_ENTROPY}
+    off_targets = {"plus-minus": -1, "one-hot": 0}
+    if recipe.loss not in kinds:
+        raise _no_kernel("loss", recipe.loss)
+    if recipe.targets not in off_targets:
+        raise _no_kernel("targets", recipe.targets)
+    constants = dict(scale=recipe.loss_scale, rubbish=-recipe.map_j)
+    return dict(constants, kind=kinds[recipe.loss], off_target=off_targets[recipe.targets])
+
+
+def _update(code: Writer, recipe: Recipe, p: Parameter) -> None:
+    shared = dict(w=p.value, gradient=p.gradient, steps=p.steps, size=p.size)
+    shared |= dict(decay=recipe.weight_decay)
+    match recipe.optimizer:
+        case "sgd" | "sdlm":
+            code.once(kernels.descend, **shared)
+        case "momentum":
+            code.once(kernels.momentum, first=p.first_moment, memory=recipe.momentum, **shared)
+        case "adam" | "adamw":
+            shared |= dict(beta1=ADAM_BETAS[0], beta2=ADAM_BETAS[1], epsilon=ADAM_EPSILON)
+            shared |= dict(first=p.first_moment, second=p.second_moment)
+            code.once(kernels.adam, decoupled=recipe.optimizer == "adamw", **shared)
+        case other:
+            raise _no_kernel("optimizer", other)

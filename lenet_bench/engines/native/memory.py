@@ -13,18 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lenet_bench.engines.native.vectors import LINE, padded
 from lenet_bench.networks.layers import Mask, Shape
 
-LANES = 8
-LINE = 16
-"""Floats in a cache line. Every array starts on one and owns its last, so that a kernel that treats
-all floats alike may go line by line."""
-
 Index = NDArray[np.int64]
-
-
-def padded(count: int, multiple: int = LANES) -> int:
-    return -(-count // multiple) * multiple
 
 
 class Place(NamedTuple):
@@ -39,7 +31,7 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Where each unit of a (maps, height, width) tensor lies."""
+    """Where each unit of a (maps, height, width) array lies."""
 
     index: Index
     size: int
@@ -67,7 +59,9 @@ class Layout:
 
 
 @dataclass(frozen=True, eq=False)
-class Tensor:
+class States:
+    """A layer's outputs, for each sample of a group."""
+
     layout: Layout
     value: Place
     gradient: Place
@@ -99,14 +93,15 @@ class Memory:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.parameters: dict[str, Parameter] = {}
-        self._size = 0
+        self.starts = [0]
+        """Where each array starts, and last where the block ends."""
         self._contents: list[tuple[Index, NDArray]] = []
 
     def reserve(self, floats: int, per_sample: bool = False) -> Place:
         # An odd number of cache lines keeps neighbours out of each other's cache sets.
         stride = padded(floats, LINE) | LINE
-        place = Place(self._size, stride if per_sample else 0)
-        self._size += stride * (self.capacity if per_sample else 1)
+        place = Place(self.starts[-1], stride if per_sample else 0)
+        self.starts.append(place.offset + stride * (self.capacity if per_sample else 1))
         return place
 
     def fill(self, place: Place, index: Index, values: ArrayLike) -> None:
@@ -119,6 +114,10 @@ class Memory:
         self.fill(place, np.arange(np.size(values)), values)
         return place
 
+    def states(self, layout: Layout, keep_value: bool = True, keep_gradient: bool = True) -> States:
+        """What is not kept has one copy, which the samples use in turn."""
+        return States(layout, *(self.reserve(layout.size, k) for k in (keep_value, keep_gradient)))
+
     def parameter(
         self, name: str, index: Index, size: int, mask: Mask | None = None, trained: bool = True
     ) -> Parameter:
@@ -129,7 +128,7 @@ class Memory:
 
     def block(self) -> NDArray[np.float32]:
         """Fresh memory for one run, aligned to a cache line."""
-        raw = np.zeros(self._size + LINE, np.float32)
+        raw = np.zeros(self.starts[-1] + LINE, np.float32)
         block = raw[-raw.ctypes.data // raw.itemsize % LINE :]
         for index, values in self._contents:
             block[index] = values

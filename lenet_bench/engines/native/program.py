@@ -1,64 +1,62 @@
-"""A program: one batch's work as a table of kernel calls.
+"""A program: one batch's work as a table of kernel calls, and the proof that it stays in bounds.
 
 Sizes are data in that table, so the kernels are compiled once and serve every network.
 """
 
-from enum import IntEnum, auto
-from typing import NamedTuple
+from bisect import bisect_right
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lenet_bench.engines.native.contraction import contract
+from lenet_bench.engines.native.kernels import OPERATIONS
 from lenet_bench.engines.native.memory import Place
+from lenet_bench.engines.native.operations import Offsets, Operation, Pointer, Turn
 from lenet_bench.engines.native.tiles import TILES, tiling
 
-PLACES, NUMBERS = 7, 6
-"""The most that an instruction has of each."""
-
-
-class Op(IntEnum):
-    """Each calls the kernel of the same name."""
-
-    CONTRACT = auto()
-    SQUASH = auto()
-    SQUASH_BACKWARD = auto()
-    RELU = auto()
-    RELU_BACKWARD = auto()
-    SUBSAMPLE = auto()
-    SUBSAMPLE_BACKWARD = auto()
-    MAX_POOL = auto()
-    MAX_POOL_BACKWARD = auto()
-    DENSE = auto()
-    DENSE_DESCEND = auto()
-    BATCH_MOMENTS = auto()
-    BATCH_NORM = auto()
-    BATCH_NORM_BACKWARD = auto()
-    DROPOUT_MASK = auto()
-    RBF = auto()
-    RBF_BACKWARD = auto()
-    CLEAR = auto()
-    MULTIPLY = auto()
-    COPY_ROWS = auto()
-    ADD_ROWS = auto()
-    TRANSPOSE = auto()
-    READ_PIXELS = auto()
-    LOSS = auto()
-    DESCEND = auto()
-    MOMENTUM = auto()
-    ADAM = auto()
+_WORDS = 1 + 2 * max(len(operation.operands) for operation in OPERATIONS)
 
 
 class Program(NamedTuple):
     instructions: NDArray[np.int64]
-    """Rows of: the op, `NUMBERS` numbers, then `PLACES` pairs of offset and stride."""
     loops: NDArray[np.int64]
     """Rows of: first and end instruction, samples to repeat them for, and the first's place in
     the batch."""
     tables: NDArray[np.int32]
     """The tables of offsets, end to end; an instruction names one by where it starts."""
 
+    def spans(self, line: int) -> Iterator[tuple[str, Place, int]]:
+        """Each pointer of an instruction: its name, its place and how many floats it reaches."""
+        code, *words = self.instructions[line].tolist()
+        operation, operands = OPERATIONS[code], dict[str, Any]()
+        for i, (name, kind) in enumerate(operation.operands.items()):
+            operands[name] = word = words[2 * i]
+            if kind is Pointer:
+                operands[name] = Place(word, words[2 * i + 1])
+            elif kind is Offsets:
+                columns, rows = self.tables[word - 2 : word].tolist()
+                offsets = self.tables[word : word + rows * columns].reshape(rows, columns)
+                # Read as unsigned, a negative offset reaches past any block.
+                operands[name] = offsets.view(np.uint32).T.copy().max(axis=1).tolist()
+        reach = operation.reach(SimpleNamespace(**operands))
+        for name, place in operands.items():
+            if isinstance(place, Place):
+                yield f"{name} of {operation.compiled.__name__}", place, reach[name]
 
-def _side_by_side(*columns: ArrayLike) -> NDArray[np.int32]:
+    def check(self, starts: list[int]) -> None:
+        """Prove that no pointer leaves the array in which it begins. Raises `IndexError`."""
+        for first, end, samples, _ in self.loops.tolist():
+            for name, place, floats in (s for i in range(first, end) for s in self.spans(i)):
+                following = bisect_right(starts, place.offset)
+                last = place.offset + (samples - 1) * place.stride + floats
+                if not 0 < following < len(starts) or not place.offset <= last <= starts[following]:
+                    raise IndexError(f"{name} leaves its array: {place.offset} to {last}")
+
+
+def table(*columns: ArrayLike) -> NDArray[np.int32]:
     return np.stack([np.ravel(c) for c in np.broadcast_arrays(*columns)], 1).astype(np.int32)
 
 
@@ -82,20 +80,12 @@ class Writer:
     def samples(self) -> int:
         return len(self.group)
 
-    def each(self, op: Op, places: list[Place], *numbers: int) -> None:
+    def each(self, operation: Operation, /, **operands: Any) -> None:
         """Run for each sample. Neighbouring calls share a loop, so a sample stays in the cache."""
-        self._add(op, places, numbers, self.samples)
+        self._add(operation, operands, self.samples)
 
-    def once(self, op: Op, places: list[Place], *numbers: int) -> None:
-        self._add(op, places, numbers, 1)
-
-    def table(self, *columns: ArrayLike) -> tuple[int, int]:
-        """Store a table of offsets, and give its start and its count of rows."""
-        rows = _side_by_side(*columns)
-        if (key := rows.tobytes()) not in self._tables:
-            self._tables[key] = self._table_size
-            self._table_size += rows.size
-        return self._tables[key], len(rows)
+    def once(self, operation: Operation, /, **operands: Any) -> None:
+        self._add(operation, operands, 1)
 
     def product(
         self,
@@ -109,22 +99,43 @@ class Writer:
     ) -> None:
         """`contraction`'s product: out and base with their rows, a with rows and terms, b with
         its terms."""
-        rows, _ = self.table(out[1], base[1], a[1])
-        terms = self.table(a[2], b[1])
-        for tile, down, across in tiling(np.ravel(a[1]), _side_by_side(a[2], b[1]), width):
-            lane = across.start
-            places = [out[0].plus(lane), base[0].plus(lane), a[0], b[0].plus(lane)]
-            numbers = (rows + 3 * down.start, len(down), *terms, len(across), TILES.index(tile))
-            self._add(Op.CONTRACT, places, numbers, self.samples if each else 1)
+        rows, terms = table(out[1], base[1], a[1]), table(a[2], b[1])
+        for tile, down, across in tiling(rows[:, 2], terms, width):
+            (self.each if each else self.once)(
+                contract,
+                out=out[0].plus(across.start),
+                base=base[0].plus(across.start),
+                a=a[0],
+                b=b[0].plus(across.start),
+                rows=rows[down.start : down.stop],
+                terms=terms,
+                width=len(across),
+                tile=TILES.index(tile),
+            )
 
     def finish(self) -> Program:
         tables = np.frombuffer(b"".join(self._tables), np.int32).copy()
         return Program(np.array(self._instructions, np.int64), np.array(self._loops), tables)
 
-    def _add(self, op: Op, places: list[Place], numbers: tuple[int, ...], repeats: int) -> None:
+    def _add(self, operation: Operation, operands: dict[str, Any], repeats: int) -> None:
         at = len(self._instructions)
         if not self._loops or self._loops[-1][2:] != [repeats, self.group.start]:
             self._loops.append([at, at, repeats, self.group.start])
         self._loops[-1][1] = at + 1
-        pairs = [n for place in places + [Place(0)] * (PLACES - len(places)) for n in place]
-        self._instructions.append([op, *numbers, *[0] * (NUMBERS - len(numbers)), *pairs])
+        words = [OPERATIONS.index(operation)]
+        for name, kind in operation.operands.items():
+            words += (0, 0) if kind is Turn else self._words(kind, operands.pop(name))
+        if operands:
+            raise TypeError(f"{operation.compiled.__name__} has no {', '.join(operands)}")
+        self._instructions.append(words + [0] * (_WORDS - len(words)))
+
+    def _words(self, kind: Any, value: Any) -> tuple[int, int]:
+        if kind is Pointer:
+            return value.offset, value.stride
+        if kind is Offsets:
+            key = np.array(value.shape[::-1], np.int32).tobytes() + value.tobytes()
+            if key not in self._tables:
+                self._tables[key] = self._table_size + 2
+                self._table_size += value.size + 2
+            return self._tables[key], 0
+        return int(np.float64(value).view(np.int64) if kind is float else value), 0

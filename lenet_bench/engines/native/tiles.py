@@ -12,7 +12,7 @@ import numpy as np
 from numba.core.registry import cpu_target
 from numpy.typing import NDArray
 
-from lenet_bench.engines.native.memory import LANES
+from lenet_bench.engines.native.vectors import LANES
 
 _AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 # NEON's 32 registers of four floats count as 16 of eight, like AVX2's.

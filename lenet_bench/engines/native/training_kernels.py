@@ -1,21 +1,14 @@
 """Inputs, losses and optimizers, as `engines.protocol` defines them."""
 
 from enum import IntEnum
-from math import exp, isfinite, log
+from math import exp, log
 
-from numba import float64
+from numba import float32, float64
 
-from lenet_bench.engines.native.memory import LINE
-from lenet_bench.engines.native.vectors import (
-    Pointer,
-    fma,
-    kernel,
-    load_line,
-    splat_line,
-    sqrt,
-    store,
-)
-from lenet_bench.engines.protocol import ADAM_BETAS, ADAM_EPSILON
+from lenet_bench.engines.native.operations import Pointer, Turn, alike, operation
+from lenet_bench.engines.native.vectors import LINE, fma, load_line, padded, splat_line, sqrt, store
+
+_optimizer = operation(lambda o: alike("w gradient steps first second", padded(o.size, LINE)))
 
 
 class Loss(IntEnum):
@@ -25,37 +18,29 @@ class Loss(IntEnum):
     CROSS_ENTROPY = 3
 
 
-@kernel
-def read_pixels(y: Pointer, pixels: Pointer, constants: Pointer, size: int) -> None:
-    background, gain = constants[0], constants[1]
+@operation(lambda o: dict(y=o.size))
+def read_pixels(y: Pointer, size: int, background: float, gain: float, turn: Turn) -> None:
     for i in range(size):
-        y[i] = background + gain * pixels[i]
+        y[i] = float32(background) + float32(gain) * turn.pixels[i]
 
 
-@kernel
-def is_mistake(scores: Pointer, classes: int, label: int) -> bool:
-    best = 0
-    for i in range(classes):
-        if not isfinite(scores[i]):
-            return True
-        if scores[i] > scores[best]:
-            best = i
-    return best != label
-
-
-@kernel
+@operation(lambda o: alike("dy scores", o.classes))
 def loss(
     dy: Pointer,
     scores: Pointer,
-    constants: Pointer,
     kind: int,
     classes: int,
     batch: int,
-    label: int,
+    scale: float,
+    off_target: float,
+    rubbish: float,
     squared: bool,
-) -> float:
+    turn: Turn,
+) -> None:
     """One example's loss. dy gets its share of the batch's derivative in each score."""
-    scale, off_target, rubbish = float64(constants[0]), float64(constants[1]), -constants[2]
+    label = turn.label
+    for i in range(classes):
+        turn.scores[i] = scores[i]
     share = scale / batch
     if kind == Loss.SQUARED:
         squares = 0.0
@@ -63,7 +48,8 @@ def loss(
             miss = scores[i] - (1.0 if i == label else off_target)
             squares += miss * miss
             dy[i] = share if squared else share * miss
-        return scale * squares / 2
+        turn.loss[0] = scale * squares / 2
+        return
 
     top, mass = 0.0, 1.0
     if kind != Loss.DISTANCE:
@@ -80,66 +66,64 @@ def loss(
             dy[i] = share * half * (p - (i == label))
         else:
             dy[i] = share * (p * (1 - p) if kind == Loss.CROSS_ENTROPY else float64(i == label))
-    return scale * half * (top - scores[label] + log(mass))
+    turn.loss[0] = scale * half * (top - scores[label] + log(mass))
 
 
-@kernel
+@_optimizer
 def descend(
-    w: Pointer, gradient: Pointer, steps: Pointer, constants: Pointer, size: int, rate: float
+    w: Pointer, gradient: Pointer, steps: Pointer, size: int, decay: float, turn: Turn
 ) -> None:
     """SGD, or equation 18. Like the other optimizers, it clears the gradient."""
-    decay = constants[0]
     for i in range(0, size, LINE):
         pull = fma(decay, load_line(w, i), load_line(gradient, i))
-        store(w, i, fma(-rate * load_line(steps, i), pull, load_line(w, i)))
+        store(w, i, fma(-turn.rate * load_line(steps, i), pull, load_line(w, i)))
         store(gradient, i, splat_line(0))
 
 
-@kernel
+@_optimizer
 def momentum(
     w: Pointer,
     gradient: Pointer,
     steps: Pointer,
-    constants: Pointer,
-    velocity: Pointer,
+    first: Pointer,
     size: int,
-    rate: float,
+    decay: float,
+    memory: float,
+    turn: Turn,
 ) -> None:
-    decay, memory = constants[0], constants[1]
     for i in range(0, size, LINE):
-        speed = fma(
-            memory, load_line(velocity, i), fma(decay, load_line(w, i), load_line(gradient, i))
-        )
-        store(velocity, i, speed)
-        store(w, i, fma(-rate * load_line(steps, i), speed, load_line(w, i)))
+        pull = fma(decay, load_line(w, i), load_line(gradient, i))
+        velocity = fma(memory, load_line(first, i), pull)
+        store(first, i, velocity)
+        store(w, i, fma(-turn.rate * load_line(steps, i), velocity, load_line(w, i)))
         store(gradient, i, splat_line(0))
 
 
-@kernel
+@_optimizer
 def adam(
     w: Pointer,
     gradient: Pointer,
     steps: Pointer,
-    constants: Pointer,
     first: Pointer,
     second: Pointer,
     size: int,
+    decay: float,
     decoupled: bool,
-    rate: float,
-    update: int,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
+    turn: Turn,
 ) -> None:
-    """`update` counts from 1."""
-    beta1, beta2 = ADAM_BETAS
-    decay = splat_line(0.0 if decoupled else constants[0])
-    shrink = splat_line(1 - rate * constants[0] if decoupled else 1.0)
-    stride = splat_line(-rate / (1 - beta1 ** float64(update)))
-    unbias = splat_line((1 - beta2 ** float64(update)) ** -0.5)
+    penalty = splat_line(0.0 if decoupled else decay)
+    shrink = splat_line(1 - turn.rate * float32(decay) if decoupled else 1.0)
+    stride = splat_line(-turn.rate / (1 - beta1 ** float64(turn.update)))
+    unbias = splat_line((1 - beta2 ** float64(turn.update)) ** -0.5)
     for i in range(0, size, LINE):
-        g = fma(decay, load_line(w, i), load_line(gradient, i))
+        g = fma(penalty, load_line(w, i), load_line(gradient, i))
         mean = fma(beta1, load_line(first, i), (1 - beta1) * g)
         square = fma(beta2, load_line(second, i), (1 - beta2) * g * g)
         store(first, i, mean)
         store(second, i, square)
-        direction = mean / fma(sqrt(square), unbias, ADAM_EPSILON)
+        direction = mean / fma(sqrt(square), unbias, epsilon)
         store(w, i, fma(stride * load_line(steps, i), direction, shrink * load_line(w, i)))
         store(gradient, i, splat_line(0))

@@ -14,13 +14,19 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from lenet_bench.engines.native.memory import LANES, LINE
+LANES = 8
+LINE = 16
+"""Floats in a cache line. Every array starts on one and owns its last, so that a kernel that treats
+all floats alike may go line by line."""
 
-Pointer = Any
 Vector = Any
 
 FLOAT = ir.FloatType()
 INT = ir.IntType(32)
+
+
+def padded(count: int, multiple: int = LANES) -> int:
+    return -(-count // multiple) * multiple
 
 
 def kernel(function: Callable[..., Any]) -> Any:

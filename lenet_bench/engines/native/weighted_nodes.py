@@ -2,27 +2,20 @@
 
 import numpy as np
 
-from lenet_bench.engines.native.memory import (
-    LANES,
-    LINE,
-    Layout,
-    Memory,
-    Parameter,
-    Place,
-    Tensor,
-    padded,
-)
-from lenet_bench.engines.native.program import Op, Writer
-from lenet_bench.engines.native.stages import Stage
+from lenet_bench.engines.native import layer_kernels as kernels
+from lenet_bench.engines.native.memory import Layout, Memory, Parameter, Place, States
+from lenet_bench.engines.native.nodes import Node
+from lenet_bench.engines.native.program import Writer, table
+from lenet_bench.engines.native.vectors import LANES, LINE, padded
 from lenet_bench.networks.layers import Convolution, Dense
 
 
-class _WeightedStage(Stage):
-    """A stage with a (rows, width) weight matrix."""
+class _WeightedNode(Node):
+    """A node with a (rows, width) weight matrix."""
 
     weight: Parameter
 
-    def __init__(self, memory: Memory, x: Tensor, y: Tensor, rows: int, width: int) -> None:
+    def __init__(self, memory: Memory, x: States, y: States, rows: int, width: int) -> None:
         super().__init__(x, y)
         self.rows, self.width = rows, width
         self.transposed = memory.reserve(rows * width)
@@ -30,24 +23,26 @@ class _WeightedStage(Stage):
 
     def prepare(self, code: Writer) -> None:
         if self.x.learns:
-            code.once(Op.TRANSPOSE, [self.transposed, self.weight.value], self.rows, self.width)
+            w, wt = self.weight.value, self.transposed
+            code.once(kernels.transpose, y=wt, x=w, rows=self.rows, columns=self.width)
             if code.squared:
-                code.once(Op.MULTIPLY, [self.transposed] * 3, self.weight.size)
+                code.once(kernels.multiply, y=wt, a=wt, b=wt, size=self.weight.size)
 
     def inputs_for_gradient(self, code: Writer) -> Place:
         if not code.squared:
             return self.x.value
-        code.each(Op.MULTIPLY, [self.x_squared, self.x.value, self.x.value], self.x.layout.size)
+        x = self.x.value
+        code.each(kernels.multiply, y=self.x_squared, a=x, b=x, size=self.x.layout.size)
         return self.x_squared
 
 
-class ConvolutionStage(_WeightedStage):
+class ConvolutionNode(_WeightedNode):
     """The weights have a row for each (kernel row, kernel column, input lane).
 
     Each kernel row's are padded to whole vectors, its `span`.
     """
 
-    def __init__(self, memory: Memory, layer: Convolution, x: Tensor, y: Tensor) -> None:
+    def __init__(self, memory: Memory, layer: Convolution, x: States, y: States) -> None:
         side, maps = layer.kernel, np.arange(layer.output[0])
         lanes = x.layout.lanes if x.learns else np.arange(layer.input[0])
         self.packed_pitch = int(lanes.max()) + 1
@@ -83,8 +78,8 @@ class ConvolutionStage(_WeightedStage):
 
     def backward(self, code: Writer) -> None:
         size = self.bias.size
-        copies = self.y.layout.size // size
-        code.each(Op.ADD_ROWS, [self.bias.gradient, self.y.gradient], copies, size, size)
+        extent = dict(rows=self.y.layout.size // size, stride=size, width=size)
+        code.each(kernels.add_rows, y=self.bias.gradient, x=self.y.gradient, **extent)
         gradient = (self.weight.gradient, self.tap_rows)
         code.product(
             out=gradient,
@@ -104,7 +99,7 @@ class ConvolutionStage(_WeightedStage):
         height, width = self.x.layout.positions.shape
         packed = self.packed_pitch * np.arange(height * width).reshape(height, width)
         columns = np.arange(layer.output[2])
-        code.each(Op.CLEAR, [self.packed_dx], self.packed_size)
+        code.each(kernels.clear, y=self.packed_dx, size=self.packed_size)
         inside = slice(layer.padding, height - layer.padding)
         for row in range(height)[inside]:
             kernel_rows = row - layer.stride * np.arange(len(positions))
@@ -119,12 +114,13 @@ class ConvolutionStage(_WeightedStage):
                     width=self.span,
                     each=True,
                 )
-        rows = code.table(self.x.layout.positions[inside, inside], packed[inside, inside])
-        code.each(Op.COPY_ROWS, [self.x.gradient, self.packed_dx], *rows, self.x.layout.pitch)
+        rows = table(self.x.layout.positions[inside, inside], packed[inside, inside])
+        pitch = self.x.layout.pitch
+        code.each(kernels.copy_rows, y=self.x.gradient, x=self.packed_dx, rows=rows, length=pitch)
 
 
-class DenseStage(_WeightedStage):
-    def __init__(self, memory: Memory, layer: Dense, x: Tensor, y: Tensor) -> None:
+class DenseNode(_WeightedNode):
+    def __init__(self, memory: Memory, layer: Dense, x: States, y: States) -> None:
         super().__init__(memory, x, y, x.layout.size, padded(y.layout.size, LINE))
         inputs, self.outputs = x.layout.index.ravel(), y.layout.index.ravel()
         index = self.outputs[:, None] + self.width * inputs
@@ -142,7 +138,8 @@ class DenseStage(_WeightedStage):
     def forward(self, code: Writer) -> None:
         x, y, samples = self.x.value, self.y.value, np.arange(code.samples)
         if code.batch == 1:
-            code.once(Op.DENSE, [y, x, self.weight.value, self.bias.value], self.rows, self.width)
+            weights = dict(weight=self.weight.value, bias=self.bias.value)
+            code.once(kernels.dense, y=y, x=x, rows=self.rows, width=self.width, **weights)
             return
         code.product(
             out=(y, y.stride * samples),
@@ -155,12 +152,21 @@ class DenseStage(_WeightedStage):
 
     def backward(self, code: Writer) -> None:
         dx, dy, samples = self.x.gradient, self.y.gradient, np.arange(code.samples)
-        code.once(Op.ADD_ROWS, [self.bias.gradient, dy], code.samples, dy.stride, self.width)
+        extent = dict(rows=code.samples, stride=dy.stride, width=self.width)
+        code.once(kernels.add_rows, y=self.bias.gradient, x=dy, **extent)
         if code.fused:
-            places = [dx, dy, self.x.value, self.weight.value, self.weight.steps]
-            has_steps = self.is_wired or code.fused == "sdlm"
-            rows = code.table(self.inputs)
-            code.once(Op.DENSE_DESCEND, places, *rows, self.width, has_steps, self.x.learns)
+            code.once(
+                kernels.dense_descend,
+                dx=dx,
+                dy=dy,
+                x=self.x.value,
+                weight=self.weight.value,
+                steps=self.weight.steps,
+                rows=table(self.inputs),
+                width=self.width,
+                has_steps=self.is_wired or code.fused == "sdlm",
+                needs_dx=self.x.learns,
+            )
             return
         x = self.inputs_for_gradient(code)
         gradient = (self.weight.gradient, self.width * self.inputs)

@@ -1,0 +1,32 @@
+"""Numba's cache on disk, made to notice an edit to anything that a function is built from."""
+
+import ast
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from numba import njit
+
+
+def cached(function: Callable[..., Any]) -> Any:
+    """Compile once on a machine. Without fast-math, fresh and cached code give the same bits.
+
+    Numba watches the function's own file alone. It names a cache after the function, so the name
+    gets a hash of every module of ours that the file imports, directly or not.
+    """
+    files = sorted(_sources(Path(function.__code__.co_filename), set()))
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files))
+    function.__qualname__ += f"_{digest.hexdigest()[:16]}"
+    return njit(cache=True, nogil=True, error_model="numpy")(function)
+
+
+def _sources(file: Path, found: set[Path]) -> set[Path]:
+    if file.is_file() and file not in found:
+        found.add(file)
+        for line in ast.parse(file.read_bytes()).body:
+            if isinstance(line, ast.ImportFrom) and str(line.module).startswith("lenet_bench"):
+                module = Path(__file__).parents[1].joinpath(*str(line.module).split("."))
+                for path in (module, *(module / name.name for name in line.names)):
+                    _sources(path.with_suffix(".py"), found)
+    return found

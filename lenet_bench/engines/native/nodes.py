@@ -1,0 +1,240 @@
+"""A layer as a node: its places in memory, and the instructions of its two passes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lenet_bench.engines.native import activation_kernels as activations
+from lenet_bench.engines.native import batch_norm_kernels as norms
+from lenet_bench.engines.native import layer_kernels as kernels
+from lenet_bench.engines.native import pooling_kernels as pools
+from lenet_bench.engines.native.memory import Layout, Memory, Place, States
+from lenet_bench.engines.native.program import Writer, table
+from lenet_bench.engines.native.vectors import padded
+from lenet_bench.engines.protocol import SCALED_TANH
+from lenet_bench.networks.layers import RBF, BatchNorm, Convolution, Dense, Dropout, Pooling
+
+SQUASHES = {"scaled-tanh": (*SCALED_TANH, 0), "tanh": (1, 1, 0), "sigmoid": (0.5, 0.5, 0.5)}
+"""A, S and B in A tanh(S a) + B."""
+
+
+class Node:
+    """Reads the states x and writes y."""
+
+    def __init__(self, x: States, y: States) -> None:
+        self.x, self.y = x, y
+
+    def prepare(self, code: Writer) -> None:
+        """What the backward pass needs done once a batch."""
+
+    def forward(self, code: Writer) -> None:
+        raise NotImplementedError
+
+    def backward(self, code: Writer) -> None:
+        raise NotImplementedError
+
+
+class SquashNode(Node):
+    """Works in place, like the other activations."""
+
+    def __init__(self, memory: Memory, name: str, x: States) -> None:
+        super().__init__(x, x)
+        constants = memory.constants(activations.squash_constants(*SQUASHES[name]))
+        self.operands = dict(y=x.value, constants=constants, size=x.layout.size)
+
+    def forward(self, code: Writer) -> None:
+        code.each(activations.squash, **self.operands)
+
+    def backward(self, code: Writer) -> None:
+        dy = self.y.gradient
+        code.each(activations.squash_backward, dy=dy, squared=code.squared, **self.operands)
+
+
+class ReLUNode(Node):
+    def forward(self, code: Writer) -> None:
+        code.each(activations.relu, y=self.y.value, size=self.y.layout.size)
+
+    def backward(self, code: Writer) -> None:
+        y = self.y
+        code.each(activations.relu_backward, dy=y.gradient, y=y.value, size=y.layout.size)
+
+
+class PaddingNode(Node):
+    """Copies x into the middle of a plane whose border is filled once."""
+
+    def __init__(self, memory: Memory, layer: Convolution | Dense, x: States) -> None:
+        maps, height, width = layer.input
+        border = layer.padding
+        shape = (maps, height + 2 * border, width + 2 * border)
+        by_map = x.layout.pitch == 1
+        layout = Layout.map_by_map(shape) if by_map else Layout.channels_last(shape, x.layout.lanes)
+        super().__init__(x, replace(memory.states(layout), learns=x.learns))
+        memory.fill(self.y.value, layout.index, layer.padding_value)
+        planes = slice(maps if by_map else 1)
+        self.inner = layout.index[planes, border:-border, border]
+        self.outer = x.layout.index[planes, :, 0]
+        self.length = width * layout.pitch
+
+    def forward(self, code: Writer) -> None:
+        rows = table(self.inner, self.outer)
+        code.each(kernels.copy_rows, y=self.y.value, x=self.x.value, rows=rows, length=self.length)
+
+    def backward(self, code: Writer) -> None:
+        if self.x.learns:
+            dx, dy, rows = self.x.gradient, self.y.gradient, table(self.outer, self.inner)
+            code.each(kernels.copy_rows, y=dx, x=dy, rows=rows, length=self.length)
+
+
+def pooled_layout(layer: Pooling) -> Layout:
+    """Each copy of the input's maps takes a run of whole vectors."""
+    source, copy = np.divmod(np.arange(layer.output[0]), layer.copies)
+    return Layout.channels_last(layer.output, source + copy * padded(layer.input[0]))
+
+
+class _PoolingNode(Node):
+    def __init__(self, layer: Pooling, x: States, y: States) -> None:
+        super().__init__(x, y)
+        self.copies = range(0, y.layout.pitch, x.layout.pitch)
+        """The first lane of each."""
+        corners = x.layout.positions[::2, ::2][: layer.output[1], : layer.output[2]]
+        units, pitch = table(y.layout.positions, corners), x.layout.pitch
+        self.windows = dict(units=units, side=2, pitch=pitch, down=pitch * layer.input[2])
+
+
+class SubsamplingNode(_PoolingNode):
+    """Average pooling too: its coefficient is fixed, and its gradients go unread."""
+
+    def __init__(self, memory: Memory, layer: Pooling, x: States, y: States) -> None:
+        super().__init__(layer, x, y)
+        lanes, pitch = y.layout.lanes, y.layout.pitch
+        if layer.kind == "subsample":
+            both = [memory.parameter(f"{layer.name}.{p}", lanes, pitch) for p in ("weight", "bias")]
+            self.weight, self.bias = (p.value for p in both)
+            self.gradients = [p.gradient for p in both]
+        else:
+            self.weight, self.bias = memory.constants([0.25] * pitch), memory.reserve(pitch)
+            self.gradients = [memory.reserve(pitch)] * 2
+
+    def forward(self, code: Writer) -> None:
+        for lane in self.copies:
+            y, weight, bias = (p.plus(lane) for p in (self.y.value, self.weight, self.bias))
+            code.each(
+                pools.subsample, y=y, x=self.x.value, weight=weight, bias=bias, **self.windows
+            )
+
+    def backward(self, code: Writer) -> None:
+        for lane in self.copies:
+            code.each(
+                pools.subsample_backward,
+                dx=self.x.gradient,
+                dy=self.y.gradient.plus(lane),
+                x=self.x.value,
+                weight=self.weight.plus(lane),
+                d_weight=self.gradients[0].plus(lane),
+                d_bias=self.gradients[1].plus(lane),
+                add=lane > 0,
+                squared=code.squared,
+                **self.windows,
+            )
+
+
+class MaxPoolingNode(_PoolingNode):
+    def __init__(self, memory: Memory, layer: Pooling, x: States, y: States) -> None:
+        super().__init__(layer, x, y)
+        self.winners = memory.reserve(y.layout.size, per_sample=True)
+
+    def forward(self, code: Writer) -> None:
+        for lane in self.copies:
+            y, winners = self.y.value.plus(lane), self.winners.plus(lane)
+            code.each(pools.max_pool, y=y, x=self.x.value, winners=winners, **self.windows)
+
+    def backward(self, code: Writer) -> None:
+        for lane in self.copies:
+            dy, winners = self.y.gradient.plus(lane), self.winners.plus(lane)
+            operands = dict(self.windows, dx=self.x.gradient, dy=dy, winners=winners)
+            code.each(pools.max_pool_backward, add=lane > 0, **operands)
+
+
+class BatchNormNode(Node):
+    def __init__(self, memory: Memory, layer: BatchNorm, x: States, y: States) -> None:
+        super().__init__(x, y)
+        self.weight, self.bias, self.mean, self.variance = (
+            memory.parameter(f"{layer.name}.{part}", y.layout.lanes, y.layout.pitch, trained=i < 2)
+            for i, part in enumerate(("weight", "bias", "mean", "variance"))
+        )
+        moments = memory.reserve(2 * y.layout.pitch)
+        self.shared = dict(x=x.value, moments=moments, size=y.layout.size, pitch=y.layout.pitch)
+
+    def forward(self, code: Writer) -> None:
+        code.once(
+            norms.batch_moments,
+            mean=self.mean.value,
+            variance=self.variance.value,
+            samples=code.samples,
+            stride=self.x.value.stride,
+            training=code.training,
+            momentum=BatchNorm.MOMENTUM,
+            epsilon=BatchNorm.EPSILON,
+            **self.shared,
+        )
+        weight, bias = self.weight.value, self.bias.value
+        code.each(norms.batch_norm, y=self.y.value, weight=weight, bias=bias, **self.shared)
+
+    def backward(self, code: Writer) -> None:
+        code.once(
+            norms.batch_norm_backward,
+            dx=self.x.gradient,
+            dy=self.y.gradient,
+            weight=self.weight.value,
+            d_weight=self.weight.gradient,
+            d_bias=self.bias.gradient,
+            samples=code.samples,
+            stride=self.x.value.stride,
+            squared=code.squared,
+            **self.shared,
+        )
+
+
+class DropoutNode(Node):
+    def __init__(self, memory: Memory, layer: Dropout, x: States, y: States) -> None:
+        super().__init__(x, y)
+        self.rate = layer.rate
+        self.units = table(x.layout.index.ravel(), np.arange(layer.units))
+        self.mask = memory.reserve(x.layout.size, per_sample=True)
+        self.ones = memory.constants(np.ones(x.layout.size))
+
+    def forward(self, code: Writer) -> None:
+        if code.training:
+            code.each(kernels.dropout_mask, mask=self.mask, units=self.units, rate=self.rate)
+        self._apply(code, self.y.value, self.x.value)
+
+    def backward(self, code: Writer) -> None:
+        self._apply(code, self.x.gradient, self.y.gradient)
+
+    def _apply(self, code: Writer, to: Place, source: Place) -> None:
+        mask = self.mask if code.training else self.ones
+        code.each(kernels.multiply, y=to, a=source, b=mask, size=self.x.layout.size)
+
+
+class RBFNode(Node):
+    """The prototypes have a row for each class, laid out like x."""
+
+    def __init__(self, memory: Memory, layer: RBF, x: States, y: States, softmax: bool) -> None:
+        super().__init__(x, y)
+        classes, size = layer.units, x.layout.size
+        index = size * np.arange(classes)[:, None] + x.layout.index.ravel()
+        name = f"{layer.name}.prototypes"
+        self.prototypes = memory.parameter(name, index, classes * size, trained=layer.learned)
+        real = memory.reserve(size)
+        memory.fill(real, x.layout.index, 1)
+        centres = self.prototypes.value
+        self.shared = dict(x=x.value, prototypes=centres, real=real, classes=classes, size=size)
+        self.curvature_power = 2 if softmax else 0
+
+    def forward(self, code: Writer) -> None:
+        code.each(kernels.rbf, y=self.y.value, **self.shared)
+
+    def backward(self, code: Writer) -> None:
+        slopes = dict(dx=self.x.gradient, dy=self.y.gradient, d_prototypes=self.prototypes.gradient)
+        power = self.curvature_power if code.squared else 1
+        code.each(kernels.rbf_backward, power=power, **slopes, **self.shared)
