@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from lenet_bench.data.splits import Examples
 from lenet_bench.engines.native.support import SUPPORTED
 from lenet_bench.engines.protocol import Engine, Member
-from lenet_bench.networks.effective import effective_settings, inert_settings
+from lenet_bench.networks.effective import inert_settings
 from lenet_bench.networks.layers import Network
 from lenet_bench.recipes.recipe import Recipe
 
@@ -21,18 +21,13 @@ PER_RUN = frozenset(
 def without_kernel(recipe: Recipe) -> list[str]:
     """The recipe's choices that only the PyTorch engine can run, as `setting: value`."""
     inert, plugins = inert_settings(recipe), recipe.plugin_choices()
-    return _not_yet(recipe) + [
+    return [
         f"{place.split()[0]}: {name}"
         for place, (kind, name) in recipe.choices().items()
         if place not in inert
         and kind in ("architecture", *SUPPORTED)
         and (place in plugins or name not in SUPPORTED.get(kind, [name]))
     ]
-
-
-def _not_yet(recipe: Recipe) -> list[str]:
-    later = ("layers", "nesterov", "adam_beta1", "adam_beta2", "adam_epsilon", "label_smoothing")
-    return [f"{s}: {value}" for s, value in effective_settings(recipe).items() if s in later]
 
 
 def network_counts(network: Network, recipe: Recipe) -> tuple[int, int]:

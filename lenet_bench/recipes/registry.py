@@ -43,6 +43,10 @@ _DESCRIPTIONS = {
         "tanh": "tanh(a)",
         "sigmoid": "1 / (1 + exp(−a))",
         "relu": "max(a, 0)",
+        "leaky-relu": "max(a, 0.01 a)",
+        "elu": "a above zero, and exp(a) − 1 below",
+        "gelu": "a Φ(a), where Φ is the normal distribution function",
+        "silu": "a / (1 + exp(−a))",
         "none": "the identity",
     },
     "connections": {
@@ -86,6 +90,7 @@ _DESCRIPTIONS = {
         "momentum": "gradient descent with heavy-ball momentum",
         "adam": "Adam, with `adam_beta1`, `adam_beta2` and `adam_epsilon`",
         "adamw": "Adam with decoupled weight decay",
+        "rmsprop": "RMSprop, with PyTorch's decay of 0.99 and ε of 1e-8",
         "sdlm": "stochastic diagonal Levenberg-Marquardt: each step is lr / (mu + curvature)",
     },
     "schedule": {

@@ -11,15 +11,19 @@ from lenet_bench.engines.protocol import Member
 from lenet_bench.engines.torch.engine import TorchEngine
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.weights import initial_weights
+from lenet_bench.recipes import registry
 from lenet_bench.recipes.recipe import Recipe
-from lenet_bench.recipes.registry import CHOICES
+from tests.networks.drawn import random_layers
 
-BUILT_IN = {
-    setting: [name for name, choice in values.items() if not choice.implementation]
-    for setting, values in CHOICES.items()
+BUILT_IN = {setting: list(values) for setting, values in registry.BUILT_IN.items()}
+BUILT_IN["dense_activation"] = BUILT_IN["activation"]
+OUTSIDE_ENGINES = ("dataset", "resample", "order", "schedule")
+DRAWN = {
+    name: v for name, v in BUILT_IN.items() if name in Recipe.model_fields.keys() - OUTSIDE_ENGINES
 }
+"""Every choice that can reach an engine."""
 SMOOTH = {
-    "activation": ["scaled-tanh", "tanh", "sigmoid", "none"],
+    "activation": ["scaled-tanh", "tanh", "sigmoid", "gelu", "silu", "elu", "none"],
     "dense_activation": [None, "tanh"],
     "pooling": ["subsample", "average", "stride"],
 }
@@ -28,17 +32,15 @@ SMOOTH = {
 def draw_recipe(draw, **allowed):
     """The valid recipe numbered `draw`, uniform in each setting; `allowed` narrows some."""
     rng = random.Random(draw)
-    categorical = (
-        "architecture pooling activation connections biases head prototypes targets loss init "
-        "bias_init optimizer augment"
-    )
-    values = {name: BUILT_IN[name] for name in categorical.split()} | {
+    values = DRAWN | {
         "dense_activation": [None, *BUILT_IN["activation"]],
         "hidden": [(), (13,), (20, 84)],
         "batch_size": [1, 2, 5],
         "batch_norm": [False, False, True],
         "dropout": [0, 0, 0.25],
         "weight_decay": [0, 0, 0.1],
+        "nesterov": [False, True],
+        "label_smoothing": [0, 0.1],
         "loss_scale": [1, 0.2, 2],
         "map_j": [1, 50],
         "background": [0, -1, -0.1],
@@ -47,23 +49,30 @@ def draw_recipe(draw, **allowed):
     chosen = {name: rng.choice(v) for name, v in (values | allowed).items()}
     if chosen["loss"] == "map":
         chosen["head"] = "rbf"
-    if chosen["batch_norm"]:
+    if chosen["batch_norm"] or "norm" in chosen.get("layers", ""):
         chosen["batch_size"] = 5
-    if chosen["architecture"] == "net1" or (chosen["architecture"], chosen["hidden"]) == (
-        "mlp",
-        (),
-    ):
+    shallow = (chosen["architecture"], chosen["hidden"]) == ("mlp", ())
+    if shallow or chosen["architecture"] == "net1" or "layers" in chosen:
         chosen["prototypes"] = "learned"
     if chosen["prototypes"] == "bitmap" and chosen["architecture"] != "lenet5":
         chosen["prototypes"] = "random"
     return Recipe(**chosen)
 
 
+def draw_layers(draw, **allowed):
+    """The same with random `layers`, which fit images of 9×9 or more."""
+    values = DRAWN | allowed
+    poolings = [kind for kind in values["pooling"] if kind != "stride"]
+    layers = random_layers(random.Random(draw), 9, values["activation"], poolings)
+    fixed = {"architecture": ["mlp"], "batch_norm": [False]}  # the layers have their own norms
+    return draw_recipe(draw, **allowed | fixed | {"layers": [layers], "pooling": poolings})
+
+
 class Case:
-    def __init__(self, recipe, count=12, channels=1, classes=10, seed=3):
+    def __init__(self, recipe, count=12, channels=1, classes=10, seed=3, plane=(9, 9)):
         rng = np.random.default_rng(seed)
         self.recipe = recipe
-        self.network = build_network(recipe, (channels, 9, 9), classes)
+        self.network = build_network(recipe, (channels, *plane), classes)
         images = rng.integers(0, 256, (count, *self.network.input), dtype=np.uint8)
         self.data = Examples(images, rng.integers(0, classes, count))
         self.weights = initial_weights(self.network, recipe, seed)

@@ -8,8 +8,19 @@ the batch, leaving only the rounding of much larger terms, so there the floor is
 import numpy as np
 import pytest
 
+from lenet_bench.engines.native.support import SUPPORTED
+from lenet_bench.networks.layers import BatchNorm
 from lenet_bench.recipes.presets import PRESETS, make_recipe
-from tests.engines.cases import BUILT_IN, SMOOTH, Case, assert_all_close, assert_close, draw_recipe
+from tests.engines.cases import (
+    BUILT_IN,
+    DRAWN,
+    SMOOTH,
+    Case,
+    assert_all_close,
+    assert_close,
+    draw_layers,
+    draw_recipe,
+)
 
 OUTPUTS = 2e-5
 DERIVATIVES = 2e-4
@@ -18,6 +29,10 @@ NOISE = 2e-6
 CANCELLED = 2e-4
 
 ARCHITECTURES = BUILT_IN["architecture"]
+RECIPES = [
+    draw_recipe(draw, architecture=[name], optimizer=["sdlm"])
+    for draw, name in enumerate(6 * ARCHITECTURES)
+]
 ALIVE = np.array([True])
 
 
@@ -26,7 +41,8 @@ def largest(arrays):
 
 
 def floor(case, arrays):
-    return (CANCELLED if case.recipe.batch_norm else NOISE) * largest(arrays)
+    normalised = any(isinstance(layer, BatchNorm) for layer in case.network.layers)
+    return (CANCELLED if normalised else NOISE) * largest(arrays)
 
 
 def assert_passes_agree(case):
@@ -45,12 +61,24 @@ def assert_passes_agree(case):
     assert_all_close(native.curvature(0), expected, DERIVATIVES, NOISE * largest(expected))
 
 
-@pytest.mark.parametrize("draw", range(10 * len(ARCHITECTURES)))
+def test_the_native_engine_declares_every_choice_and_the_draws_try_each():
+    assert {name: set(BUILT_IN[name]) for name in SUPPORTED} == SUPPORTED
+    for name in DRAWN.keys() - {"optimizer"}:  # which has tests of its own
+        assert {getattr(recipe, name) for recipe in RECIPES} >= set(DRAWN[name]), name
+
+
+@pytest.mark.parametrize("draw", range(len(RECIPES)))
 def test_outputs_gradients_and_curvature_agree_for_any_recipe(draw):
-    architecture = ARCHITECTURES[draw % len(ARCHITECTURES)]
-    recipe = draw_recipe(draw, architecture=[architecture], optimizer=["sdlm"])
+    recipe = RECIPES[draw]
     classes = 10 if recipe.prototypes == "bitmap" else (10, 3, 17, 10, 2)[draw % 5]
     assert_passes_agree(Case(recipe, channels=3 if draw % 7 == 0 else 1, classes=classes))
+
+
+@pytest.mark.parametrize("draw", range(80))
+def test_outputs_gradients_and_curvature_agree_for_any_layers(draw):
+    recipe = draw_layers(draw, optimizer=["sdlm"])
+    plane = [(9, 9), (9, 14), (12, 10)][draw % 3]
+    assert_passes_agree(Case(recipe, channels=3 if draw % 4 == 0 else 1, plane=plane))
 
 
 @pytest.mark.parametrize("preset", list(PRESETS))
@@ -59,10 +87,22 @@ def test_every_preset_agrees(preset):
     assert_passes_agree(Case(recipe, count=max(recipe.batch_size, 8)))
 
 
-@pytest.mark.parametrize("decay", [0, 0.1])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {
+            "weight_decay": 0.1,
+            "nesterov": True,
+            "adam_beta1": 0.5,
+            "adam_beta2": 0.8,
+            "adam_epsilon": 1e-3,
+        },
+    ],
+)
 @pytest.mark.parametrize("optimizer", BUILT_IN["optimizer"])
-def test_optimizers_take_the_same_steps_on_identical_gradients(optimizer, decay):
-    recipe = make_recipe("lenet5", optimizer=optimizer, weight_decay=decay, prototypes="learned")
+def test_optimizers_take_the_same_steps_on_identical_gradients(optimizer, settings):
+    recipe = make_recipe("lenet5", optimizer=optimizer, prototypes="learned", **settings)
     case = Case(recipe)
     native, reference = case.engines()
     for engine in (native, reference) if optimizer == "sdlm" else ():
@@ -102,10 +142,11 @@ def assert_training_agrees(case, rate):
 
 
 # Adam divides by the gradient's size, which turns a gradient of pure rounding into a full step.
-@pytest.mark.parametrize("draw", range(40))
-def test_smooth_recipes_agree_over_several_steps(draw):
+@pytest.mark.parametrize("draw", range(20))
+@pytest.mark.parametrize("drawn", [draw_recipe, draw_layers])
+def test_smooth_recipes_agree_over_several_steps(drawn, draw):
     optimizers, inits = ["sgd", "momentum", "sdlm"], ["lush", "paper", "xavier"]
-    recipe = draw_recipe(draw, **SMOOTH, optimizer=optimizers, init=inits)
+    recipe = drawn(draw, **SMOOTH, optimizer=optimizers, init=inits)
     assert_training_agrees(Case(recipe, count=8), 1e-5)
 
 

@@ -1,15 +1,24 @@
-"""What is particular to the native engine: compilation, tiling and its own tanh."""
+"""What is particular to the native engine: compilation, tiling, bounds and its own functions."""
 
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from llvmlite import binding
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
-from lenet_bench.engines.native.kernels import ensure_compiled
+import lenet_bench
+from lenet_bench.data.splits import Examples
+from lenet_bench.engines.native.kernels import OPERATIONS, ensure_compiled, run_program
+from lenet_bench.engines.native.layer_kernels import clear, copy_rows
+from lenet_bench.engines.native.lowering import Lowered
+from lenet_bench.engines.native.memory import Memory
+from lenet_bench.engines.native.program import Writer, table
+from lenet_bench.engines.native.support import SUPPORTED
 from lenet_bench.engines.native.tiles import tiling
 from lenet_bench.recipes.presets import make_recipe
 from tests.engines.cases import Case
@@ -93,3 +102,132 @@ def test_training_leaves_the_callers_floating_point_mode_alone():
     case = Case(make_recipe("net1"))
     case.engine("native").evaluate(case.data)
     assert (np.float32([1e-38]) / 100).view(np.int32)[0] != 0
+
+
+@pytest.mark.parametrize(
+    ("activation", "exact"),
+    [
+        ("gelu", lambda a: a * ndtr(a)),
+        ("silu", lambda a: a * expit(a)),
+        ("elu", lambda a: np.where(a > 0, a, np.expm1(np.minimum(a, 0)))),
+        ("leaky-relu", lambda a: np.maximum(a, 0.01 * a)),
+    ],
+)
+def test_the_other_activations_are_exact_to_float32_far_out_and_pass_nan_on(activation, exact):
+    def outputs(inputs):
+        recipe = make_recipe(
+            "lenet5-modern", layers=f"full {len(inputs)} {activation}", image_size=4
+        )
+        case = Case(recipe, count=1, classes=len(inputs))
+        case.weights["F1.weight"][:], case.weights["F1.bias"][:] = 0, inputs
+        case.weights["output.weight"][:], case.weights["output.bias"][:] = np.eye(len(inputs)), 0
+        return case.engine("native").evaluate(case.data).scores[0, 0]
+
+    inputs = np.float32([*np.linspace(-12, 12, 401), -86, -88, -1e-20, 1e-20, -1e30, 1e30])
+    np.testing.assert_allclose(outputs(inputs), exact(inputs.astype(float)), rtol=1e-6, atol=4e-7)
+    assert np.isnan(outputs([np.nan, np.nan])).all()
+
+
+def test_an_edit_to_the_noise_compiles_the_distortions_anew(tmp_path):
+    package = tmp_path / "lenet_bench"
+    (package / "data").mkdir(parents=True)
+    (package / "__init__.py").touch()
+    for name in ("compiled.py", "randomness.py", "data/distortions.py"):
+        shutil.copy(Path(lenet_bench.__file__).parent / name, package / name)
+    script = (
+        "import numpy as np; from lenet_bench.data.distortions import distort; "
+        "print(distort(np.uint8(np.arange(64).reshape(1, 1, 8, 8)), np.arange(1), 'shift', 3, 0))"
+    )
+    before = subprocess.check_output([sys.executable, "-Bc", script], cwd=tmp_path)
+    noise = package / "randomness.py"
+    noise.write_bytes(noise.read_bytes().replace(b"return x >> 8", b"return x >> 9"))
+    assert subprocess.check_output([sys.executable, "-Bc", script], cwd=tmp_path) != before
+
+
+@pytest.mark.parametrize("setting", sorted(SUPPORTED.keys() - {"head"}))  # a head is a layer
+def test_an_unknown_choice_is_an_error_and_not_some_other_choice(setting):
+    recipe = make_recipe("lenet5", head="linear").model_copy(update={setting: "novel"})
+    case = Case(recipe, count=1)
+    with pytest.raises(ValueError, match='"novel"'):
+        case.engine("native").train_epoch(0, np.array([[0]]), np.ones((1, 1)), np.array([True]))
+
+
+@pytest.mark.parametrize(
+    ("shape", "label", "fault"),
+    [
+        ((1, 64, 64), 0, "images of"),
+        ((3, 16, 16), 0, "images of"),
+        ((1, 8, 32), 0, "images of"),
+        ((1, 16, 16), 10, "label"),
+        ((1, 16, 16), -1, "label"),
+    ],
+)
+def test_a_batch_that_does_not_fit_the_network_is_refused(shape, label, fault):
+    engine = Case(make_recipe("net1")).engine("native")
+    with pytest.raises(ValueError, match=fault):
+        engine.evaluate(Examples(np.zeros((1, *shape), np.uint8), np.array([label])))
+
+
+@pytest.mark.parametrize(("example", "rates", "fault"), [(12, 1, "example"), (0, 2, "rates")])
+def test_an_epoch_that_does_not_fit_the_data_is_refused(example, rates, fault):
+    engine = Case(make_recipe("net1", augment="shift"), count=12).engine("native")
+    with pytest.raises(ValueError, match=fault):
+        engine.train_epoch(0, np.array([[example]]), np.ones((1, rates)), np.array([True]))
+
+
+def test_the_checker_passes_an_arrays_last_float_and_refuses_any_beyond():
+    memory = Memory(capacity=2)
+    one, each = memory.reserve(16), memory.reserve(16, per_sample=True)
+
+    def check(samples, operation, **operands):
+        code = Writer(samples, training=False, squared=False, fused=None)
+        code.each(operation, **operands)
+        code.finish().check(memory.starts)
+
+    check(2, copy_rows, y=one, x=each, rows=table([0, 12], 12), length=4)
+    for samples, operation, operands in [
+        (1, clear, {"y": one, "size": 17}),
+        (1, clear, {"y": one.plus(-8), "size": 8}),
+        (3, clear, {"y": each, "size": 8}),
+        (2, copy_rows, {"y": one, "x": each, "rows": table([0, 13], 12), "length": 4}),
+        (2, copy_rows, {"y": one, "x": each, "rows": table(0, [0, -1]), "length": 4}),
+    ]:
+        with pytest.raises(IndexError, match="leaves its array"):
+            check(samples, operation, **operands)
+
+
+SMALL = {"image_size": 9, "head": "rbf", "prototypes": "learned", "batch_size": 2}
+EVERY_KERNEL = [
+    {"layers": "conv 3 3x3 pad 1 gelu, pool 3x3 stride 2 max, norm, dropout 0.5, full 5 tanh"},
+    {"layers": "conv 9 2x2 silu, pool subsample elu, conv 2 2x2 relu", "optimizer": "momentum"},
+    {"layers": "full 20 leaky-relu, full 7", "optimizer": "sdlm", "batch_size": 1},
+]
+
+
+def test_no_kernel_touches_more_than_it_declares_to_the_checker():
+    """Each instruction runs alone, amid two kinds of junk that it must neither change nor heed."""
+    rng, tried = np.random.default_rng(0), set()
+    for settings in EVERY_KERNEL:
+        case = Case(make_recipe("lenet5-modern", **SMALL | settings))
+        lowered = Lowered(case.network, case.recipe, 2)
+        program = lowered.program("train", case.recipe.batch_size)
+        start = rng.random(lowered.memory.starts[-1], np.float32)
+        for line, (code, *_) in enumerate(program.instructions):
+            tried.add(code)
+            declared = np.zeros(len(start), bool)
+            for _, place, floats in program.spans(line):
+                declared[place.offset :][:floats] = True
+            blocks = [np.where(declared, start, np.float32(junk)) for junk in (-7, np.nan)]
+            for block in blocks:
+                run_alone(program, line, block)
+            name = OPERATIONS[code].compiled.__name__
+            assert (blocks[0][~declared] == -7).all(), name
+            assert blocks[0][declared].tobytes() == blocks[1][declared].tobytes(), name
+    assert tried == set(range(len(OPERATIONS)))
+
+
+def run_alone(program, line, block):
+    loops, zero = np.array([[line, line + 1, 1, 0]]), np.zeros(1, np.int64)
+    pixels, scores, losses = (np.ones(shape, np.float32) for shape in ((1, 81), (1, 10), 1))
+    example = (pixels, zero, zero, np.ones(1), 0, 0, scores, losses)
+    run_program(program.instructions, loops, program.tables, block, *example)

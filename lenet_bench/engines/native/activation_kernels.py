@@ -1,14 +1,31 @@
-"""Activations, in place on y. See `layer_kernels` for the names."""
+"""Activations, in place on y. See `layer_kernels` for the names.
+
+The slope of a squashing function or a ReLU follows from its output. The others store theirs.
+"""
+
+from math import log, pi, sqrt
 
 from lenet_bench.engines.native.operations import Pointer, alike, operation
-from lenet_bench.engines.native.vectors import LINE, fma, if_greater, load_line, padded, store
+from lenet_bench.engines.native.vectors import (
+    LINE,
+    Vector,
+    fma,
+    if_greater,
+    kernel,
+    load_line,
+    padded,
+    power_of_two,
+    store,
+)
 
 # tanh(a) = a P(a²) / Q(a²): a minimax fit, up to where float32 rounds tanh to 1.
 _TANH_LIMIT = 8.7
 _P = (1, 0.134032058, 0.00352192755, 2.10435738e-05, 1.39618115e-08)
 _Q = (1, 0.467365304, 0.0259771832, 0.000332873852, 8.02378628e-07)
+# erfc(a) = exp(−a²) t E(t) with t = 1 / (1 + 0.3275911 a): Abramowitz and Stegun, 7.1.26.
+_E = (0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429)
 
-_in_lines = operation(lambda o: dict(alike("y dy", padded(o.size, LINE)), constants=13))
+_in_lines = operation(lambda o: dict(alike("y dy slopes", padded(o.size, LINE)), constants=13))
 
 
 def squash_constants(amplitude: float, steepness: float, centre: float) -> list[float]:
@@ -56,3 +73,54 @@ def relu(y: Pointer, size: int) -> None:
 def relu_backward(dy: Pointer, y: Pointer, size: int) -> None:
     for i in range(0, size, LINE):
         store(dy, i, if_greater(load_line(y, i), 0, load_line(dy, i), 0))
+
+
+@kernel
+def _exponential(a: Vector) -> tuple[Vector, Vector]:
+    """exp(a) and exp(a) − 1, for a ≤ 0; zero and −1 from about −87 down."""
+    inside = if_greater(a, -87, a, -87)
+    n = fma(inside, 1 / log(2), 1.5 * 2**23) - 1.5 * 2**23  # rounds to a whole number
+    r = fma(n, 0.693359375 - log(2), fma(n, -0.693359375, inside))
+    series = fma(fma(fma(fma(fma(r, 1 / 5040, 1 / 720), r, 1 / 120), r, 1 / 24), r, 1 / 6), r, 0.5)
+    rest, scale = fma(series, r * r, r), if_greater(a, -87, power_of_two(n), 0)
+    return fma(scale, rest, scale), fma(scale, rest, scale - 1)
+
+
+@_in_lines
+def leaky_relu(y: Pointer, slopes: Pointer, size: int, leak: float) -> None:
+    for i in range(0, size, LINE):
+        slope = if_greater(load_line(y, i), 0, 1, leak)
+        store(y, i, load_line(y, i) * slope)
+        store(slopes, i, slope)
+
+
+@_in_lines
+def elu(y: Pointer, slopes: Pointer, size: int) -> None:
+    for i in range(0, size, LINE):
+        a = load_line(y, i)
+        slope, below = _exponential(if_greater(a, 0, 0, a))
+        store(y, i, if_greater(0, a, below, a))
+        store(slopes, i, slope)
+
+
+@_in_lines
+def silu(y: Pointer, slopes: Pointer, size: int) -> None:
+    for i in range(0, size, LINE):
+        a = load_line(y, i)
+        odds, _ = _exponential(if_greater(a, 0, 0 - a, a))
+        larger = 1 / (1 + odds)
+        gate = if_greater(a, 0, larger, odds * larger)
+        store(y, i, a * gate)
+        store(slopes, i, fma(a, odds * larger * larger, gate))
+
+
+@_in_lines
+def gelu(y: Pointer, slopes: Pointer, size: int) -> None:
+    for i in range(0, size, LINE):
+        a = load_line(y, i)
+        bell, _ = _exponential(-0.5 * a * a)
+        t = 1 / fma(if_greater(a, 0, a, 0 - a), 0.3275911 / sqrt(2), 1)
+        tail = 0.5 * t * bell * fma(fma(fma(fma(_E[4], t, _E[3]), t, _E[2]), t, _E[1]), t, _E[0])
+        gate = if_greater(a, 0, 1 - tail, tail)
+        store(y, i, a * gate)
+        store(slopes, i, fma(a * bell, 1 / sqrt(2 * pi), gate))

@@ -11,7 +11,7 @@ from lenet_bench.engines.native.memory import Layout, Memory, Parameter, States
 from lenet_bench.engines.native.program import Program, Writer
 from lenet_bench.engines.native.training_kernels import Loss
 from lenet_bench.engines.native.weighted_nodes import ConvolutionNode, DenseNode
-from lenet_bench.engines.protocol import ADAM_BETAS, ADAM_EPSILON
+from lenet_bench.engines.protocol import RMSPROP_DECAY, RMSPROP_EPSILON
 from lenet_bench.networks.layers import (
     RBF,
     BatchNorm,
@@ -26,23 +26,29 @@ from lenet_bench.recipes.recipe import Recipe
 
 GROUP = 64
 """Samples that go through the network together. A larger batch adds up its groups' gradients."""
+_RISING = {*nodes.SQUASHES, "relu", "leaky-relu", "elu"}
+"""The activations that never decrease."""
 
 
 class Lowered:
     """One recipe's memory map, and its programs for each size of batch."""
 
-    def __init__(self, network: Network, recipe: Recipe) -> None:
+    def __init__(self, network: Network, recipe: Recipe, largest_batch: int) -> None:
         self.recipe = recipe
         self.classes = network.classes
         normalised = any(isinstance(layer, BatchNorm) for layer in network.layers)
-        self.memory = memory = Memory(max(GROUP, recipe.batch_size) if normalised else GROUP)
+        self.memory = memory = Memory(max(GROUP, largest_batch) if normalised else GROUP)
         self.image = x = replace(memory.states(Layout.map_by_map(network.input)), learns=False)
         self.nodes: list[nodes.Node] = []
         layers = _pooled_before_activation(network.layers)
         for layer, following in zip(layers, [*layers[1:], None], strict=True):
             if isinstance(layer, Convolution | Dense) and layer.padding:
-                x = self._add(nodes.PaddingNode(memory, layer, x))
-            x = self._add(self._node(layer, x, self._output(layer, following, x)))
+                layout = nodes.bordered_layout(x.layout, layer.padding)
+                x = self._add(nodes.CopyNode(memory, x, layout, layer.padding_value))
+            if isinstance(layer, Pooling | BatchNorm) and x.layout.pitch == 1:
+                x = self._add(nodes.CopyNode(memory, x, Layout.channels_last(layer.input)))
+            y = replace(self._output(layer, following, x), learns=x.learns or layer.parameters > 0)
+            x = self._add(self._node(layer, x, y))
             if layer.activation != "none":
                 self._add(self._activation(layer.activation, x))
         self.scores = x
@@ -59,14 +65,13 @@ class Lowered:
             squared=task == "curvature",
             fused=recipe.optimizer if task == "train" and batch == 1 and plain else None,
         )
-        backward = self.nodes if task in ("train", "gradient", "curvature") else []
+        backward = [n for n in self.nodes if n.y.learns and (code.training or code.squared)]
         for node in backward:
             node.prepare(code)
         pixels = dict(size=self.image.layout.index.size, background=recipe.background)
         gain = (recipe.ink - recipe.background) / 255
         outputs = dict(dy=self.scores.gradient, scores=self.scores.value, classes=self.classes)
-        for first in range(0, batch, self.memory.capacity) if task != "update" else ():
-            code.group = range(first, min(first + self.memory.capacity, batch))
+        for _ in code.groups(self.memory.capacity) if task != "update" else ():
             code.each(kernels.read_pixels, y=self.image.value, gain=gain, **pixels)
             for node in self.nodes:
                 node.forward(code)
@@ -97,7 +102,8 @@ class Lowered:
             layout = Layout.map_by_map(layer.output)
         # What is made and used up within one sample's loop needs one copy, which stays in cache.
         one_loop = all(isinstance(each, Convolution | Pooling) for each in (layer, following))
-        return self.memory.states(layout, not (one_loop and _is_max(following)), not one_loop)
+        used_up = one_loop and _is_max(following) and layer.activation == "none"
+        return self.memory.states(layout, keep_value=not used_up, keep_gradient=not one_loop)
 
     def _node(self, layer: Layer, x: States, y: States) -> nodes.Node:
         match layer:
@@ -120,6 +126,8 @@ class Lowered:
     def _activation(self, name: str, x: States) -> nodes.Node:
         if name in nodes.SQUASHES:
             return nodes.SquashNode(self.memory, name, x)
+        if name in nodes.WITH_SLOPES:
+            return nodes.SlopeNode(self.memory, name, x)
         if name == "relu":
             return nodes.ReLUNode(x, x)
         raise _no_kernel("activation", name)
@@ -134,10 +142,10 @@ def _is_max(layer: Layer | None) -> bool:
 
 
 def _pooled_before_activation(layers: tuple[Layer, ...]) -> list[Layer]:
-    """No activation decreases, so it can follow max pooling and see a quarter of the units."""
+    """An activation that never decreases can follow max pooling, where it sees fewer units."""
     moved = list(layers)
     for i, (layer, following) in enumerate(pairwise(layers)):
-        if _is_max(following):
+        if _is_max(following) and following.activation == "none" and layer.activation in _RISING:
             moved[i] = replace(layer, activation="none")
             moved[i + 1] = replace(following, activation=layer.activation)
     return moved
@@ -152,21 +160,29 @@ def _loss(recipe: Recipe, head: Layer) -> dict[str, Any]:
         raise _no_kernel("loss", recipe.loss)
     if recipe.targets not in off_targets:
         raise _no_kernel("targets", recipe.targets)
-    constants = dict(scale=recipe.loss_scale, rubbish=-recipe.map_j)
+    smoothing = recipe.label_smoothing if recipe.loss == "cross-entropy" else 0
+    constants = dict(scale=recipe.loss_scale, rubbish=-recipe.map_j, smoothing=smoothing)
     return dict(constants, kind=kinds[recipe.loss], off_target=off_targets[recipe.targets])
 
 
 def _update(code: Writer, recipe: Recipe, p: Parameter) -> None:
-    shared = dict(w=p.value, gradient=p.gradient, steps=p.steps, size=p.size)
-    shared |= dict(decay=recipe.weight_decay)
+    shared = dict(
+        w=p.value, gradient=p.gradient, steps=p.steps, size=p.size, decay=recipe.weight_decay
+    )
+    moments = dict(shared, first=p.first_moment, second=p.second_moment)
     match recipe.optimizer:
         case "sgd" | "sdlm":
             code.once(kernels.descend, **shared)
         case "momentum":
-            code.once(kernels.momentum, first=p.first_moment, memory=recipe.momentum, **shared)
-        case "adam" | "adamw":
-            shared |= dict(beta1=ADAM_BETAS[0], beta2=ADAM_BETAS[1], epsilon=ADAM_EPSILON)
-            shared |= dict(first=p.first_moment, second=p.second_moment)
-            code.once(kernels.adam, decoupled=recipe.optimizer == "adamw", **shared)
+            rule = dict(memory=recipe.momentum, nesterov=recipe.nesterov)
+            code.once(kernels.momentum, first=p.first_moment, **rule, **shared)
+        case "adam" | "adamw" as name:
+            rule = dict(
+                beta1=recipe.adam_beta1, beta2=recipe.adam_beta2, epsilon=recipe.adam_epsilon
+            )
+            code.once(kernels.adam, decoupled=name == "adamw", corrected=True, **rule, **moments)
+        case "rmsprop":
+            rule = dict(beta1=0, beta2=RMSPROP_DECAY, epsilon=RMSPROP_EPSILON)
+            code.once(kernels.adam, decoupled=False, corrected=False, **rule, **moments)
         case other:
             raise _no_kernel("optimizer", other)

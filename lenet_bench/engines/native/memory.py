@@ -67,7 +67,7 @@ class States:
     gradient: Place
     """The loss's first derivative or, in SDLM's pass, its second."""
     learns: bool = True
-    """False for the image: nothing below it needs a gradient."""
+    """False below the first trained layer, where nothing needs a gradient."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,19 +95,20 @@ class Memory:
         self.parameters: dict[str, Parameter] = {}
         self.starts = [0]
         """Where each array starts, and last where the block ends."""
-        self._contents: list[tuple[Index, NDArray]] = []
+        self._contents: list[tuple[Place, Index, NDArray]] = []
 
     def reserve(self, floats: int, per_sample: bool = False) -> Place:
         # An odd number of cache lines keeps neighbours out of each other's cache sets.
         stride = padded(floats, LINE) | LINE
         place = Place(self.starts[-1], stride if per_sample else 0)
         self.starts.append(place.offset + stride * (self.capacity if per_sample else 1))
+        if self.starts[-1] - place.offset >= 2**31:  # tables of offsets have 32 bits
+            raise MemoryError("a layer's states take over 8 GiB; use a smaller batch_size")
         return place
 
     def fill(self, place: Place, index: Index, values: ArrayLike) -> None:
         """Have every block start with `values` at `index`, in each sample's copy."""
-        copies = place.stride * np.arange(self.capacity if place.stride else 1)
-        self._contents.append((place.offset + copies[:, None] + index.ravel(), np.ravel(values)))
+        self._contents.append((place, index.ravel(), np.ravel(values)))
 
     def constants(self, values: ArrayLike) -> Place:
         place = self.reserve(np.size(values))
@@ -116,7 +117,8 @@ class Memory:
 
     def states(self, layout: Layout, keep_value: bool = True, keep_gradient: bool = True) -> States:
         """What is not kept has one copy, which the samples use in turn."""
-        return States(layout, *(self.reserve(layout.size, k) for k in (keep_value, keep_gradient)))
+        value = self.reserve(layout.size, per_sample=keep_value)
+        return States(layout, value, self.reserve(layout.size, per_sample=keep_gradient))
 
     def parameter(
         self, name: str, index: Index, size: int, mask: Mask | None = None, trained: bool = True
@@ -130,6 +132,7 @@ class Memory:
         """Fresh memory for one run, aligned to a cache line."""
         raw = np.zeros(self.starts[-1] + LINE, np.float32)
         block = raw[-raw.ctypes.data // raw.itemsize % LINE :]
-        for index, values in self._contents:
-            block[index] = values
+        for (offset, stride), index, values in self._contents:
+            copies = block[offset:][: stride * self.capacity or None]
+            copies.reshape(self.capacity if stride else 1, -1)[:, index] = values
         return block

@@ -11,11 +11,17 @@ from lenet_bench.engines.native import pooling_kernels as pools
 from lenet_bench.engines.native.memory import Layout, Memory, Place, States
 from lenet_bench.engines.native.program import Writer, table
 from lenet_bench.engines.native.vectors import padded
-from lenet_bench.engines.protocol import SCALED_TANH
-from lenet_bench.networks.layers import RBF, BatchNorm, Convolution, Dense, Dropout, Pooling
+from lenet_bench.engines.protocol import LEAKY_SLOPE, SCALED_TANH
+from lenet_bench.networks.layers import RBF, BatchNorm, Dropout, Pooling
 
 SQUASHES = {"scaled-tanh": (*SCALED_TANH, 0), "tanh": (1, 1, 0), "sigmoid": (0.5, 0.5, 0.5)}
 """A, S and B in A tanh(S a) + B."""
+WITH_SLOPES = {
+    "leaky-relu": (activations.leaky_relu, {"leak": LEAKY_SLOPE}),
+    "elu": (activations.elu, {}),
+    "gelu": (activations.gelu, {}),
+    "silu": (activations.silu, {}),
+}
 
 
 class Node:
@@ -59,30 +65,55 @@ class ReLUNode(Node):
         code.each(activations.relu_backward, dy=y.gradient, y=y.value, size=y.layout.size)
 
 
-class PaddingNode(Node):
-    """Copies x into the middle of a plane whose border is filled once."""
+class SlopeNode(Node):
+    """An activation that stores its slopes on the way up."""
 
-    def __init__(self, memory: Memory, layer: Convolution | Dense, x: States) -> None:
-        maps, height, width = layer.input
-        border = layer.padding
-        shape = (maps, height + 2 * border, width + 2 * border)
-        by_map = x.layout.pitch == 1
-        layout = Layout.map_by_map(shape) if by_map else Layout.channels_last(shape, x.layout.lanes)
+    def __init__(self, memory: Memory, name: str, x: States) -> None:
+        super().__init__(x, x)
+        self.operation, self.constants = WITH_SLOPES[name]
+        self.size = x.layout.size
+        self.slopes = memory.reserve(self.size, per_sample=True)
+
+    def forward(self, code: Writer) -> None:
+        code.each(
+            self.operation, y=self.y.value, slopes=self.slopes, size=self.size, **self.constants
+        )
+
+    def backward(self, code: Writer) -> None:
+        dy = self.y.gradient
+        for _ in range(2 if code.squared else 1):
+            code.each(kernels.multiply, y=dy, a=dy, b=self.slopes, size=self.size)
+
+
+class CopyNode(Node):
+    """Copies x into the middle of another layout, whose border is filled once."""
+
+    def __init__(self, memory: Memory, x: States, layout: Layout, outside: float = 0) -> None:
         super().__init__(x, replace(memory.states(layout), learns=x.learns))
-        memory.fill(self.y.value, layout.index, layer.padding_value)
-        planes = slice(maps if by_map else 1)
-        self.inner = layout.index[planes, border:-border, border]
-        self.outer = x.layout.index[planes, :, 0]
-        self.length = width * layout.pitch
+        memory.fill(self.y.value, layout.index, outside)
+        _, height, width = x.layout.index.shape
+        border = (layout.index.shape[1] - height) // 2
+        self.inner = layout.index[:, border : border + height, border : border + width]
+        self.outer, self.length = x.layout.index, 1
+        if layout.pitch == x.layout.pitch:
+            rows = np.s_[: None if layout.pitch == 1 else 1, :, 0]
+            self.inner, self.outer = self.inner[rows], self.outer[rows]
+            self.length = width * layout.pitch
 
     def forward(self, code: Writer) -> None:
         rows = table(self.inner, self.outer)
         code.each(kernels.copy_rows, y=self.y.value, x=self.x.value, rows=rows, length=self.length)
 
     def backward(self, code: Writer) -> None:
-        if self.x.learns:
-            dx, dy, rows = self.x.gradient, self.y.gradient, table(self.outer, self.inner)
-            code.each(kernels.copy_rows, y=dx, x=dy, rows=rows, length=self.length)
+        dx, dy, rows = self.x.gradient, self.y.gradient, table(self.outer, self.inner)
+        code.each(kernels.copy_rows, y=dx, x=dy, rows=rows, length=self.length)
+
+
+def bordered_layout(layout: Layout, border: int) -> Layout:
+    maps, height, width = layout.index.shape
+    shape = (maps, height + 2 * border, width + 2 * border)
+    by_map = layout.pitch == 1
+    return Layout.map_by_map(shape) if by_map else Layout.channels_last(shape, layout.lanes)
 
 
 def pooled_layout(layer: Pooling) -> Layout:
@@ -96,9 +127,19 @@ class _PoolingNode(Node):
         super().__init__(x, y)
         self.copies = range(0, y.layout.pitch, x.layout.pitch)
         """The first lane of each."""
-        corners = x.layout.positions[::2, ::2][: layer.output[1], : layer.output[2]]
+        corners = x.layout.positions[:: layer.stride, :: layer.stride][
+            : layer.output[1], : layer.output[2]
+        ]
         units, pitch = table(y.layout.positions, corners), x.layout.pitch
-        self.windows = dict(units=units, side=2, pitch=pitch, down=pitch * layer.input[2])
+        self.windows = dict(units=units, side=layer.size, pitch=pitch, down=pitch * layer.input[2])
+        self.overlaps = layer.stride < layer.size
+
+    def adds(self, code: Writer, lane: int) -> bool:
+        """Whether a copy adds to dx, which is cleared first if need be. An input outside every
+        window is never written, and stays zero."""
+        if self.overlaps and not lane:
+            code.each(kernels.clear, y=self.x.gradient, size=self.x.layout.size)
+        return self.overlaps or lane > 0
 
 
 class SubsamplingNode(_PoolingNode):
@@ -112,7 +153,10 @@ class SubsamplingNode(_PoolingNode):
             self.weight, self.bias = (p.value for p in both)
             self.gradients = [p.gradient for p in both]
         else:
-            self.weight, self.bias = memory.constants([0.25] * pitch), memory.reserve(pitch)
+            self.weight, self.bias = (
+                memory.constants([layer.size**-2] * pitch),
+                memory.reserve(pitch),
+            )
             self.gradients = [memory.reserve(pitch)] * 2
 
     def forward(self, code: Writer) -> None:
@@ -132,7 +176,7 @@ class SubsamplingNode(_PoolingNode):
                 weight=self.weight.plus(lane),
                 d_weight=self.gradients[0].plus(lane),
                 d_bias=self.gradients[1].plus(lane),
-                add=lane > 0,
+                add=self.adds(code, lane),
                 squared=code.squared,
                 **self.windows,
             )
@@ -152,7 +196,7 @@ class MaxPoolingNode(_PoolingNode):
         for lane in self.copies:
             dy, winners = self.y.gradient.plus(lane), self.winners.plus(lane)
             operands = dict(self.windows, dx=self.x.gradient, dy=dy, winners=winners)
-            code.each(pools.max_pool_backward, add=lane > 0, **operands)
+            code.each(pools.max_pool_backward, add=self.adds(code, lane), **operands)
 
 
 class BatchNormNode(Node):
@@ -199,7 +243,7 @@ class DropoutNode(Node):
     def __init__(self, memory: Memory, layer: Dropout, x: States, y: States) -> None:
         super().__init__(x, y)
         self.rate = layer.rate
-        self.units = table(x.layout.index.ravel(), np.arange(layer.units))
+        self.units = table(x.layout.index, layer.elements)
         self.mask = memory.reserve(x.layout.size, per_sample=True)
         self.ones = memory.constants(np.ones(x.layout.size))
 

@@ -1,17 +1,13 @@
 """An operation is a kernel that a program can call. Its parameters are its operands, by name."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, NewType
+from typing import Annotated, Any, NamedTuple
 
 from lenet_bench.engines.native.vectors import kernel
 
-if TYPE_CHECKING:
-    Pointer = Offsets = Any
-else:
-    Pointer = NewType("Pointer", object)
-    """Into a run's block of floats."""
-    Offsets = NewType("Offsets", object)
-    """A table of offsets, row after row. Just before it lie its counts of columns and of rows."""
+Pointer = Annotated[Any, "to floats"]
+Offsets = Annotated[Any, "a table, row after row"]
+"""Just before it lie its counts of columns and of rows."""
 
 
 class Turn(NamedTuple):

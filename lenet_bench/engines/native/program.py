@@ -48,7 +48,7 @@ class Program(NamedTuple):
 
     def check(self, starts: list[int]) -> None:
         """Prove that no pointer leaves the array in which it begins. Raises `IndexError`."""
-        for first, end, samples, _ in self.loops.tolist():
+        for first, end, samples in np.unique(self.loops[:, :3], axis=0).tolist():
             for name, place, floats in (s for i in range(first, end) for s in self.spans(i)):
                 following = bisect_right(starts, place.offset)
                 last = place.offset + (samples - 1) * place.stride + floats
@@ -73,12 +73,27 @@ class Writer:
         self.group = range(batch)
         self._instructions: list[list[int]] = []
         self._loops: list[list[int]] = []
+        self._closed = 0
+        """Loops that take no further instructions."""
         self._tables: dict[bytes, int] = {}
         self._table_size = 0
 
     @property
     def samples(self) -> int:
         return len(self.group)
+
+    def groups(self, capacity: int) -> Iterator[None]:
+        """Split the batch, and yield for a group's instructions unless the last group's serve."""
+        loops: list[list[int]] = []
+        for first in range(0, self.batch, capacity):
+            self.group = range(first, min(first + capacity, self.batch))
+            if first and self.samples == capacity:
+                self._loops += [[*loop[:3], first] for loop in loops]
+            else:
+                self._closed = len(self._loops)
+                yield
+                loops = self._loops[self._closed :]
+        self._closed = len(self._loops)
 
     def each(self, operation: Operation, /, **operands: Any) -> None:
         """Run for each sample. Neighbouring calls share a loop, so a sample stays in the cache."""
@@ -119,7 +134,7 @@ class Writer:
 
     def _add(self, operation: Operation, operands: dict[str, Any], repeats: int) -> None:
         at = len(self._instructions)
-        if not self._loops or self._loops[-1][2:] != [repeats, self.group.start]:
+        if len(self._loops) == self._closed or self._loops[-1][2] != repeats:
             self._loops.append([at, at, repeats, self.group.start])
         self._loops[-1][1] = at + 1
         words = [OPERATIONS.index(operation)]

@@ -1,6 +1,8 @@
 """The choices that the native engine has kernels for. Importing this does not import Numba."""
 
-_ACTIVATIONS = frozenset({"scaled-tanh", "tanh", "sigmoid", "relu", "none"})
+_ACTIVATIONS = frozenset(
+    {"scaled-tanh", "tanh", "sigmoid", "relu", "leaky-relu", "elu", "gelu", "silu", "none"}
+)
 
 SUPPORTED: dict[str, frozenset[str]] = {
     "activation": _ACTIVATIONS,
@@ -9,7 +11,7 @@ SUPPORTED: dict[str, frozenset[str]] = {
     "head": frozenset({"rbf", "linear", "squashed"}),
     "targets": frozenset({"plus-minus", "one-hot"}),
     "loss": frozenset({"mse", "map", "cross-entropy"}),
-    "optimizer": frozenset({"sgd", "momentum", "adam", "adamw", "sdlm"}),
+    "optimizer": frozenset({"sgd", "momentum", "adam", "adamw", "rmsprop", "sdlm"}),
     "augment": frozenset({"none", "shift", "affine", "elastic"}),
 }
 """Built-in values, by setting. The other settings reach an engine as layers, weights or rates."""

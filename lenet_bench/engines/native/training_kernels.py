@@ -34,6 +34,7 @@ def loss(
     scale: float,
     off_target: float,
     rubbish: float,
+    smoothing: float,
     squared: bool,
     turn: Turn,
 ) -> None:
@@ -60,13 +61,16 @@ def loss(
         for i in range(classes):
             mass += exp(scores[i] - top)
     half = 1.0 if kind == Loss.CROSS_ENTROPY else 0.5
+    aim = 0.0
     for i in range(classes):
+        target = (1 - smoothing) * (i == label) + smoothing / classes
+        aim += target * scores[i]
         p = 0.0 if kind == Loss.DISTANCE else exp(scores[i] - top) / mass
         if not squared:
-            dy[i] = share * half * (p - (i == label))
+            dy[i] = share * half * (p - target)
         else:
             dy[i] = share * (p * (1 - p) if kind == Loss.CROSS_ENTROPY else float64(i == label))
-    turn.loss[0] = scale * half * (top - scores[label] + log(mass))
+    turn.loss[0] = scale * half * (top - aim + log(mass))
 
 
 @_optimizer
@@ -89,13 +93,15 @@ def momentum(
     size: int,
     decay: float,
     memory: float,
+    nesterov: bool,
     turn: Turn,
 ) -> None:
     for i in range(0, size, LINE):
         pull = fma(decay, load_line(w, i), load_line(gradient, i))
         velocity = fma(memory, load_line(first, i), pull)
         store(first, i, velocity)
-        store(w, i, fma(-turn.rate * load_line(steps, i), velocity, load_line(w, i)))
+        direction = fma(memory, velocity, pull) if nesterov else velocity
+        store(w, i, fma(-turn.rate * load_line(steps, i), direction, load_line(w, i)))
         store(gradient, i, splat_line(0))
 
 
@@ -112,12 +118,14 @@ def adam(
     beta1: float,
     beta2: float,
     epsilon: float,
+    corrected: bool,
     turn: Turn,
 ) -> None:
+    """RMSprop too: it has β₁ = 0, and its mean square is not `corrected` for starting at zero."""
     penalty = splat_line(0.0 if decoupled else decay)
     shrink = splat_line(1 - turn.rate * float32(decay) if decoupled else 1.0)
     stride = splat_line(-turn.rate / (1 - beta1 ** float64(turn.update)))
-    unbias = splat_line((1 - beta2 ** float64(turn.update)) ** -0.5)
+    unbias = splat_line((1 - beta2 ** float64(turn.update)) ** -0.5 if corrected else 1.0)
     for i in range(0, size, LINE):
         g = fma(penalty, load_line(w, i), load_line(gradient, i))
         mean = fma(beta1, load_line(first, i), (1 - beta1) * g)

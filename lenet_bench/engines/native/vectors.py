@@ -125,6 +125,18 @@ def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return _lanewise(emit, a, b, then, otherwise)
 
 
+@intrinsic
+def power_of_two(_: Any, n: Any) -> Any:
+    """2ⁿ, for whole numbers from −126 to 127."""
+
+    def emit(builder: Any, n: Any) -> Any:
+        whole = ir.VectorType(INT, n.type.count)
+        exponent = builder.add(builder.fptosi(n, whole), whole([127] * whole.count))
+        return builder.bitcast(builder.shl(exponent, whole([23] * whole.count)), n.type)
+
+    return _lanewise(emit, n)
+
+
 def _define_operator(python_operator: Any, instruction: str) -> None:
     @intrinsic
     def apply(_: Any, a: Any, b: Any) -> Any:

@@ -100,7 +100,7 @@ class ConvolutionNode(_WeightedNode):
         packed = self.packed_pitch * np.arange(height * width).reshape(height, width)
         columns = np.arange(layer.output[2])
         code.each(kernels.clear, y=self.packed_dx, size=self.packed_size)
-        inside = slice(layer.padding, height - layer.padding)
+        inside = slice(layer.padding, -layer.padding or None)
         for row in range(height)[inside]:
             kernel_rows = row - layer.stride * np.arange(len(positions))
             reads = (kernel_rows >= 0) & (kernel_rows < layer.kernel)
