@@ -14,7 +14,7 @@ from platformdirs import user_cache_path
 from lenet_bench.data.dataset import Dataset
 from lenet_bench.data.splits import Examples
 
-_REVISION = b"2"
+_REVISION = b"3"
 """Raised when a reader changes what it makes of a file."""
 _SMALLEST_WORTH_KEEPING = 200_000
 

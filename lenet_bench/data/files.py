@@ -1,10 +1,13 @@
 """What the readers of files share: unpacking, naming a damaged file, and MNIST's IDX format."""
 
+import bz2
 import gzip
+import lzma
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +15,7 @@ from numpy.typing import NDArray
 from lenet_bench.data.limits import MAX_BYTES, check_size
 from lenet_bench.errors import InputError
 
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
@@ -28,9 +32,9 @@ def decoding(source: object, fault: str = "cannot be read") -> Iterator[None]:
 
 
 def unpacked(path: Path) -> bytes:
-    """The content of a file, which is gzipped if its name says so."""
+    """The content of a file, which is compressed if its name says so."""
     check_size(path, 0, path.stat().st_size)
-    with decoding(path), (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+    with decoding(path), _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
         content = file.read(MAX_BYTES + 1)
     check_size(path, 0, len(content))
     return content

@@ -1,7 +1,10 @@
 """Image files as people save them: any size, EXIF-rotated, transparent or 16-bit."""
 
 import warnings
+from io import BytesIO
+from math import ceil
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,10 +25,36 @@ _TOO_LARGE = f"has more pixels than the limit of {MAX_PICTURE_PIXELS:,}"
 _LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
 
 
+class Raw(NamedTuple):
+    """A picture in its file's own units."""
+
+    planes: NDArray
+    depth: str
+    """What its units go by: `I` for 16 or 32 bits, `F` for floating point, `L` for 8 bits."""
+    peak: float
+
+
 def read_picture(path: Path, side: int) -> Planes:
     """The upright, opaque picture in a file, shrunk if it is longer than `side`."""
+    raw = read_raw(path, side)
+    return raw.planes / np.float32(white_level(raw.peak) / 255)
+
+
+def white_level(peak: float) -> int:
+    """What stands for 255 among values up to `peak`. Fewer than 15 bits in 16 fill the range."""
+    if 2**14 <= peak < 2**16:
+        return 65535
+    return next((level for level in (1, 16, 255) if peak <= level), ceil(min(float(peak), 2**32)))
+
+
+def read_raw(path: Path, side: int, content: bytes | None = None) -> Raw:
+    """The picture in a file, or the one with this `content` that goes by its name."""
     # Given a name, Pillow maps an uncompressed TIFF into memory, and scrambles a rotated one.
-    with decoding(path), path.open("rb") as stream, warnings.catch_warnings(action="ignore"):
+    with (
+        decoding(path),
+        path.open("rb") if content is None else BytesIO(content) as stream,
+        warnings.catch_warnings(action="ignore"),
+    ):
         try:
             file = Image.open(stream, formats=_FORMATS)
             if file.width * file.height > MAX_PICTURE_PIXELS:
@@ -35,8 +64,10 @@ def read_picture(path: Path, side: int) -> Planes:
         except UnidentifiedImageError:
             raise InputError(f"{path} {_UNKNOWN}") from None
         file.draft(None, fitted_size(*file.size, side))
-        planes = _planes(ImageOps.exif_transpose(file), side)
-    return planes[:1] if (planes == planes[0]).all() else planes
+        planes, depth, peak = _raw(ImageOps.exif_transpose(file), side)
+    # A dark JPEG is a dark photo, and no store of small numbers.
+    peak = 255 if file.format in ("JPEG", "MPO") else peak
+    return Raw(planes[:1] if (planes == planes[0]).all() else planes, depth, peak)
 
 
 def grey(picture: Planes) -> NDArray[np.float32]:
@@ -68,18 +99,18 @@ def fitted(picture: NDArray, channels: int, height: int, width: int) -> NDArray[
     return np.broadcast_to(np.rint(planes), (channels, height, width)).astype(np.uint8)
 
 
-def _planes(image: Image.Image, side: int) -> Planes:
+def _raw(image: Image.Image, side: int) -> Raw:
     size = fitted_size(*image.size, min(side, max(image.size)))
     if image.mode.startswith(("I", "F")):
         # Pillow's own conversion to 8 bits clips at 255 instead of scaling.
         values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
-        tops = (1, 255) if image.mode == "F" else (255,)
-        top = next((top for top in tops if values.max() <= top), 65535)
-        return scaled(values.clip(0, top), size[1], size[0])[None] / np.float32(top / 255)
+        return Raw(scaled(values.clip(0), size[1], size[0])[None], image.mode[0], values.max())
     mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
     pixels = np.asarray(image.convert(mode).resize(size, Image.Resampling.BOX), np.float32)
     planes = np.atleast_3d(pixels).transpose(2, 0, 1)
-    return _opaque(planes[:3], planes[3] / 255) if mode == "RGBA" else planes
+    planes = _opaque(planes[:3], planes[3] / 255) if mode == "RGBA" else planes
+    # Shrinking dims a thin line, so only a picture at its own size shows its range.
+    return Raw(planes, "L", planes.max() if size == image.size else 255)
 
 
 def _opaque(colours: Planes, alpha: NDArray[np.float32]) -> Planes:

@@ -204,7 +204,7 @@ def _download(addresses: list[str], checksums: set[str], target: Path) -> None:
             draft = Path(scratch, target.name + ".gz" * address.endswith(".gz"))
             try:  # pooch has no downloader for a file:// mirror
                 web(address, draft, None) if address[:4] == "http" else urlretrieve(address, draft)
-                content = unpacked(draft)
+                content = unpacked(draft) if draft.suffix == ".gz" else draft.read_bytes()
             except (OSError, ValueError) as error:
                 cause: BaseException = error
                 while cause.__context__:  # requests wraps it three times over

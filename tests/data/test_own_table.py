@@ -107,7 +107,7 @@ def test_a_mistyped_label_is_pointed_out(read):
         (with_line_5("l", *ROWS[4][1:]), 'csv:5: the row has the label "l", where the others'),
         (csv_text(csv_rows(X, [*Y[2:], "N/A", "N/A"])), 'csv:30: the row has the label "N/A"'),
         (with_line_5("", *ROWS[4][1:]), "csv:5: the row has no label"),
-        (csv_text([BODY[0][:3], *BODY[1:]]), "csv:1 has 2 pixels an image"),
+        (csv_text([BODY[0][:3], *BODY[1:]]), "csv:2: the row has 37 cells, not 3"),
         (csv_text([row[1:] for row in ROWS]), "no label column"),
         (csv_text([row[:-1] for row in ROWS]), "35 pixels an image"),
         (csv_text([[*row[:-1], row[0]] for row in BODY]), "its first or its last column"),

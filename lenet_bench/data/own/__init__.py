@@ -1,1 +1,1 @@
-"""The user's own data: class folders, .npz, IDX and CSV files, and what a plugin returns."""
+"""The user's own data: pictures, arrays and tables, and what a plugin returns."""

@@ -1,7 +1,8 @@
-"""Data sets that come as named arrays: an .npz, a folder of IDX files, or a plugin's result."""
+"""Data sets that come as named arrays: NumPy, MATLAB and IDX files, or a plugin's result."""
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -13,31 +14,99 @@ from lenet_bench.data.dataset import Dataset
 from lenet_bench.data.files import decoding, read_idx
 from lenet_bench.data.limits import check_size
 from lenet_bench.data.own.parts import Part, part_named, words
-from lenet_bench.data.own.values import as_images, as_labels, from_stored
+from lenet_bench.data.own.values import as_images, as_labels, from_stored, upright
 from lenet_bench.errors import InputError
 
+IDX = re.compile(r"(ubyte|[-.]idx[0-9]?(-\w+)?)(\.gz)?$", re.IGNORECASE)
 _ROLE_WORDS = {
     "classes": {"classes", "names"},
-    "labels": {"y", "label", "labels", "target", "targets"},
-    "images": {"x", "image", "images", "imgs", "data"},
+    "labels": {"y", "label", "labels", "target", "targets", "gnd"},
+    "images": {"x", "image", "images", "imgs", "data", "fea"},
 }
-_UNNAMED = {"arr_0": "images", "arr_1": "labels"}
+_FORMAT_WORDS = {"idx", "ubyte", "int", "gz"}
 
 
-def read_npz(name: str, path: Path) -> Dataset:
-    with decoding(path, "is not an .npz of plain numbers and text"), ZipFile(path) as archive:
-        check_size(path, 0, sum(member.file_size for member in archive.infolist()))
-        with np.load(path) as stored:
-            arrays = {key: np.asarray(stored[key] if _role(key) else ()) for key in stored}
-    return from_arrays(name, arrays)
+def read_array_files(name: str, files: Sequence[Path]) -> Dataset:
+    """Where there are several, their names and their folders' say what their arrays' do not."""
+    arrays, notes = {}, []
+    top = Path(os.path.commonpath([file.parent for file in files]))
+    for file in files:
+        if file.suffix == ".gz" and file.with_suffix("") in files:
+            continue  # it is unpacked too
+        place, held = file.relative_to(top).as_posix(), _arrays_in(file)
+        if len(held) == 1 and _role(file.name):
+            arrays[place] = held.popitem()[1]
+        arrays |= {f"{place}/{key}" if len(files) > 1 else key: held[key] for key in held}
+    flat = any(_role(key) == "images" and values.ndim == 2 for key, values in arrays.items())
+    if flat and files[0].suffix.lower() == ".mat" and "emnist" not in name:
+        notes.append(
+            f"The flat images of {name} are read row by row. If the report shows them transposed, "
+            "save them as height × width × count."
+        )
+    return from_arrays(name, arrays, notes)
 
 
-def read_idx_files(folder: Path) -> dict[str, NDArray]:
-    """The arrays in a folder's IDX files, without the archives of those that are unpacked too."""
-    pattern = re.compile(r"[^.].*(ubyte|[-.]idx[0-9]?(-\w+)?)(\.gz)?", re.IGNORECASE)
-    found = sorted(path for path in folder.iterdir() if pattern.fullmatch(path.name))
-    wanted = (path for path in found if path.suffix != ".gz" or path.with_suffix("") not in found)
-    return {path.name: read_idx(path) for path in wanted if path.is_file()}
+def companions(file: Path) -> list[Path]:
+    """The files beside one whose names differ from its own only in saying what they hold."""
+
+    def others(path: Path) -> set[str]:
+        return {w for w in words(path.name) if not _role(w) and not part_named(w)} - _FORMAT_WORDS
+
+    beside = sorted(path for path in file.parent.glob("[!.]*") if path.is_file())
+    return [
+        path
+        for path in beside
+        if path == file or (_role(path.name) and others(path) == others(file))
+    ]
+
+
+def _arrays_in(path: Path) -> dict[str, NDArray]:
+    suffix = path.suffix.lower()
+    if suffix == ".mat":
+        from scipy.io import loadmat
+
+        check_size(path, 0, path.stat().st_size)
+        with decoding(path, "cannot be read (in MATLAB, save it with '-v7')"):
+            return dict(_fields(loadmat(path, simplify_cells=True)))
+    with decoding(path, f"is not an {suffix} of plain numbers and text"):
+        if suffix == ".npy":
+            check_size(path, 0, path.stat().st_size)
+            return {path.name: np.load(path)}
+        if suffix == ".npz":
+            with ZipFile(path) as archive, np.load(path) as stored:
+                check_size(path, 0, sum(member.file_size for member in archive.infolist()))
+                wanted = [key for key in stored if _role(key) or key.startswith("arr_")]
+                held = {key: np.asarray(stored[key] if key in wanted else ()) for key in stored}
+            unnamed = [
+                held.pop(key) for key in wanted if key.startswith("arr_") and len(wanted) > 1
+            ]
+            return held | _named(path, unnamed) if unnamed else held
+    return {path.name: read_idx(path)}
+
+
+def _fields(struct: dict[str, Any]) -> Iterator[tuple[str, NDArray]]:
+    """The arrays in a MATLAB file, whose structs may be nested."""
+    for key, value in struct.items():
+        if isinstance(value, dict):
+            yield from ((f"{key}/{field}", values) for field, values in _fields(value))
+        elif not key.startswith("__"):
+            yield key, np.asarray(value)
+
+
+def _named(source: object, arrays: Sequence[NDArray]) -> dict[str, NDArray]:
+    """Names for arrays that came in a row. Four are in Keras's order, or in scikit-learn's."""
+    shapes = [array.shape for array in arrays]
+    if len(arrays) < 3 or (len(arrays) == 3 and len(shapes[2]) < 2):
+        return dict(zip(("images", "labels", "the third array"), arrays, strict=False))
+    for order in ("x_train y_train x_test y_test", "x_train x_test y_train y_test"):
+        shape = dict(zip(order.split(), shapes, strict=False))
+        paired = len(arrays) == 4 and shape["x_train"][:1] == shape["y_train"][:1]
+        if paired and shape["x_train"][1:] == shape["x_test"][1:]:
+            return dict(zip(order.split(), arrays, strict=True))
+    raise InputError(
+        f"{source} holds {len(arrays)} arrays with no names, whose shapes do not show which is "
+        "which; name them x_train, y_train, x_test and y_test"
+    )
 
 
 def read_plugin_result(name: str, result: Any) -> Dataset:
@@ -59,14 +128,19 @@ def read_plugin_result(name: str, result: Any) -> Dataset:
     return from_arrays(name, arrays)
 
 
-def from_arrays(name: str, arrays: Mapping[str, NDArray]) -> Dataset:
+def from_arrays(name: str, arrays: Mapping[str, NDArray], notes: Sequence[str] = ()) -> Dataset:
     """Each array's name says what it is, and of which part: x_train, test_labels, classes."""
     keys: dict[tuple[str, str], str] = {}
     for key in arrays:
         if role := _role(key):
-            slot = (role, part_named(key) or "train")
+            slot = (role, next(filter(None, map(part_named, key.split("/")[::-1])), "train"))
             if keys.setdefault(slot, key) != key:
-                raise InputError(f"{name} has {slot[1]} {role} twice: {keys[slot]} and {key}")
+                advice = "; give the file that you mean as the data set" * (
+                    "." in key or "idx" in key
+                )
+                raise InputError(
+                    f"{name} has {slot[1]} {role} twice: {keys[slot]} and {key}{advice}"
+                )
     if ("images", "train") not in keys:
         raise InputError(
             f"{name} holds {', '.join(arrays) or 'nothing'}; it needs images and labels, or "
@@ -77,27 +151,35 @@ def from_arrays(name: str, arrays: Mapping[str, NDArray]) -> Dataset:
         classes = as_labels(arrays[keys["classes", "train"]], source).tolist()
     if len(set(classes)) < len(classes):
         raise InputError(f"{source} repeats a name")
-    parts = {}
+    parts, notes = {}, list(notes)
+    if unused := [key for key in arrays if not _role(key)]:
+        notes.append(f"Left out of {name}, as neither images nor labels: {', '.join(unused)}.")
     for part in dict.fromkeys(part for role, part in keys if role != "classes"):
         for role in ("images", "labels"):
             if (role, part) not in keys:
                 raise InputError(f"{name} has no {role} for its {part} part")
-        parts[part] = _part(name, arrays, keys["images", part], keys["labels", part], classes)
-    return from_stored(name, parts, (), classes)
+        x, y = keys["images", part], keys["labels", part]
+        parts[part] = _part(name, arrays, x, y, classes)
+        if IDX.search(x) or name.endswith(".mat"):
+            parts[part] = upright(parts[part], f"{name}/{x}", notes)
+    return from_stored(name, parts, notes, classes)
 
 
 def _role(key: str) -> str | None:
-    roles = (role for role, known in _ROLE_WORDS.items() if known & set(words(key)))
-    return next(roles, _UNNAMED.get(key))
+    steps = (set(words(step)) for step in key.split("/")[::-1])
+    return next((role for step in steps for role in _ROLE_WORDS if _ROLE_WORDS[role] & step), None)
 
 
 def _part(name: str, arrays: Mapping[str, NDArray], x: str, y: str, classes: list[str]) -> Part:
-    images = as_images(arrays[x], f"{x} in {name}")
-    if arrays[y].shape[:1] != images.shape[:1]:
+    images, labels = arrays[x], arrays[y]
+    if images.shape[:1] != labels.shape[:1] and images.shape[-1:] == labels.shape[-1:]:
+        images, labels = np.moveaxis(images, -1, 0), labels.T  # as MATLAB counts, along the last
+    images = as_images(images, f"{x} in {name}")
+    if labels.shape[:1] != images.shape[:1]:
         raise InputError(
-            f"{x} holds {len(images):,} images, but {y} in {name} has shape {arrays[y].shape}"
+            f"{x} holds {len(images):,} images, but {y} in {name} has shape {labels.shape}"
         )
-    labels = as_labels(arrays[y], f"{y} in {name}")
+    labels = as_labels(labels, f"{y} in {name}")
     if classes and not set(labels) <= set(classes):
         if strangers := sorted(set(labels) - set(map(str, range(len(classes))))):
             raise InputError(

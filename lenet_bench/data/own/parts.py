@@ -14,8 +14,8 @@ from lenet_bench.data.splits import Examples
 from lenet_bench.errors import InputError
 
 _PART_WORDS = {
-    "train": ("train", "training"),
-    "test": ("test", "testing", "t10k"),
+    "train": ("train", "training", "tra"),
+    "test": ("test", "testing", "tes", "t10k"),
     "validation": ("val", "valid", "validation"),
 }
 Locate = Callable[[int], str]
@@ -31,9 +31,12 @@ class Part(NamedTuple):
 
 
 def words(name: str) -> list[str]:
-    """The words of a file's or an array's name: x_train, trainX and X-Train have the same two."""
-    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", name)
-    return re.findall("t10k|[a-z]+", spaced.lower())
+    """The words of a file's or an array's name: x_train, trainX and Xtrain have the same two."""
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])|[0-9]+x[0-9]+", " ", name)
+    joined = (
+        "(?:[xy](?=(?:train|test|val)(?![a-z])))|(?:train|test|val)(?=(?:[xy]|set|data)(?![a-z]))"
+    )
+    return re.findall(f"t10k|{joined}|[a-z]+", spaced.lower())
 
 
 def part_named(name: str) -> str | None:

@@ -1,48 +1,184 @@
 """Telling which form a path holds, and reading it through the cache."""
 
 import re
+import tarfile
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from zipfile import ZipFile
 
 from lenet_bench.data.cache import cached
 from lenet_bench.data.dataset import Dataset
-from lenet_bench.data.own.arrays import from_arrays, read_idx_files, read_npz
-from lenet_bench.data.own.folders import list_images, read_folders, subfolders
+from lenet_bench.data.files import decoding
+from lenet_bench.data.limits import check_size
+from lenet_bench.data.own.arrays import IDX, companions, read_array_files
+from lenet_bench.data.own.folders import files_under, is_picture, list_classes, read_pictures
+from lenet_bench.data.own.lists import NO_DATA, list_labelled, may_be_list
+from lenet_bench.data.own.parquet import read_parquet
 from lenet_bench.data.own.parts import class_name, part_named
 from lenet_bench.data.own.table import read_tables
 from lenet_bench.errors import InputError
 
-_TABLE = re.compile(r"\.(csv|tsv|txt)(\.gz)?$", re.IGNORECASE)
-_FORMS = "a folder of images for each class, an .npz, a CSV, or a folder of IDX files"
+Reader = tuple[Callable[[], Dataset], Sequence[Path]]
+"""A function that reads a data set, and the files that it is worth caching by."""
+
+_CSV, _TEXT, _PARQUET, _NPY, _BUNDLE, _ARCHIVE, _PICKLE, _SHEET = (
+    re.compile(rf"\.({suffixes})(\.(gz|bz2|xz))?$", re.IGNORECASE)
+    for suffixes in (
+        "csv|tsv|txt",
+        "csv|tsv|txt|dat|data|tra|tes|train|test",
+        "parquet|pq",
+        "npy",
+        "npz|mat",
+        "zip|tar|tgz",
+        "pkl|pickle|p|joblib|pt|pth",
+        "xlsx?|ods",
+    )
+)
+_FORMS = (
+    "a folder of images for each class, pictures with a CSV of their labels, a table of pixels, "
+    ".npz, .npy, .mat, .parquet or IDX files, or an archive of any of these"
+)
+_CONVERSION = """\
+{path} is a pickle, which runs code when it is opened. If you trust it, convert it:
+  import numpy as np, {library}
+  data = {call}
+  (x_train, y_train), *_, (x_test, y_test) = data  # or however it holds them
+  np.savez("data.npz", x_train=x_train, y_train=y_train, x_test=x_test, y_test=y_test)"""
 
 
 def read_own(path: Path) -> Dataset:
     """The data set in a file or folder, named for it. Raises `InputError`."""
     name = class_name(path.resolve().name)
     try:
-        if path.is_dir():
-            return _read_folder(name, path)
-        if path.is_file() and path.suffix.lower() == ".npz":
-            return read_npz(name, path)
-        if path.is_file() and _TABLE.search(path.name):
-            return cached(name, path, [path], partial(read_tables, name, [path]))
+        read, files = (_folder_reader if path.is_dir() else _file_reader)(name, path)
+        dataset = cached(name, path, files, read)
     except OSError as error:
         raise InputError(f"{error.filename or path} cannot be read: {error.strerror}") from None
-    raise InputError(f"{path} is no data set; give {_FORMS}")
+    for train, test in (("train", "test"), (".tra", ".tes")):
+        other = path.parent / path.name.replace(train, test)
+        if other != path and other.is_file() and not _is_half(path):
+            hint = f"{class_name(other.name)} is not used; to test on it, give their folder."
+            return replace(dataset, notes=(*dataset.notes, hint))
+    return dataset
 
 
-def _read_folder(name: str, folder: Path) -> Dataset:
-    if arrays := read_idx_files(folder):
-        return from_arrays(name, arrays)
-    children = subfolders(folder)
-    if len(children) == 1 and (subfolders(children[0]) or read_idx_files(children[0])):
-        # As an archive unpacks, or as torchvision keeps MNIST/raw.
-        return _read_folder(name, children[0])
-    listing, notes = list_images(folder)
-    if listing:
-        return cached(name, folder, list(listing), partial(read_folders, name, listing, notes))
-    tables = sorted(p for p in folder.glob("[!.]*") if _TABLE.search(p.name) and p.is_file())
-    if any(part_named(table.name) == "train" for table in tables):
-        tables = [table for table in tables if part_named(table.name)]
-        return cached(name, folder, tables, partial(read_tables, name, tables))
-    raise InputError(f"{folder} holds no data set; give {_FORMS}")
+def _is_half(path: Path) -> bool:
+    """Whether a file holds one array, and so needs others."""
+    return bool(IDX.search(path.name) or _NPY.search(path.name))
+
+
+def _file_reader(name: str, path: Path) -> Reader:
+    if not path.is_file() or is_picture(path):
+        raise InputError(f"{path} is no data set; give {_FORMS}")
+    if _is_half(path) or _BUNDLE.search(path.name):
+        return partial(read_array_files, name, companions(path) if _is_half(path) else [path]), ()
+    if _PARQUET.search(path.name):
+        return partial(read_parquet, name, [path]), [path]
+    if _ARCHIVE.search(path.name):
+        return partial(_read_archive, name, path), [path]
+    if _SHEET.search(path.name):
+        raise InputError(f"{path} is a workbook; save its sheet as CSV UTF-8")
+    with path.open("rb") as file:
+        start = file.read(512)
+    if _PICKLE.search(path.name) or re.match(b"\x80[\2-\5]", start):
+        library, call = {
+            ".pt": ("torch", "torch.load"),
+            ".pth": ("torch", "torch.load"),
+            ".joblib": ("joblib", "joblib.load"),
+        }.get(path.suffix.lower(), ("pandas as pd", "pd.read_pickle"))
+        raise InputError(
+            _CONVERSION.format(path=path, library=library, call=f"{call}({str(path)!r})")
+        )
+    if b"\0" in start and not _TEXT.search(path.name) and path.suffix not in (".gz", ".bz2", ".xz"):
+        raise InputError(f"{path} is in no format that can be read; give {_FORMS}")
+    read = partial(read_tables, name, [path])
+    if may_be_list(path):
+        try:
+            read()
+        except InputError:
+            return _list_reader(name, path.parent, [path]) or (read, ())
+    return read, [path]
+
+
+def _folder_reader(name: str, folder: Path) -> Reader:
+    if idx := _of(IDX, sorted(filter(Path.is_file, folder.glob("[!.]*")))):
+        return partial(read_array_files, name, idx), ()
+    listing, notes = list_classes(folder)
+    classes = {label for _, label in listing.values()}
+    parts = {part_named(label) for label in classes}
+    split = {"train"} < parts - {None}
+    if split and (reader := _list_reader(name, folder, _of(_CSV, files_under(folder)))):
+        return reader
+    if split and None not in parts:
+        raise InputError(
+            f"{folder} has the parts {' and '.join(sorted(classes))}, but no classes; put each "
+            "class in a folder of its own inside them, or add a CSV of filename,label"
+        )
+    if len(classes) > 1:
+        for table in sorted(folder.glob("[!.]*.[ct]sv")):
+            notes.append(
+                f"The folders give the classes of {name}; to take them from "
+                f"{class_name(table.name)}, give that file as the data set."
+            )
+        return partial(read_pictures, name, listing, notes), list(listing)
+
+    files = files_under(folder)
+    pictured = any(map(is_picture, files))
+    if pictured and (reader := _list_reader(name, folder, _of(_CSV, files))):
+        return reader
+    nearest = [file for file in _of(_CSV, files) if file.parent == folder]
+    for found in (nearest, _of(_TEXT, files), _of(_PARQUET, files)):
+        places = {file: part_named(file.relative_to(folder).as_posix()) for file in found}
+        if "train" in places.values():
+            tables = [file for file in found if places[file]]
+            return partial(
+                read_parquet if _of(_PARQUET, found) else read_tables, name, tables
+            ), tables
+    if arrays := _of(IDX, files) or _of(_NPY, files) or _of(_BUNDLE, files):
+        return partial(read_array_files, name, arrays), ()
+    if shards := _of(_PARQUET, files):
+        return partial(read_parquet, name, shards), shards
+    tables = [file for file in _of(_TEXT, files) if not NO_DATA.search(file.name)]
+    if len(tables) == 1 and not pictured:
+        return _file_reader(name, tables[0])
+    if pickles := _of(_PICKLE, files) + [file for file in files if file.name == "data_batch_1"]:
+        return _file_reader(name, pickles[0])
+    advice = f"give {_FORMS}"
+    if packed := _of(_ARCHIVE, files):
+        advice = f"unpack {packed[0].name} first"
+    elif tables and pictured:
+        advice = f"{tables[0].name} needs a column of the pictures' names and one of their labels"
+    elif listing:
+        return partial(read_pictures, name, listing, notes), ()
+    raise InputError(f"{folder} holds no data set; {advice}")
+
+
+def _of(kind: re.Pattern[str], files: Sequence[Path]) -> list[Path]:
+    return [file for file in files if kind.search(file.name)]
+
+
+def _list_reader(name: str, root: Path, tables: Sequence[Path]) -> Reader | None:
+    listing, notes = list_labelled(root, tables, list(filter(is_picture, files_under(root))))
+    return (partial(read_pictures, name, listing, notes), [*tables, *listing]) if listing else None
+
+
+def _read_archive(name: str, path: Path) -> Dataset:
+    with TemporaryDirectory() as scratch:
+        with decoding(path):
+            if path.suffix.lower() == ".zip":
+                with ZipFile(path) as zipped:
+                    members = zipped.infolist()
+                    check_size(path, len(members), sum(member.file_size for member in members))
+                    zipped.extractall(scratch)
+            else:
+                with tarfile.open(path) as tarred:
+                    for count, member in enumerate(tarred):
+                        check_size(path, count, member.offset_data + member.size)
+                        tarred.extract(member, scratch, filter="data")
+        try:
+            return _folder_reader(name, Path(scratch))[0]()
+        except InputError as error:
+            raise InputError(str(error).replace(scratch, str(path))) from None

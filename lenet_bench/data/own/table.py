@@ -1,27 +1,24 @@
-"""CSV files with one image a row: a label column and a column for each pixel."""
+"""Text tables with one image a row: a label column and a column for each pixel."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from io import BytesIO
+from collections.abc import Sequence
 from itertools import pairwise
+from operator import eq
 from pathlib import Path
-from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lenet_bench.data.dataset import Dataset
-from lenet_bench.data.files import decoding, unpacked
 from lenet_bench.data.limits import check_size
+from lenet_bench.data.own.cells import number, read_cells
 from lenet_bench.data.own.parts import Part, part_named
-from lenet_bench.data.own.values import as_images, as_labels, flat_shape, from_stored
+from lenet_bench.data.own.values import as_images, as_labels, flat_shape, from_stored, upright
 from lenet_bench.errors import InputError
 
 LABEL_COLUMNS = ("label", "labels", "class", "digit", "target", "category", "character", "y")
-_FEWEST_CELLS = 5
-"""A label and 2×2 pixels. Shorter rows of text above the table are its title."""
+ID_COLUMNS = ("id", "index", "imageid")
 
 
 class Unlabelled(InputError):
@@ -29,15 +26,15 @@ class Unlabelled(InputError):
 
 
 def read_tables(name: str, files: Sequence[Path]) -> Dataset:
-    """One table, or several whose names say which part each is."""
+    """One text table, or several whose names say which part each is."""
     named: dict[str, Path] = {}
     parts, notes = {}, list[str]()
     for file in files:
-        part = str(part_named(file.name)) if len(files) > 1 else "train"
+        part = part_in(file, files)
         if named.setdefault(part, file) != file:
             raise InputError(f"{name} has two {part} tables: {named[part].name}, {file.name}")
         try:
-            parts[part] = _parse(file, notes)
+            parts[part] = upright(_parse(file, notes), file.name, notes)
         except Unlabelled:
             if part == "train":
                 raise
@@ -45,42 +42,19 @@ def read_tables(name: str, files: Sequence[Path]) -> Dataset:
     return from_stored(name, parts, notes)
 
 
-def _blocks(path: Path) -> Iterator[tuple[NDArray, NDArray]]:
-    """Line numbers and cells: the table's first row, then all its rows, many at a time."""
-    import pandas as pd
-
-    content = unpacked(path)
-    sample = content[: 2**16].decode(errors="ignore")
-    mark = max(";\t|,", key=lambda mark: sample.count(mark) * (1 if mark == "," else 2))
-    if sample.count(" ") > 20 * sample.count(mark) and not re.search("  [,;\t|]", sample):
-        mark = " "
-    lines = [line.rstrip(f"{mark} \t".encode()) for line in content.splitlines()]
-    texts = (line.decode("utf-8-sig") for line in lines)
-    reader = csv.reader(texts, delimiter=mark, skipinitialspace=True)
-    style = {"sep": mark, "skipinitialspace": True, "skip_blank_lines": False, "na_filter": False}
-    with decoding(path, "is no sound table; save it as CSV UTF-8"):
-        if not (first := next((cells for cells in reader if not _is_title(cells)), None)):
-            raise InputError(f"{path} has no row with a label and pixels")
-        yield np.array([start := reader.line_num]), np.array([first], object)
-        body = BytesIO(b"\n".join([b""] * (start - 1) + lines[start - 1 :]))
-        # pandas 2 cuts a block's first row to length in silence: a spare column shows its excess.
-        layout = {"names": range(len(first) + 1), "index_col": False, "dtype": object}
-        for block in pd.read_csv(body, chunksize=1 + 2**21 // len(first), **style, **layout):
-            filled = np.flatnonzero((block.to_numpy() != "").any(axis=1))
-            yield block.index.to_numpy()[filled] + 1, block.to_numpy()[filled]
-
-
-def _is_title(cells: list[str]) -> bool:
-    return len(cells) < _FEWEST_CELLS and (len(cells) < 2 or np.isnan([*map(_number, cells)]).any())
+def part_in(file: Path, files: Sequence[Path]) -> str:
+    """The part that one of a data set's tables holds, by its name or its folder's."""
+    part = part_named(file.name) or part_named(file.parent.name)
+    return part if part and len(files) > 1 else "train"
 
 
 def _parse(path: Path, notes: list[str]) -> Part:
     import pandas as pd
 
-    blocks = _blocks(path)
+    blocks = read_cells(path)
     (start,), (first,) = next(blocks)
     header, width = _is_header(list(first)), len(first)
-    label, pixels = _columns(path, list(first)) if header else (None, [])
+    label, pixels = find_columns(path, list(first)) if header else (None, [])
     flat_shape(width - 1 if label is None else len(pixels), f"{path}:{start}")
     # With no names either end may be the label, so both are kept as text until all is read.
     kept = [0, width - 1] if label is None else [label]
@@ -88,7 +62,7 @@ def _parse(path: Path, notes: list[str]) -> Part:
 
     def numbers(cells: NDArray, lines: NDArray) -> NDArray[np.float32]:
         codes, texts = pd.factorize(cells.ravel())
-        known = np.array([*map(_number, texts)])
+        known = np.array([*map(number, texts)])
         if (wrong := ~(np.abs(known) < 1e38)).any():
             cell = texts[code := wrong.argmax()].strip()
             fault = f'"{cell[:40]}" is not a pixel value' if cell else "a pixel's cell is empty"
@@ -98,10 +72,11 @@ def _parse(path: Path, notes: list[str]) -> Part:
     read, count = [], 0
     for lines, cells in blocks:
         if header:  # which files joined end to end repeat
-            lines, cells = (v[(cells[:, :width] != first).any(axis=1)] for v in (lines, cells))
-        widths = width + 1 - (cells[:, ::-1] != "").argmax(axis=1)
-        for at in np.flatnonzero((widths <= max(*pixels, *kept)) | (widths > width)):
-            raise InputError(f"{path}:{lines[at]}: the row has {widths[at]} cells, not {width}")
+            body = np.array([not all(map(eq, row, first)) for row in cells], bool)
+            lines, cells = lines[body], cells[body]
+        for at in np.flatnonzero((cells[:, max(*pixels, *kept)] == "") | (cells[:, width] != "")):
+            if (length := np.flatnonzero(cells[at] != "")[-1] + 1) != width:
+                raise InputError(f"{path}:{lines[at]}: the row has {length} cells, not {width}")
         read.append((lines, cells[:, kept], numbers(cells[:, pixels], lines)))
         check_size(path, count := count + len(lines), 4 * count * len(pixels))
     if not count:
@@ -121,23 +96,15 @@ def _parse(path: Path, notes: list[str]) -> Part:
     return Part(as_images(images, str(path)), labels, locate)
 
 
-def _number(cell: str) -> float:
-    """NaN for what is not a number. No pixel needs a thousands mark, so a comma is decimal."""
-    try:
-        return float(normalize("NFKC", cell).replace(",", ".").replace("−", "-"))
-    except ValueError:
-        return np.nan
-
-
 def _is_header(cells: list[str]) -> bool:
     """Whether most cells are words, or count the columns as pandas does."""
-    numbers = [_number(cell) for cell in cells]
+    numbers = [number(cell) for cell in cells]
     counting = all(later == earlier + 1 for earlier, later in pairwise(numbers[2:-1]))
     named = sum(bool(np.isnan(n) and cell.strip()) for n, cell in zip(numbers, cells, strict=True))
-    return 2 * named > len(cells) or (len(cells) >= _FEWEST_CELLS and counting and numbers[2] <= 2)
+    return 2 * named > len(cells) or (len(cells) >= 5 and counting and numbers[2] <= 2)
 
 
-def _columns(path: Path, header: list[str]) -> tuple[int | None, list[int]]:
+def find_columns(path: Path, header: list[str]) -> tuple[int | None, list[int]]:
     """The label's column, if the header tells, and the pixels' columns in order.
 
     Pixels are the columns with a number in their name. Others, such as an id, are left out.
@@ -153,9 +120,7 @@ def _columns(path: Path, header: list[str]) -> tuple[int | None, list[int]]:
         pixels.sort(key=lambda column: numbers[column])
     others = [column for column, found in numbers.items() if not found and names[column]]
     labels = [column for name in LABEL_COLUMNS for column in others if names[column] == name]
-    labels = labels or [
-        column for column in others if names[column] not in ("id", "index", "imageid")
-    ]
+    labels = labels or [column for column in others if names[column] not in ID_COLUMNS]
     if len(labels) > 1 and (
         names[labels[0]] not in LABEL_COLUMNS or names.count(names[labels[0]]) > 1
     ):
@@ -173,7 +138,7 @@ def _label_end(path: Path, *ends: Sequence[str]) -> int:
     """0 if the first column of a table with no names holds the labels, 1 if the last does."""
 
     def likeness(column: Sequence[str]) -> int:
-        counts = Counter(_number(cell) if cell.strip() else 0.0 for cell in column)
+        counts = Counter(number(cell) if cell.strip() else 0.0 for cell in column)
         numbers = np.array(list(counts))
         if np.isnan(numbers).mean() > 0.5:
             return 3

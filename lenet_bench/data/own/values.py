@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from lenet_bench.data.dataset import Dataset
 from lenet_bench.data.limits import MAX_SIDE, check_size
 from lenet_bench.data.own.parts import Locate, Part, assemble, class_name
+from lenet_bench.data.pictures import white_level
 from lenet_bench.errors import InputError
 
 _ROUNDING = 1e-3
@@ -23,9 +24,19 @@ def from_stored(
 ) -> Dataset:
     """From parts whose pixels are as stored. The training images decide the range of all."""
     low, high = span = _pixel_range(stored["train"].images)
+    if high > 255:
+        low, high = span = 0, white_level(max(np.nanmax(part.images) for part in stored.values()))
     scale = [] if span == (0, 255) else [f"The pixels of {name} run from {low} to {high}."]
     parts = {k: Part(_as_bytes(v.images, span, v.locate), v.labels) for k, v in stored.items()}
-    return assemble(name, parts, [*scale, *notes], classes)
+    return assemble(name, parts, dict.fromkeys([*scale, *notes]), classes)
+
+
+def upright(part: Part, file: str, notes: list[str]) -> Part:
+    """EMNIST's files, known by their published names, hold each image column by column."""
+    if not re.search("emnist-(balanced|by_?class|by_?merge|digits|letters|mnist)", file.lower()):
+        return part
+    notes.append("EMNIST stores its images transposed, so they are turned upright.")
+    return part._replace(images=part.images.swapaxes(2, 3))
 
 
 def as_images(values: NDArray, source: str) -> NDArray:
@@ -65,7 +76,7 @@ def flat_shape(pixels: int, source: str) -> tuple[int, int, int]:
 
 
 def _pixel_range(images: NDArray) -> tuple[int, int]:
-    """The usual range that the images are in: 0 to 1, ±1, 0 to 16, 0 to 255 or 16 bits.
+    """The usual range that the images are in: 0 to 1, ±1, 0 to 16, 0 to 255 or more bits.
 
     Fractions are judged by the typical image, so that one wrong value is named as wrong and does
     not darken all the others.
@@ -77,7 +88,8 @@ def _pixel_range(images: NDArray) -> tuple[int, int]:
         return (-1, 1) if np.median(lows.astype(float)) < -_ROUNDING else (0, 1)
     if whole and high <= 16:
         return 0, 16
-    return (0, 65535) if images.dtype.str[1:] == "u2" and high > 255 else (0, 255)
+    deep = high if images.dtype.str[1:] == "u2" else whole and np.median(highs)
+    return (0, 65535) if deep > 255 else (0, 255)
 
 
 def _as_bytes(images: NDArray, span: tuple[int, int], locate: Locate) -> NDArray[np.uint8]:

@@ -1,0 +1,132 @@
+"""Pictures whose classes are in a list: a table with a row of file name and label for each."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenet_bench.data.own.cells import NoRows, read_cells
+from lenet_bench.data.own.folders import Listing
+from lenet_bench.data.own.parts import class_name, part_named
+from lenet_bench.data.own.table import ID_COLUMNS, LABEL_COLUMNS
+from lenet_bench.data.own.values import as_labels
+from lenet_bench.errors import InputError
+from lenet_bench.notices import counted
+
+_PART_COLUMNS = ("split", "set", "subset", "part", "partition", "usage")
+NO_DATA = re.compile("submission|readme|licen[cs]e", re.IGNORECASE)
+"""A competition's sample submission has the form of a list, with made-up labels."""
+_WIDEST = 64
+"""A table of more columns holds pixels."""
+
+Index = dict[str, list[Path]]
+"""The pictures by every way to name one: its path from any folder, with its suffix or without."""
+
+
+def may_be_list(table: Path) -> bool:
+    try:
+        return next(read_cells(table))[1].size <= _WIDEST
+    except NoRows:
+        return False
+
+
+def list_labelled(
+    root: Path, tables: Sequence[Path], pictures: Sequence[Path]
+) -> tuple[Listing, list[str]]:
+    """The pictures that any of the tables label, and notes on what is left out."""
+    index: Index = defaultdict(list)
+    for picture in pictures:
+        for spelling in _tails(picture.relative_to(root).as_posix()):
+            index[spelling].append(picture)
+            index[spelling.rpartition(".")[0]].append(picture)
+    listing: dict[Path, tuple[str, str]] = {}
+    notes = []
+    for table in tables:
+        rows = [] if NO_DATA.search(table.name) else list(_rows(root, table, index))
+        for place, picture, entry in rows:
+            if listing.setdefault(picture, entry) != entry:
+                given = (f'"{label}" ({part})' for part, label in (listing[picture], entry))
+                raise InputError(f"{place} lists {picture.name} again: {', then '.join(given)}")
+        notes += [f"{table.name} labels {counted(len(rows), 'picture')}."] * bool(rows)
+    if unlisted := [picture for picture in pictures if picture not in listing]:
+        example = class_name(unlisted[0].relative_to(root).as_posix())
+        notes.append(
+            f"Left out for want of a label: {counted(len(unlisted), 'picture')}, as {example}."
+        )
+    return {picture: listing[picture] for picture in pictures if picture in listing}, notes
+
+
+def _rows(root: Path, table: Path, index: Index) -> Iterator[tuple[str, Path, tuple[str, str]]]:
+    """Each row's place, picture, part and class; nothing if the table labels no pictures."""
+    if not may_be_list(table):
+        return
+    lines, cells = map(np.concatenate, zip(*[*read_cells(table)][1:], strict=True))
+    cells = np.vectorize(class_name, [object])(cells)
+    # Pictures called 0.png, 1.png and so on match a column of row numbers too, but less well.
+    matches = [
+        sum(1 + (not c.isdigit()) for c in set(texts) if _found(index, c)) for texts in cells.T
+    ]
+    files = int(np.argmax(matches))
+    if 2 * matches[files] < len(cells) - 1 or not matches[files]:
+        return
+    header = [""] * cells.shape[1]
+    if "." not in cells[0, files] and not _found(index, cells[0, files]):
+        header, body = [name.lower() for name in cells[0]], (cells != cells[0]).any(axis=1)
+        lines, cells = lines[body], cells[body]
+    for line in lines[cells[:, -1] != ""]:
+        raise InputError(f"{table}:{line}: the row has more cells than the first")
+    split = next((at for at, name in enumerate(header) if name in _PART_COLUMNS), None)
+    if (labels := _labels(table, header, cells, {files, split})) is None:
+        return
+
+    def folder_part(picture: Path) -> str | None:
+        return part_named(picture.parent.relative_to(root).as_posix())
+
+    own = part_named(table.relative_to(root).as_posix())
+    rows = []
+    for line, row, label in zip(lines, cells, labels, strict=True):
+        place = f"{table}:{line}: the row"
+        part = own if split is None else part_named(row[split])
+        if split is not None and not part:
+            raise InputError(f'{place} has the part "{row[split]}", not train, test or validation')
+        found = _found(index, row[files])
+        if len(found) > 1:
+            found = [path for path in found if folder_part(path) == part] or found
+        if len(found) != 1:
+            fault = f"which may be {found[0]} or {found[1]}; give its folder too" if found else ""
+            raise InputError(f'{place} names "{row[files]}", {fault or f"which is not in {root}"}')
+        part = part or folder_part(found[0]) or "train"
+        rows.append((place, found[0], part, label))
+    labelled = {part for _, _, part, label in rows if label}
+    rows = [row for row in rows if row[2] in labelled]
+    names = as_labels(np.array([row[3] for row in rows]), str(table), lambda at: rows[at][0])
+    for (place, picture, part, _), name in zip(rows, names.tolist(), strict=True):
+        yield place, picture, (part, name)
+
+
+def _labels(
+    table: Path, header: list[str], cells: NDArray, taken: set[int | None]
+) -> NDArray | None:
+    """The column that is named as a label's is, or else the only one that is left."""
+    others = [at for at, texts in enumerate(cells.T) if at not in taken and any(texts)]
+    # An unnamed column under a header is a row's number.
+    others = [
+        at for at in others if header[at] not in ID_COLUMNS and (header[at] or not any(header))
+    ]
+    named = [at for name in LABEL_COLUMNS for at in others if header[at] == name]
+    if named or len(others) < 2:
+        return cells[:, (named or others)[0]] if others else None
+    raise InputError(f'{table} does not show which column holds the classes; name it "label"')
+
+
+def _tails(name: str) -> list[str]:
+    steps = class_name(name).casefold().replace("\\", "/").split("/")
+    return ["/".join(steps[at:]) for at in range(len(steps))]
+
+
+def _found(index: Index, name: str) -> list[Path]:
+    """The pictures that a cell may mean. Its path may start on another machine."""
+    return next((index[tail] for tail in _tails(name) if tail in index), [])
