@@ -6,11 +6,23 @@ from typing import Any
 
 from jinja2 import Template
 
+from lenet_bench.networks import build
+from lenet_bench.recipes.layer_text import MAX_LAYERS, MAX_SIDE
 from lenet_bench.recipes.presets import PRESETS
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.recipes.registry import CHOICES
+from lenet_bench.training.checks import GIB, MAX_MEMORY
 
 _BOUNDS = {"gt": "above {:,}", "ge": "from {:,}", "lt": "below {:,}", "le": "to {:,}"}
+_LIMITS = {
+    "layers": MAX_LAYERS,
+    "side": MAX_SIDE,
+    "maps": build.MAX_MAPS,
+    "units": build.MAX_UNITS,
+    "parameters": build.MAX_PARAMETERS,
+    "connections": build.MAX_CONNECTIONS,
+    "memory": MAX_MEMORY // GIB,
+}
 
 
 def _row(name: str, default: Any) -> dict[str, str]:
@@ -38,6 +50,7 @@ def page() -> str:
         settings=[_row(name, default) for name, default in Recipe().settings().items()],
         choices={name: values for name, values in CHOICES.items() if name != "dense_activation"},
         presets=PRESETS,
+        limits={name: f"{limit:,}" for name, limit in _LIMITS.items()},
     )
 
 

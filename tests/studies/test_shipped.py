@@ -25,10 +25,11 @@ VARIANTS = {
     "faithful-vs-simplified": 8,
     "1989-to-today": 6,
     "search": 1,
+    "width": 5,
 }
 
 
-def test_twelve_studies_are_shipped():
+def test_these_studies_are_shipped():
     assert shipped_studies().keys() == VARIANTS.keys()
 
 

@@ -29,6 +29,15 @@ RECIPES = {
         batch_size=2,
     ),
     "adam": make_recipe("lenet5-modern", batch_size=3, dropout=0.3, augment="shift"),
+    "layers": make_recipe(
+        "lenet5",
+        layers="dropout 0.1, conv 3 3x3, dropout-maps 0.3, conv 4 2x2 stride 2, pool 3x3 stride 2",
+        image_size=12,
+        head="linear",
+        loss="cross-entropy",
+        label_smoothing=0.1,
+        batch_size=8,
+    ),
     "adamw": make_recipe(
         "net3", optimizer="adamw", weight_decay=0.1, batch_norm=True, batch_size=4
     ),

@@ -6,11 +6,12 @@ import torch
 
 from lenet_bench import InputError, build_model
 from lenet_bench.data.splits import Splits
-from lenet_bench.engines.choice import network_counts, without_kernel
+from lenet_bench.engines.choice import make_engine, network_counts, without_kernel
+from lenet_bench.engines.protocol import Member
 from lenet_bench.engines.torch.devices import stackable
 from lenet_bench.engines.torch.module import LeNet
 from lenet_bench.networks.build import build_network
-from lenet_bench.networks.effective import inert_settings
+from lenet_bench.networks.effective import effective_settings, inert_settings
 from lenet_bench.recipes.presets import make_recipe
 from lenet_bench.results.run import Run
 from lenet_bench.training.checks import check_trainable
@@ -95,12 +96,10 @@ def test_a_plugin_with_its_parameters_trains_as_its_built_in_twin(plugin, code, 
     plugin(f'register("{next(iter(mine))}", "mine")({code})')
     ours, theirs = (trained(small(lr=0.05, **settings)).weights for settings in (mine, built_in))
     assert_same_weights(ours, theirs, 2e-5)
-    assert bool(without_kernel(small(**mine))) == ("schedule" not in mine)
+    assert bool(without_kernel(make_recipe("lenet1", **mine))) == ("schedule" not in mine)
 
 
 def test_only_runs_whose_decay_release_1_got_wrong_have_new_ids(plugin):
-    from lenet_bench.networks.effective import effective_settings
-
     plugin(
         "import functools\n"
         'register("optimizer", "decoupled")(torch.optim.AdamW)\n'
@@ -147,7 +146,7 @@ def test_a_parameter_counts_in_an_id_only_where_it_is_used_and_changed(plugin):
 
 def test_a_plugin_wins_over_a_choice_that_was_built_in_after_release_1(plugin):
     plugin('register("activation", "gelu")(lambda x: x.relu())')
-    assert without_kernel(small(activation="gelu")) == ["activation: gelu"]
+    assert without_kernel(make_recipe("lenet1", activation="gelu")) == ["activation: gelu"]
     assert_same_weights(trained(small(activation="gelu")).weights, trained(small()).weights)
 
 
@@ -202,6 +201,17 @@ def test_ordinary_modules_train_and_predict_on_a_batch_of_one(plugin, forward):
     first = torch.tensor(images_for(recipe, 5).images[:1]) / 255
     scores = model_with(recipe, outcome.weights)(first).detach()
     np.testing.assert_allclose(scores, outcome.arrays["test_scores"][:1], atol=1e-5)
+
+
+@pytest.mark.parametrize("settings", [{"architecture": "net"}, {"activation": "prelu"}])
+def test_an_engine_given_stored_weights_gives_their_runs_scores(plugin, settings):
+    code = NET.format("", "self.fc(self.norm(x.flatten(1)))")
+    plugin(code + 'register("activation", "prelu")(nn.PReLU)')
+    recipe = small(lr=0.1, **settings)
+    outcome, data = trained(recipe), images_for(recipe, 5)
+    members = [Member(recipe, 1, outcome.weights)]
+    scores = make_engine("torch", "cpu", build_network(recipe), members, data).evaluate(data).scores
+    np.testing.assert_array_equal(scores[0], outcome.arrays["test_scores"])
 
 
 def test_a_whole_module_is_counted_as_the_same_layers_are(plugin):
