@@ -1,6 +1,6 @@
 """Studies from Python."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -59,7 +59,7 @@ class StudyResult(Tables):
 
 
 def run_study(
-    study: Path | str | Mapping[str, Any],
+    study: Path | str | Mapping[str, Any] | Callable[..., Any],
     *,
     overrides: Mapping[str, Any] | None = None,
     seeds: int | str | None = None,
@@ -79,7 +79,8 @@ def run_study(
 ) -> StudyResult:
     """Do what `lenet-bench run` does, and return the tables.
 
-    `study` is a study file, a shipped study's name, or a mapping of a study file's keys.
+    `study` is a study file, a shipped study's name, or a mapping of a study file's keys, whose
+    `base` may be your module's class or an instance. Such a module alone is ablated.
     `overrides` is `--set`, and the other options are the flags of the same names. Bad input raises
     `InputError`. A run that crashes raises nothing: see the result's `crashed`.
     """
@@ -90,7 +91,7 @@ def run_study(
     plan = plan_study(study, overrides=overrides or {}, data=data, **chosen)
     computing = RunnerOptions(plan.data, workers, engine, device, scheduler, force)
     flags = {"engine": engine, "device": device}
-    if isinstance(study, Mapping):
+    if isinstance(study, Mapping) or callable(study):
         command = recorded_command(["run", f"reports/{plan.name}/study.yaml"], None, **flags)
     else:
         command = recorded_command(["run", str(study)], overrides, **chosen, **flags)

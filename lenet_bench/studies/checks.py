@@ -13,6 +13,7 @@ from lenet_bench.data.published import NotDownloaded
 from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.engines.choice import PER_RUN
 from lenet_bench.errors import SettingError
+from lenet_bench.inference.modules import check_module
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.effective import inert_settings
 from lenet_bench.recipes.recipe import Recipe
@@ -107,7 +108,8 @@ class Checker:
                     network, images = build_network(recipe, shape, classes), len(dataset.train)
                 else:
                     network, images = build_network(recipe), _PRESUMED_IMAGES
-                advised = check_trainable(recipe, network, recipe.train_size or images)
+                advised = check_module(draft.preset, recipe, network)
+                advised += check_trainable(recipe, network, recipe.train_size or images)
                 self.warnings |= dict.fromkeys(advised)
             except SettingError as error:
                 return error, point

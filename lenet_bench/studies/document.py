@@ -8,7 +8,7 @@ import re
 import warnings
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
 from lenet_bench.errors import InputError
+from lenet_bench.inference.modules import resolve_base
 
 MAX_BYTES = 128 * 1024
 MAX_VALUES = 200_000
@@ -40,6 +41,8 @@ class Document:
     """Empty for a study given as a mapping, whose errors name the keys instead of a line."""
     data: Any = None
     lines: dict[Place, int] = field(default_factory=dict)
+    folder: Path = Path()
+    """Where its paths start."""
     _values: int = 0
 
     @classmethod
@@ -51,7 +54,7 @@ class Document:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
         if len(content) > MAX_BYTES:
             raise InputError(f"{path}: a study file may have at most {MAX_BYTES // 1024} KiB")
-        return cls.parse(content, str(path))
+        return replace(cls.parse(content, str(path)), folder=path.absolute().parent)
 
     @classmethod
     def parse(cls, content: bytes, file: str) -> "Document":
@@ -61,8 +64,8 @@ class Document:
         return document
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> "Document":
-        document = cls()
+    def of(cls, values: Mapping[str, Any], folder: Path = Path()) -> "Document":
+        document = cls(folder=folder)
         document.data = document._from_python(values, ())
         return document
 
@@ -93,6 +96,9 @@ class Document:
 
     def _from_python(self, value: Any, place: Place) -> Any:
         self._count(place)
+        if callable(value) and "base" in place[-2:]:
+            with self.at(*place):
+                return resolve_base(value, self.folder)
         if hasattr(value, "tolist"):
             value = value.tolist()
         if isinstance(value, Mapping):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
@@ -11,11 +11,14 @@ from typing import Any, get_args
 from lenet_bench.analysis.metrics import metric_named
 from lenet_bench.data.sources import DataOptions
 from lenet_bench.errors import InputError, unknown
+from lenet_bench.inference.ablation import ablation_of
+from lenet_bench.inference.modules import forget_modules, resolve_base
 from lenet_bench.recipes.plugins import (
     PluginSource,
     load_entry_points,
     load_plugin,
     refresh_registered,
+    restore_built_ins,
 )
 from lenet_bench.studies.checks import Checker, advice
 from lenet_bench.studies.designs import Draft, count_variants, expand
@@ -29,7 +32,7 @@ from lenet_bench.studies.study_file import read_keys, read_mapping, read_setting
 
 
 def plan_study(
-    source: Path | str | Mapping[str, Any],
+    source: Path | str | Mapping[str, Any] | Callable[..., Any],
     *,
     overrides: Mapping[str, Any] = MappingProxyType({}),
     seeds: int | str | None = None,
@@ -42,20 +45,27 @@ def plan_study(
 
     `overrides` is the option `--set`, and the others are those of their names. `folders` are
     those of its code and its data, if they are not the study file's.
+    A module's class or instance stands for the study that ablates it.
     """
+    forget_modules()
+    restore_built_ins()
+    if callable(source):
+        source = ablation_of(resolve_base(source, data.base))
     if isinstance(source, Mapping):
-        document, folder, stem = Document.of(source), data.base, "study"
+        document, stem = Document.of(source, data.base), "study"
     else:
         path = _find(source)
-        document, folder, stem = Document.read(path), path.absolute().parent, path.stem
-    folder, data_folder = folders or (folder, folder)
+        document, stem = Document.read(path), path.stem
+    folder, data_folder = folders or (document.folder, document.folder)
+    document.folder = folder
     study = read_keys(document)
     with document.at("name"):
         own_name = checked_name(study.name or stem) if name is None else ""
 
     _load_plugins(study, document, folder)
     study = read_settings(study, document)
-    changed = read_mapping(Document.of(overrides).data, document, ("--set",))
+    options = Document.of(overrides, data.base)
+    changed = read_mapping(options.data, options, ("--set",))
     name = with_suffix(own_name, changed) if name is None else checked_name(name)
     study = _with_flags(study, seeds, test_images)
     if study.test_images == "all" and metric_named(study.metric).part != "test":

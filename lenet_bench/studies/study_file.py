@@ -67,7 +67,7 @@ def read_settings(study: Study, document: Document) -> Study:
     if "base" in study.set:
         raise document.error(("set", "base"), "base is a key of the study; move it out of set:")
     with document.at("base"):
-        read: dict[str, Any] = {"base": read_value("base", study.base)}
+        read: dict[str, Any] = {"base": read_value("base", study.base, document.folder)}
     read["seeds"] = _seeds(study.seeds, document)
     if "metric" in study.model_fields_set or study.target is not None:
         read["metric"] = _metric(study, document)
@@ -94,7 +94,7 @@ def read_mapping(settings: Settings, document: Document, place: Place) -> Settin
     read = {}
     for name, value in settings.items():
         with document.at(*place, name):
-            read[name] = read_value(name, value)
+            read[name] = read_value(name, value, document.folder)
     return read
 
 
@@ -159,7 +159,7 @@ def _axes(axes: Settings, document: Document, place: Place) -> dict[str, tuple[A
         values = []
         for i, value in enumerate(listed(given)):
             with document.at(*place, name, i):
-                values.append(read_value(name, value))
+                values.append(read_value(name, value, document.folder))
         read[name] = _distinct(name, values, document, (*place, name))
     return read
 

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, get_args
 
 from lenet_bench.errors import InputError
-from lenet_bench.recipes.presets import preset_named
+from lenet_bench.inference.modules import resolve_base
 from lenet_bench.recipes.recipe import (
     LISTED,
     Recipe,
@@ -71,8 +72,11 @@ def check_name(setting: str) -> None:
     raise InputError(unknown_setting(setting))
 
 
-def read_value(setting: str, value: Any) -> Any:
-    """The value as a recipe holds it. `base`, which names a preset, counts as a setting here."""
+def read_value(setting: str, value: Any, folder: Path = Path()) -> Any:
+    """The value as a recipe holds it.
+
+    `base` counts as a setting here. It names a preset, or a module whose path starts from `folder`.
+    """
     check_name(setting)
     optional = type(None) in get_args(_ANNOTATIONS.get(setting)) or "." in setting
     if value is None and not optional:
@@ -80,8 +84,7 @@ def read_value(setting: str, value: Any) -> Any:
     if isinstance(value, dict | list) and setting not in LISTED:
         raise InputError(f"{setting} takes one value here; to compare several, list them in grid:")
     if setting == "base":
-        preset_named(value)
-        return value.strip().lower()
+        return resolve_base(value, folder)
     return getattr(_DEFAULTS.with_settings({setting: read_numbers(setting, value)}), setting)
 
 
