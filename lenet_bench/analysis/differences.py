@@ -12,7 +12,6 @@ import pandas as pd
 from lenet_bench.analysis.contrasts import Contrast
 from lenet_bench.analysis.intervals import Estimate, censored, estimate
 from lenet_bench.analysis.measurements import Sample
-from lenet_bench.analysis.metrics import metric_named
 from lenet_bench.analysis.verdicts import ALPHA, holm, seeds_needed, supported_margin, verdict
 from lenet_bench.studies.plan import Plan
 
@@ -40,7 +39,7 @@ class Difference:
 
 def judge(plan: Plan, contrasts: Sequence[Contrast], samples: Mapping[str, Sample]) -> pd.DataFrame:
     """One row for each contrast."""
-    return judged(contrasts, [difference(plan, c, samples) for c in contrasts], plan.margin)
+    return judged(contrasts, [difference(c, samples) for c in contrasts], plan.margin)
 
 
 def judged(
@@ -75,11 +74,19 @@ def judged(
     return table.astype({"n": int, **dict.fromkeys(numbers, float)})
 
 
-def difference(plan: Plan, contrast: Contrast, samples: Mapping[str, Sample]) -> Difference:
+def level(sample: Sample) -> tuple[Estimate, float, float]:
+    """A variant's own mean, and the ends of its interval over seeds."""
+    result = estimate([reading.value for reading in sample.readings.values()])
+    low, high = np.clip(result.interval(), *sample.metric.bounds)
+    return result, low, nan if any(r.censored for r in sample.readings.values()) else high
+
+
+def difference(contrast: Contrast, samples: Mapping[str, Sample]) -> Difference:
     """A contrast's value on each seed that all its variants have."""
-    metric = metric_named(plan.metric)
     involved = {label: samples[label] for label in contrast.weights}
-    seeds = [seed for seed in plan.seeds if all(seed in s.readings for s in involved.values())]
+    first, *others = involved.values()
+    metric = first.metric
+    seeds = [seed for seed in first.readings if all(seed in s.readings for s in others)]
     net: dict[str, Fraction] = defaultdict(Fraction)
     for label, sample in involved.items():
         net[sample.identity] += contrast.weights[label]
@@ -105,7 +112,7 @@ def difference(plan: Plan, contrast: Contrast, samples: Mapping[str, Sample]) ->
     if missed := bool(lower.any() or higher.any()):
         result = censored(by_seed, lower, higher)
     else:
-        result = estimate(by_seed, tables.values(), scale * metric.step)
+        result = estimate(by_seed, tables.values(), scale * _step(list(recipes.values())))
     notes = {
         UNPAIRED: any(balance.values()),
         NO_SPREAD: result.sd == 0 and bool(result.signs and recipes) and not missed,
@@ -115,3 +122,11 @@ def difference(plan: Plan, contrast: Contrast, samples: Mapping[str, Sample]) ->
     limit = (scale or 1) * (metric.bounds[1] - metric.bounds[0])
     images = min(sample.images or 0 for sample in involved.values()) or None
     return Difference(result, not recipes, limit, images, tuple(n for n in notes if notes[n]))
+
+
+def _step(samples: Sequence[Sample]) -> float:
+    if samples and (step := samples[0].metric.step) is not None:
+        return step
+    seen = [r.by_example for s in samples for r in s.readings.values() if isfinite(r.value)]
+    ends = [end for values in seen if values is not None for end in (values.min(), values.max())]
+    return float(np.ptp(ends or 0))

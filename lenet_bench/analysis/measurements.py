@@ -1,27 +1,29 @@
-"""Each variant's value of the study's metric, seed by seed and example by example."""
+"""Each variant's value of a metric, seed by seed and example by example."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from lenet_bench.analysis.metrics import Reading, metric_named
+import numpy as np
+
+from lenet_bench.analysis.metrics import Metric, Reading, metric_named
 from lenet_bench.results.record import Record
 from lenet_bench.studies.plan import Plan, Variant
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Sample:
     """What there is of one variant."""
 
+    metric: Metric
     identity: str
     """Equal for variants that are one recipe."""
     examples: tuple
     """Equal for variants that are measured on the same examples."""
-    records: list[Record]
-    """Failed runs too."""
-    readings: dict[int, Reading]
+    readings: dict[int, Reading] = field(default_factory=dict)
     """By seed."""
-    missing: int
-    """Seeds that are still to run."""
+    failed: int = 0
+    missing: int = 0
+    """Seeds that are still to train, or to be judged."""
 
     @property
     def images(self) -> int | None:
@@ -30,16 +32,49 @@ class Sample:
         return next(lengths, None)
 
 
-def measure(plan: Plan, records: Mapping[str, Record]) -> dict[str, Sample]:
-    """Each variant's sample, by label. Runs may be missing from `records`."""
-    return {variant.label: _sample(plan, variant, records) for variant in plan.variants}
+def measure(
+    plan: Plan,
+    records: Mapping[str, Record],
+    metric: Metric | None = None,
+    probe: str | None = None,
+) -> dict[str, Sample]:
+    """Each variant's sample, by label: by default, of the study's metric on the images it judges.
+
+    Runs may be missing from `records`.
+    """
+    metric = metric or metric_named(plan.metric)
+    samples = {}
+    for variant in plan.variants:
+        identity = variant.run(plan.seeds[0]).id
+        sample = Sample(metric, identity, _examples(plan, variant, metric, probe))
+        for seed in plan.seeds:
+            runs = filter(None, (variant.run(seed), plan.evaluation(variant, seed, probe)))
+            found = [records.get(run.id) for run in runs]
+            usable = [record for record in found if record and record.status != "failed"]
+            if len(usable) == len(found):
+                parts = usable[1:] if probe else usable
+                sample.readings[seed] = _pooled([metric.read(part, plan.target) for part in parts])
+            elif len(usable) < sum(map(bool, found)):
+                sample.failed += 1
+            else:
+                sample.missing += 1
+        samples[variant.label] = sample
+    return samples
 
 
-def _sample(plan: Plan, variant: Variant, records: Mapping[str, Record]) -> Sample:
-    metric, recipe = metric_named(plan.metric), variant.recipe
-    ids = [variant.run(seed).id for seed in plan.seeds]
-    found = [records[run] for run in ids if run in records]
-    readings = {r.seed: metric.read(r, plan.target) for r in found if r.status != "failed"}
-    split = (variant.fingerprint, recipe.train_size, recipe.validation, recipe.split_seed)
-    examples = (variant.test_fingerprint,) if metric.part == "test" else split
-    return Sample(ids[0], examples, found, readings, len(ids) - len(found))
+def _examples(plan: Plan, variant: Variant, metric: Metric, probe: str | None) -> tuple:
+    recipe = variant.recipe
+    if probe:
+        return (plan.probes[probe].dataset or variant.test_fingerprint,)
+    if metric.part == "validation":
+        return (variant.fingerprint, recipe.train_size, recipe.validation, recipe.split_seed)
+    unused = plan.evaluation(variant, plan.seeds[0]) and variant.fingerprint
+    return (variant.test_fingerprint, unused)
+
+
+def _pooled(parts: Sequence[Reading]) -> Reading:
+    if len(parts) == 1:
+        return parts[0]
+    values = [part.by_example for part in parts if part.by_example is not None]
+    mean = np.average([part.value for part in parts], weights=list(map(len, values)))
+    return Reading(float(mean), np.concatenate(values))

@@ -12,7 +12,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lenet_bench.errors import InputError
 from lenet_bench.networks.effective import effective_settings
+from lenet_bench.recipes.plugins import PLUGIN_METRICS
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.results.record import Record
 
@@ -49,8 +51,9 @@ class Metric:
     margin: float = 0
     """The default. A loss or a count of samples has no natural one."""
     bounds: tuple[float, float] = (0, inf)
-    step: float = 0
-    """What one example can add at most, times the number of examples; 0 if nothing limits it."""
+    step: float | None = 0
+    """How far apart two values of one example can be, for a metric on which runs often agree
+    exactly. 0 if they never do, and None for the range of the values that are seen."""
     by_example: bool = True
     """Whether it is a mean over examples, whose luck the wide interval then allows for."""
     curve: str | None = None
@@ -66,14 +69,14 @@ class Metric:
 
 
 def _mistakes(part: Part, record: Record, _target: float | None) -> Reading:
-    arrays = record.arrays()
+    arrays = record.arrays(f"{part}_predictions", f"{part}_labels")
     wrong = arrays[f"{part}_predictions"] != arrays[f"{part}_labels"]
     return Reading(record.metrics[f"{part}_error"], wrong * np.int8(100))
 
 
 def _losses(record: Record, _target: float | None) -> Reading:
     value = record.metrics["test_loss"]
-    return Reading(inf if isnan(value) else value, record.arrays().get("test_losses"))
+    return Reading(inf if isnan(value) else value, record.arrays("test_losses").get("test_losses"))
 
 
 def _samples(record: Record, target: float | None) -> Reading:
@@ -82,6 +85,28 @@ def _samples(record: Record, target: float | None) -> Reading:
     hits = [point["samples"] for point in record.curves if point["validation_error"] <= target]
     budget = record.curves[0]["samples"] * record.settings["epochs"]
     return Reading(hits[0] if hits else budget, censored=not hits)
+
+
+def _plugged(name: str, function: Callable, record: Record, _target: float | None) -> Reading:
+    """A run without finite scores has diverged, which is worse than any value."""
+    arrays = record.arrays("test_scores", "test_labels")
+    scores, labels = arrays["test_scores"], arrays["test_labels"].astype(np.int64)
+    if not np.isfinite(scores).all():
+        return Reading(inf, np.full(len(labels), inf, np.float32))
+    result = function(scores, labels)
+    try:
+        values = np.asarray(result, np.float32)
+    except (TypeError, ValueError):
+        values = None
+    if result is None or values is None or values.shape != labels.shape:
+        got = f"the shape {values.shape}" if np.ndim(values) else f"a {type(result).__name__}"
+        raise InputError(
+            f'the metric "{name}" must return one number for each of {len(labels):,} examples, '
+            f"but gave {got}"
+        )
+    if bad := np.flatnonzero(~(values > -inf)).tolist():
+        raise InputError(f'the metric "{name}" gave {values[bad[0]]} for example {bad[0]}')
+    return Reading(float(values.mean(dtype=np.float64)), values)
 
 
 def _error(part: Part) -> Metric:
@@ -98,8 +123,9 @@ def _error(part: Part) -> Metric:
     )
 
 
+TEST_ERROR = _error("test")
 METRICS = {
-    "test_error": _error("test"),
+    "test_error": TEST_ERROR,
     "validation_error": _error("validation"),
     "test_loss": Metric(
         "test",
@@ -124,17 +150,20 @@ METRICS = {
 
 
 def metric_names() -> list[str]:
-    return list(METRICS)
+    return list(METRICS | PLUGIN_METRICS)
 
 
 def metric_named(name: str) -> Metric:
-    return METRICS[name]
+    if name not in PLUGIN_METRICS:
+        return METRICS[name]
+    read = partial(_plugged, name, PLUGIN_METRICS[name].implementation)
+    return Metric("test", read, name, bounds=(-inf, inf), step=None)
 
 
 def at_chance(record: Record) -> bool:
     """Whether it did not diverge, yet errs above nine tenths as often as the majority guess."""
     if record.status != "finished":
         return False
-    labels = record.arrays()["test_labels"]
+    labels = record.arrays("test_labels")["test_labels"]
     majority_error = 100 * (1 - np.bincount(labels).max() / len(labels))
     return bool(record.metrics["test_error"] > _CHANCE * majority_error)

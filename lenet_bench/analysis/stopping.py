@@ -24,7 +24,7 @@ _SEEDS_SHARE = 0.2
 def open_comparisons(plan: Plan, records: Mapping[str, Record]) -> list[str]:
     """The variants whose comparison lacks runs of this round, or calls for another round."""
     samples = measure(plan, records)
-    measured = {c: difference(plan, c, samples) for c in comparisons(plan)}
+    measured = {c: difference(c, samples) for c in comparisons(plan)}
     tested = {c: d.estimate for c, d in measured.items() if not d.identical}
     return [
         contrast.label

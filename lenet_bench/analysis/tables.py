@@ -1,8 +1,9 @@
 """A study's tables, from its plan and whatever records there are."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from math import nan
+from itertools import chain
+from math import nan, sqrt
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from lenet_bench.analysis import contrasts
-from lenet_bench.analysis.differences import COLUMNS, judge
-from lenet_bench.analysis.intervals import estimate
+from lenet_bench.analysis.differences import COLUMNS, judge, level
 from lenet_bench.analysis.measurements import Sample, measure
-from lenet_bench.analysis.metrics import at_chance, metric_named
-from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.analysis.metrics import METRICS, TEST_ERROR, at_chance, metric_named
+from lenet_bench.analysis.probes import probe_table
+from lenet_bench.recipes.recipe import Recipe, setting_names
 from lenet_bench.results.record import Record
-from lenet_bench.studies.plan import Plan
+from lenet_bench.studies.plan import Plan, Variant
 from lenet_bench.studies.search import Trial, importances
 from lenet_bench.studies.values import show
 
@@ -29,6 +30,7 @@ _SCORES = (
     "validation_loss",
 )
 _COUNTS = ("parameters", "multiply_adds", "updates", "samples")
+_NAMES = ("run_id", "variant", "seed", "status", "engine", "at_chance")
 _CURVES = (
     *("epoch", "samples", "train_seconds", "lr", "running_error", "running_loss"),
     *("validation_error", "validation_loss", "test_error", "test_loss"),
@@ -56,6 +58,8 @@ class Tables:
     """One row for each search trial."""
     importances: pd.DataFrame
     """How much each searched setting mattered to each variant."""
+    probes: pd.DataFrame
+    """One row for each probe and variant."""
 
 
 def tabulate(plan: Plan, records: Mapping[str, Record], trials: Sequence[Trial] = ()) -> Tables:
@@ -73,17 +77,29 @@ def tabulate(plan: Plan, records: Mapping[str, Record], trials: Sequence[Trial] 
             for column in ("p_holm", "verdict", "detectable", "seeds_needed", "supported_margin"):
                 totals.loc[row, column] = comparisons.loc[pairs[pair], column]
 
-    runs = _runs(plan, samples)
+    settings = _settings(plan)
+    runs = _runs(plan, records, samples, settings)
+    summary = pd.DataFrame([_summary(plan, label, s, runs) for label, s in samples.items()])
+    comparisons = comparisons[["label", *COLUMNS]].rename(columns={"label": "variant"})
+    varied = _varied(plan, settings)
     return Tables(
         runs=runs,
-        curves=_curves(samples),
-        summary=pd.DataFrame([_summary(plan, v, s, runs) for v, s in samples.items()]),
-        comparisons=comparisons[["label", *COLUMNS]].rename(columns={"label": "variant"}),
+        curves=_curves(plan, records),
+        summary=summary.merge(varied, how="left", on="variant", suffixes=("", "_setting")),
+        comparisons=comparisons.merge(varied, how="left", on="variant", suffixes=("", "_setting")),
         effects=effects.rename(columns={"label": "effect"}),
         totals=totals.drop(columns="kind").rename(columns={"label": "variant"}),
         trials=_trials(trials),
         importances=_importances(plan, trials),
+        probes=probe_table(plan, records),
     )
+
+
+def value_column(plan: Plan) -> str:
+    """The column of `runs` that holds the values on which the study is judged."""
+    name = f"all_{plan.metric.removeprefix('test_')}" if plan.test_images == "all" else plan.metric
+    taken = (*_NAMES, *_SCORES, *_COUNTS, "train_seconds", "all_error", *setting_names())
+    return f"{name}_metric" if plan.metric not in METRICS and name in taken else name
 
 
 def portable(value: Any) -> Any:
@@ -95,49 +111,77 @@ def portable(value: Any) -> Any:
     return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
 
 
-def _runs(plan: Plan, samples: Mapping[str, Sample]) -> pd.DataFrame:
-    to_target = (plan.metric, "missed_target") if metric_named(plan.metric).needs_target else ()
-    rows = []
+def _settings(plan: Plan) -> dict[str, dict[str, Any]]:
+    """Each variant's settings, as cells of a table. A plugin's parameters come last."""
+    given = {v.label: v.recipe.settings() for v in plan.variants}
+    names = dict.fromkeys(chain(Recipe.model_fields, *given.values()))
+    cells = {}
+    for v in plan.variants:
+        values = portable({n: getattr(v.recipe, n, None) for n in names} | given[v.label])
+        cells[v.label] = {n: show(x) if isinstance(x, list) else x for n, x in values.items()}
+    return cells
+
+
+def _varied(plan: Plan, settings: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
+    rows = [{"base": portable(v.preset), **settings[v.label]} for v in plan.variants]
+    table = pd.DataFrame(rows, index=list(settings))
+    return table.loc[:, table.nunique(dropna=False) > 1].reset_index(names="variant")
+
+
+def _records(plan: Plan, records: Mapping[str, Record]) -> Iterator[tuple[Variant, Record]]:
     for variant in plan.variants:
-        label, sample = variant.label, samples[variant.label]
-        settings = portable(variant.recipe.settings())
-        settings["hidden"] = show(settings["hidden"])
-        for record in sample.records:
-            row = {
-                **record.metrics,
-                **settings,
-                "run_id": record.id,
-                "variant": label,
-                "seed": record.seed,
-                "status": record.status,
-                "engine": record.provenance.get("engine"),
-                "multiply_adds": record.metrics.get("connections"),
-                "at_chance": at_chance(record),
-            }
-            if to_target and (reading := sample.readings.get(record.seed)):
-                row |= {plan.metric: reading.value, "missed_target": reading.censored}
-            rows.append(row)
-    names = ("run_id", "variant", "seed", "status", "engine", "at_chance", *to_target)
-    columns = [*names, *_SCORES, *_COUNTS, "train_seconds", *Recipe.model_fields]
-    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(_SCORES, float))
+        ids = (variant.run(seed).id for seed in plan.seeds)
+        yield from ((variant, records[run]) for run in ids if run in records)
 
 
-def _curves(samples: Mapping[str, Sample]) -> pd.DataFrame:
+def _runs(
+    plan: Plan,
+    records: Mapping[str, Record],
+    samples: Mapping[str, Sample],
+    settings: Mapping[str, Mapping[str, Any]],
+) -> pd.DataFrame:
+    metric, column = metric_named(plan.metric), value_column(plan)
+    measured = {column: samples}
+    if plan.test_images == "all" and metric is not TEST_ERROR:
+        measured["all_error"] = measure(plan, records, TEST_ERROR)
+    rows = []
+    for variant, record in _records(plan, records):
+        row = {
+            **record.metrics,
+            **settings[variant.label],
+            "run_id": record.id,
+            "variant": variant.label,
+            "seed": record.seed,
+            "status": record.status,
+            "engine": record.provenance.get("engine"),
+            "multiply_adds": record.metrics.get("connections"),
+            "at_chance": at_chance(record),
+        }
+        for name, by_label in measured.items():
+            if reading := by_label[variant.label].readings.get(record.seed):
+                row = {name: reading.value, "missed_target": reading.censored} | row
+        rows.append(row)
+    own = [column] * (column not in (*_SCORES, "all_error"))
+    own += ["missed_target"] * metric.needs_target
+    columns = [*_NAMES, *own, *_SCORES, *_COUNTS, "train_seconds", *next(iter(settings.values()))]
+    table = pd.DataFrame(rows, columns=[*columns, "all_error"])
+    return table.astype(dict.fromkeys((*_SCORES, "all_error"), float))
+
+
+def _curves(plan: Plan, records: Mapping[str, Record]) -> pd.DataFrame:
     rows = [
-        (record.id, label, record.seed, *(point.get(name, nan) for name in _CURVES))
-        for label, sample in samples.items()
-        for record in sample.records
+        (record.id, variant.label, record.seed, *(point.get(name, nan) for name in _CURVES))
+        for variant, record in _records(plan, records)
         for point in record.curves
     ]
     return pd.DataFrame(rows, columns=["run_id", "variant", "seed", *_CURVES])
 
 
 def _summary(plan: Plan, label: str, sample: Sample, runs: pd.DataFrame) -> dict[str, Any]:
-    own = runs[runs["variant"] == label]
+    own = runs.loc[runs["variant"] == label, ["seed", "status", "at_chance"]]
+    own = own[own["seed"].isin(sample.readings)]
     values = [reading.value for reading in sample.readings.values()]
-    missed = sum(reading.censored for reading in sample.readings.values())
-    result = estimate(values)
-    low, high = np.clip(result.interval(), *metric_named(plan.metric).bounds)
+    result, low, high = level(sample)
     return {
         "variant": label,
         "n": result.n,
@@ -145,11 +189,11 @@ def _summary(plan: Plan, label: str, sample: Sample, runs: pd.DataFrame) -> dict
         "median": float(np.median(values)) if values else nan,
         "sd": result.sd,
         "ci_low": low,
-        "ci_high": nan if missed else high,
+        "ci_high": high,
         "diverged": int(own["status"].eq("diverged").sum()),
         "at_chance": int(own["at_chance"].sum()),
-        "missed_target": missed,
-        "failed": len(own) - len(values),
+        "missed_target": sum(reading.censored for reading in sample.readings.values()),
+        "failed": sample.failed,
         "missing": sample.missing,
         "metric": plan.metric,
         "images": sample.images or nan,
@@ -157,6 +201,7 @@ def _summary(plan: Plan, label: str, sample: Sample, runs: pd.DataFrame) -> dict
 
 
 def _trials(trials: Sequence[Trial]) -> pd.DataFrame:
+    winners = {trial.variant: trial for trial in trials if trial.best}
     searched = list(dict.fromkeys(name for trial in trials for name in trial.settings))
     rows = [
         {
@@ -164,14 +209,32 @@ def _trials(trials: Sequence[Trial]) -> pd.DataFrame:
             "trial": trial.number,
             "state": trial.state,
             "validation_error": trial.validation_error,
-            **{name: show(x) if name == "hidden" else x for name, x in trial.settings.items()},
+            **{
+                name: show(x) if isinstance(x, list | tuple) else x
+                for name, x in trial.settings.items()
+            },
             "best": trial.best,
             "run_id": trial.run_id,
+            "within_noise": _within_noise(trial, winners.get(trial.variant)),
         }
         for trial in trials
     ]
     columns = ["variant", "trial", "state", "validation_error", *searched, "best", "run_id"]
-    return pd.DataFrame(rows, columns=columns).astype({"validation_error": float, "best": bool})
+    kinds = {"validation_error": float, "best": bool, "within_noise": bool}
+    return pd.DataFrame(rows, columns=[*columns, "within_noise"]).astype(kinds)
+
+
+def _within_noise(trial: Trial, best: Trial | None) -> bool:
+    """Whether it trails the winner by less than the validation images' luck could explain.
+
+    Two networks commonly share half their mistakes, so a difference of counts has about the
+    variance of one count.
+    """
+    if not best or trial.state != "complete" or not trial.validation_images:
+        return False
+    error, least = ((t.validation_error or 0) / 100 for t in (trial, best))
+    mean = (error + least) / 2
+    return error - least <= 1.96 * sqrt(mean * (1 - mean) / trial.validation_images)
 
 
 def _importances(plan: Plan, trials: Sequence[Trial]) -> pd.DataFrame:

@@ -38,10 +38,14 @@ def seeds_needed(difference: Estimate, alpha: float, margin: float) -> float:
 
 
 def supported_margin(difference: Estimate, alpha: float) -> float:
-    """The least margin at which, given seeds enough, these examples would decide any difference."""
-    if not difference.luck.variance and not difference.luck.step:
+    """The least margin at which, given seeds enough, these examples would decide any difference.
+
+    NaN if the seeds would even then be the greater doubt.
+    """
+    then = difference.with_seeds(max(_SEED_COUNTS[-1], difference.n))
+    if not 2 * then.sd**2 / then.n < max(then.wide_error, then.luck.step) ** 2:
         return nan
-    return sum(_reaches(difference.with_seeds(max(_SEED_COUNTS[-1], difference.n)), alpha))
+    return sum(_reaches(then, alpha))
 
 
 def _chance(now: Estimate, seeds: int, alpha: float, margin: float) -> float:

@@ -1,6 +1,7 @@
 """A study's result in the terminal."""
 
 from collections.abc import Sequence
+from math import nan
 
 from rich import box
 from rich.console import Console
@@ -8,12 +9,14 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from lenet_bench.analysis.tables import Tables
-from lenet_bench.reports.document import Table
+from lenet_bench.reports.document import Column, Table, table_of
 from lenet_bench.reports.escaping import one_line
+from lenet_bench.reports.study.advice import advice
 from lenet_bench.reports.study.answer import answer, question, rounded
 from lenet_bench.reports.study.cautions import cautions
 from lenet_bench.reports.study.findings import Findings
-from lenet_bench.reports.study.listings import Column, difference_columns, summary_columns, table_of
+from lenet_bench.reports.study.listings import difference_columns, summary_columns
+from lenet_bench.reports.study.scale import p_text
 from lenet_bench.studies.plan import Plan
 
 _MOST_ROWS = 64
@@ -27,14 +30,18 @@ _VERDICT_STYLES = {
 }
 
 
-def print_report(plan: Plan, tables: Tables, console: Console) -> None:
+def print_report(plan: Plan, tables: Tables, console: Console, command: str = "") -> None:
     """The tables first and the answer last, where the eye ends up."""
-    findings = Findings(plan, tables)
+    findings = Findings(plan, tables, command)
     columns = summary_columns(findings)
-    shown = ["variant", "mean", "interval", "n", "run"]
+    shown = ["variant", "mean", "interval", "official", "n", "run"]
     if any(map(findings.trouble, findings.summary)):
         shown.insert(3, "median")
     tuned = [", ".join(f"{n}={rounded(x)}" for n, x in v.tuned.items()) for v in plan.variants]
+    official = [
+        findings.probe_scale.number(findings.official.get(v, nan)) for v in findings.summary
+    ]
+    columns["official"] = ("Official error (%)", "number", official)
     columns["tuned"] = ("Tuned", "text", tuned)
     _print_columns(console, [columns[key] for key in (*shown, "tuned", "flags")], "summary.csv")
 
@@ -48,6 +55,8 @@ def print_report(plan: Plan, tables: Tables, console: Console) -> None:
                 columns["label"] = (f"{title} (against {table['baseline'].iloc[0]})", kind, cells)
                 shown.remove("baseline")
             _print_columns(console, [columns[key] for key in shown], name)
+    if tables.probes["n"].any():
+        _print_columns(console, _probe_columns(findings), "probes.csv")
 
     console.print()
     for line in cautions(findings):
@@ -55,6 +64,12 @@ def print_report(plan: Plan, tables: Tables, console: Console) -> None:
         console.print()
     print_text(console, question(findings), "bold")
     print_text(console, answer(findings))
+    text, step = advice(findings)
+    if text:
+        console.print()
+        print_text(console, text)
+    if step:  # never folded or transliterated, so that it can be pasted
+        console.print(Text(f"  {one_line(step)}", "bold"), soft_wrap=True)
 
 
 def print_text(console: Console, text: str, style: str = "") -> None:
@@ -84,6 +99,20 @@ def print_table(console: Console, table: Table) -> None:
         grid.width = console.measure(grid, options=console.options.update_width(_UNLIMITED)).maximum
     console.print()
     console.print(grid, crop=False)
+
+
+def _probe_columns(findings: Findings) -> list[Column]:
+    scale, table = findings.probe_scale, findings.tables.probes
+    rows = list(table.itertuples())
+    return [
+        ("Probe", "text", list(table["probe"])),
+        ("Variant", "text", list(table["variant"])),
+        (scale.heading, "number", [scale.number(row.mean) for row in rows]),
+        (scale.difference_heading, "number", [scale.number(row.difference, "+") for row in rows]),
+        ("95% interval", "number", [scale.span(r.wide_low, r.wide_high, "+") for r in rows]),
+        ("p (Holm)", "number", [p_text(row.p_holm) for row in rows]),
+        ("Verdict", "verdict", list(table["verdict"].fillna(""))),
+    ]
 
 
 def _print_columns(console: Console, columns: Sequence[Column], file: str) -> None:

@@ -1,6 +1,7 @@
 """Plans with records that were made up, so that the right answer is known and nothing trains."""
 
 from dataclasses import dataclass, field
+from itertools import product
 from zlib import crc32
 
 import numpy as np
@@ -18,7 +19,7 @@ LABELS = np.arange(EXAMPLES) % 10
 class MadeUp(Record):
     held: dict = field(default_factory=dict)
 
-    def arrays(self):
+    def arrays(self, *names):
         return self.held
 
 
@@ -66,6 +67,7 @@ def record(run, wrong, *, status="finished", loss=None, curve=None, parameters=6
         **{"dataset": "mnist-5k", "fingerprint": run.fingerprint, "examples": {"test": EXAMPLES}},
         **{"engine": "native", "device": "cpu", "hardware": "Abacus", "platform": "Linux"},
         **{"versions": {"python": "3.11"}, "ended": "1998-11-01T00:00:00"},
+        "started": "1998-10-31T23:59:00",
     }
     failed = status == "failed"
     return MadeUp(
@@ -91,6 +93,16 @@ def records_of(plan, make):
                 made = noisy(made, run)
             if made is not None:
                 records[run.id] = made if isinstance(made, Record) else record(run, made)
+    return records
+
+
+def evaluated(plan, make):
+    """The records of unused images and probes. `make(variant, run, probe)` gives mistakes too."""
+    records = {}
+    for variant, seed, probe in product(plan.variants, plan.seeds, (None, *plan.probes)):
+        run = plan.evaluation(variant, seed, probe)
+        if run and (made := make(variant, run, probe)) is not None:
+            records[run.id] = made if isinstance(made, Record) else record(run, made)
     return records
 
 

@@ -34,7 +34,7 @@ def test_each_verdict_gets_its_clause():
     assert answer(among({"base": 50, "a": 30, "b": 80, "c": 50, "d": 52}, margin=0.4)) == (
         f"Against “base”, whose test error is 5.00%, “a” is better {BY_2}; “b” is worse {BY_3}; "
         "“c” is equivalent to within 0.4 points. "
-        "“d” is inconclusive: this study could have seen a difference of about 0.63 points."
+        "“d” is inconclusive, but it is not worse by more than 0.73 points."
     )
 
 
@@ -44,15 +44,14 @@ def test_many_variants_are_counted_and_the_largest_named():
     )
 
 
-def test_an_inconclusive_study_says_what_it_could_have_seen_and_points_to_full_mnist():
+def test_an_inconclusive_study_says_what_it_rules_out():
     findings = among({"base": 50, "a": 48})
 
     assert answer(findings) == (
         "The result is inconclusive: “a” cannot be told apart from “base”, whose test error is "
-        "5.00%. The difference is −0.20 points (95% interval −0.73 to +0.17), and this study "
-        "could have seen a difference of about 0.49 points."
+        "5.00%. The difference is −0.20 points (95% interval −0.73 to +0.17), so it is not "
+        "worse by more than 0.17 points."
     )
-    assert "--set dataset=mnist" in cautions(findings)[0]
 
 
 def test_an_interval_that_misses_zero_is_explained_when_holm_overrules_it():

@@ -1,19 +1,17 @@
 """The report's opening: the question, and its answer in a sentence or two."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import isfinite
 from typing import Any
-
-import pandas as pd
 
 from lenet_bench.analysis.contrasts import within_data_sets
 from lenet_bench.analysis.verdicts import ALPHA
 from lenet_bench.notices import counted
-from lenet_bench.reports.study.findings import Findings, listed, quoted
+from lenet_bench.reports.study.findings import MOST_NAMED, Findings, judged, listed, quoted
 from lenet_bench.studies.values import show
-
-_MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -56,56 +54,56 @@ def question(findings: Findings) -> str:
 
 
 def answer(findings: Findings) -> str:
-    plan, tables = findings.plan, findings.tables
-    runs = int(tables.summary["n"].sum())
-    if not runs:
+    return " ".join(filter(None, (_finding(findings), _under_probes(findings))))
+
+
+def _finding(findings: Findings) -> str:
+    plan, tables, rows = findings.plan, findings.tables, findings.basis
+    if not tables.summary["n"].any():
         crashed = tables.summary["failed"].sum()
         return f"There is no answer{'' if crashed else ' yet'}: no run has finished."
-    if (tables.summary["diverged"] + tables.summary["at_chance"]).sum() == runs:
+    if not findings.learned:
         return f"Nothing was learned: every run {_fate(findings)}."
     if len(plan.variants) == 1:
         return _alone(findings)
+    if not rows:
+        return _unjudged(findings)
 
-    main = _judged(findings.effects("main"))
-    shares = _judged(findings.effects("share"))
-    compared = _judged(tables.comparisons)
-    if plan.design == "attribute" and shares and len(tables.totals) == 1:
-        clauses = _clauses(
-            findings, shares, _Voice("change", _OF_CHANGES), lambda r: quoted(r.effect)
-        )
-        return _total(findings, "change") + (
-            f" Averaged over every order of making them, {clauses}." * (len(shares) > 1)
-        )
-    if plan.design == "attribute" and (mean := [r for r in main if r.effect in plan.changes]):
-        clauses = _clauses(
-            findings, mean, _Voice("change", _OF_CHANGES), lambda r: quoted(r.effect)
-        )
+    kind = getattr(rows[0], "kind", "comparison")
+    if plan.design == "attribute" and kind != "comparison":
+        clauses = _clauses(findings, rows, _Voice("change", _OF_CHANGES))
+        if kind == "share":
+            shares = f" Averaged over every order of making them, {clauses}."
+            return _total(findings, "change") + shares * (len(rows) > 1)
         return (
             f"Averaged over the grid and over every order of making the changes, {clauses}. "
             f"{_interactions(findings)}"
         )
-    if not compared:
-        return _unjudged(findings)
     if plan.design == "ladder" and findings.baseline is None and len(tables.totals) == 1:
-        clauses = _clauses(findings, compared, _Voice("step", _OF_CHANGES), _namer(findings))
+        clauses = _clauses(findings, rows, _Voice("step", _OF_CHANGES))
         return f"{_total(findings, 'step')} Step by step, {clauses}.".strip()
-    if plan.design == "base" and findings.factorial and main and not within_data_sets(plan):
-        return _factorial(findings, main)
-    return _comparisons(findings, compared)
+    return _factorial(findings, rows) if kind == "main" else _comparisons(findings, rows)
 
 
-def _judged(table: pd.DataFrame) -> list[Any]:
-    return list(table[table["n"] > 1].itertuples())
+def _under_probes(findings: Findings) -> str:
+    table = findings.tables.probes
+    rows = judged(table.dropna(subset="verdict"))
+    places = defaultdict(list)
+    for row in rows:
+        if row.verdict in ("better", "worse"):
+            places[row.variant, row.verdict].append(quoted(row.probe))
+    clauses = [
+        f"{quoted(label)} is {verdict} on {listed(probes, MOST_NAMED)}"
+        for (label, verdict), probes in places.items()
+    ]
+    if len(clauses) > MOST_NAMED + 1:
+        clauses = [f"{sum(map(len, places.values()))} of {len(rows)} differences are clear"]
+    text = "; ".join(clauses) or "no difference is clear"
+    return f"Under the probes, {text}." if rows else ""
 
 
-def _namer(findings: Findings) -> Callable[[Any], str]:
-    return lambda row: _named(findings, row.variant)
-
-
-def _named(findings: Findings, label: str) -> str:
-    """A variant, with any trouble that its numbers would hide."""
-    trouble = findings.trouble(label)
-    return quoted(label) + f" ({trouble})" * bool(trouble)
+def _name(findings: Findings, row: Any) -> str:
+    return quoted(row.effect) if hasattr(row, "effect") else findings.named(row.variant)
 
 
 def _level(findings: Findings, label: str) -> str:
@@ -158,7 +156,7 @@ def _lowest(findings: Findings) -> str:
     scale, best = findings.scale, findings.ranking[0]
     least = findings.summary[best].mean
     tied = [label for label in findings.ranking if findings.summary[label].mean - least < 1e-9]
-    names = listed([quoted(label) for label in tied or [best]], _MOST_NAMED)
+    names = listed([quoted(label) for label in tied or [best]], MOST_NAMED)
     verb = "share" if len(tied) > 1 else "has"
     noun = scale.noun.removeprefix("the ")
     return f"{names} {verb} the lowest mean {noun}, {_level(findings, best)}"
@@ -166,7 +164,7 @@ def _lowest(findings: Findings) -> str:
 
 def _total(findings: Findings, noun: str) -> str:
     """What all the changes do together."""
-    rows = _judged(findings.tables.totals)
+    rows = judged(findings.tables.totals)
     if not rows:
         return ""
     (row,), scale = rows, findings.scale
@@ -193,23 +191,21 @@ def _factorial(findings: Findings, main: Sequence[Any]) -> str:
     if all(row.verdict == "inconclusive" for row in main):
         first = (
             f"Averaged over the rest of the grid, no setting has a clear effect on {scale.noun}: "
-            f"the result is inconclusive{_reach(findings, main, ', and ')}."
+            f"the result is inconclusive{_bounds(findings, main)}."
         )
     else:
         voice = _Voice("setting", _OF_VARIANTS)
-        clauses = _clauses(findings, main, voice, lambda r: quoted(r.effect), than=True)
+        clauses = _clauses(findings, main, voice, than=True)
         first = f"On {scale.noun}, averaged over the rest of the grid, {clauses}."
     return f"{first} {_interactions(findings)}"
 
 
 def _interactions(findings: Findings) -> str:
-    judged = _judged(findings.effects("interaction"))
-    clear = [row for row in judged if row.verdict in ("better", "worse")]
+    rows = judged(findings.effects("interaction"))
+    clear = [row for row in rows if row.verdict in ("better", "worse")]
     lowest = _lowest(findings)
     if not clear:
-        return (
-            f"No interaction is clear, and {lowest}." if judged else f"Of all variants, {lowest}."
-        )
+        return f"No interaction is clear, and {lowest}." if rows else f"Of all variants, {lowest}."
     largest = max(clear, key=lambda row: abs(row.difference))
     which = "The interaction" if len(clear) == 1 else f"{len(clear)} interactions, led by"
     verb = " is" if len(clear) == 1 else ", are"
@@ -220,11 +216,11 @@ def _comparisons(findings: Findings, rows: Sequence[Any]) -> str:
     scale, baseline = findings.scale, findings.baseline
     unsure = [row for row in rows if row.verdict == "inconclusive"]
     settled = [row for row in rows if row.verdict != "inconclusive"]
-    name = _namer(findings)
+    name = partial(_name, findings)
     reference = f"its baseline on {scale.noun}"
     if baseline is not None:
         level = scale.whose.format(_level(findings, baseline))
-        reference = f"{_named(findings, baseline)}, {level}"
+        reference = f"{findings.named(baseline)}, {level}"
 
     if not settled:
         top = max(unsure, key=_magnitude)
@@ -233,34 +229,29 @@ def _comparisons(findings: Findings, rows: Sequence[Any]) -> str:
         if not isfinite(top.wide_high - top.wide_low):
             return first
         which = "difference" if len(rows) == 1 else f"largest difference, that of {name(top)},"
-        why = _reach(findings, [top], ", and ")
+        why = _bounds(findings, rows, ", and" if rows[1:] else ", so")
         if top.p < ALPHA:
             why = f", which could be luck among {len(rows):,} comparisons"
         elif top.wide_low == top.wide_high != 0:
             why = f", which could be luck with {top.n} seeds"
         return (
-            f"{first} The {which} is {scale.with_unit(scale.number(top.difference, '+'))}"
+            f"{first} The {which} is {scale.amount(top.difference, '+')}"
             f"{_interval(findings, top.wide_low, top.wide_high, '+')}"
             f"{why}."
         )
 
     voice = _Voice("variant", _OF_VARIANTS)
-    clauses = _clauses(findings, settled, voice, name, than=baseline is None)
+    clauses = _clauses(findings, settled, voice, than=baseline is None)
     opening = f"Against {reference}" if baseline else f"Comparing each variant with {reference}"
     if not unsure:
         return f"{opening}, {clauses}."
-    last = _clauses(findings, unsure, _Voice("other variant", _OF_VARIANTS), name)
-    return f"{opening}, {clauses}. {last}{_reach(findings, unsure, ': ')}."
+    last = _clauses(findings, unsure, _Voice("other variant", _OF_VARIANTS))
+    return f"{opening}, {clauses}. {last}{_bounds(findings, unsure)}."
 
 
-def _clauses(
-    findings: Findings,
-    rows: Sequence[Any],
-    voice: _Voice,
-    name: Callable[[Any], str],
-    than: bool = False,
-) -> str:
+def _clauses(findings: Findings, rows: Sequence[Any], voice: _Voice, than: bool = False) -> str:
     """A clause for each verdict among `rows`. With `than`, a winner or loser names its baseline."""
+    name = partial(_name, findings)
     decided = sum(row.verdict in ("better", "worse") for row in rows)
     clauses = []
     for verdict, verbs in voice.verbs.items():
@@ -270,16 +261,16 @@ def _clauses(
         if group and verdict in ("better", "worse"):
             group.sort(key=_magnitude, reverse=True)
             sizes = [f" than {quoted(row.baseline)}" * than + _size(findings, row) for row in group]
-            if len(group) == 1 or (len(group) == 2 and decided <= _MOST_NAMED):
+            if len(group) == 1 or (len(group) == 2 and decided <= MOST_NAMED):
                 second = [f" and {name(row)}{f' {one}' * than}{sizes[1]}" for row in group[1:]]
                 clauses.append(f"{name(group[0])} {one}{sizes[0]}{''.join(second)}")
-            elif len(group) <= _MOST_NAMED and not than and sizes[0]:
+            elif len(group) <= MOST_NAMED and not than and sizes[0]:
                 names = listed([name(row) for row in group])
                 clauses.append(f"{names} {several}, above all {name(group[0])},{sizes[0]}")
             else:
                 lead = f", which {one}" if than else ","
                 clauses.append(f"{many}, above all {name(group[0])}{sizes[0] and lead}{sizes[0]}")
-        elif len(group) > _MOST_NAMED:
+        elif len(group) > MOST_NAMED:
             clauses.append(many)
         elif group:
             names = listed([name(row) for row in group])
@@ -291,7 +282,7 @@ def _size(findings: Findings, row: Any) -> str:
     """ " by 0.42 points (95% interval 0.20 to 0.64)", in the verdict's direction."""
     if not isfinite(row.difference):
         return ""
-    size = findings.scale.with_unit(findings.scale.number(abs(row.difference)))
+    size = findings.scale.amount(abs(row.difference))
     if not isfinite(row.wide_high - row.wide_low):
         return f" by at least {size}"
     return f" by {size}{_interval(findings, *sorted(map(abs, (row.wide_low, row.wide_high))))}"
@@ -311,10 +302,10 @@ def _margin(findings: Findings) -> str:
     return findings.scale.with_unit(f"{findings.plan.margin:,g}")
 
 
-def _reach(findings: Findings, rows: Sequence[Any], joint: str) -> str:
-    sizes = sorted(row.detectable for row in rows if isfinite(row.detectable))
-    if not sizes:
+def _bounds(findings: Findings, rows: Sequence[Any], joint: str = ", but") -> str:
+    """What inconclusive rows still rule out."""
+    if not all(isfinite(row.wide_high) for row in rows):
         return ""
-    scale = findings.scale
-    ends = " to ".join(dict.fromkeys(map(scale.number, (sizes[0], sizes[-1]))))
-    return f"{joint}this study could have seen a difference of about {scale.with_unit(ends)}"
+    most = max(row.wide_high for row in rows)
+    subject = {1: "it is not", 2: "neither is"}.get(len(rows), "none is")
+    return f"{joint} {subject} worse" + f" by more than {findings.scale.amount(most)}" * (most > 0)

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from lenet_bench.analysis.differences import NO_SPREAD, UNPAIRED
 from lenet_bench.notices import counted
-from lenet_bench.reports.study.findings import TROUBLES, Findings, listed, quoted
+from lenet_bench.reports.study.findings import MOST_NAMED, TROUBLES, Findings, listed, quoted
 
 _MOST_NAMED = 5
 
 
 def cautions(findings: Findings) -> list[str]:
-    return [*_about_runs(findings), *_about_comparisons(findings)]
+    topics = (_about_runs, _about_images, _about_comparisons, _about_search)
+    return [line for about in topics for line in about(findings)]
 
 
 def _about_runs(findings: Findings) -> Iterator[str]:
@@ -25,10 +26,15 @@ def _about_runs(findings: Findings) -> Iterator[str]:
 
     if missing := int(summary["missing"].sum()):
         planned = len(plan.variants) * len(plan.seeds)
+        auto = plan.max_seeds is not None
         yield (
             f"The study is unfinished, with {missing:,} of {counted(planned, 'run')} still to "
-            "train. Each comparison uses the seeds that both its sides have."
+            f"{'train or judge' if findings.all_images else 'train'}"
+            f"{f' in its round of {len(plan.seeds)} seeds' * auto}. Each comparison uses the seeds "
+            f"that both its sides have.{' More rounds may follow.' * auto}"
         )
+    elif (findings.tables.probes["n"] < summary["n"].min()).any():
+        yield "Some probes have not been measured on every seed: run the study again."
     if summary["failed"].any():
         yield f"{tally('failed', 'crashed')} Crashed runs are left out until they are run again."
     for column in ("diverged", "at_chance"):
@@ -39,6 +45,39 @@ def _about_runs(findings: Findings) -> Iterator[str]:
         yield (
             f"{tally('missed_target', 'never reached the target')} Such a run is known only to "
             "need more samples than it trained on, so those means are lower bounds."
+        )
+    if findings.mixed_engines:
+        engines = findings.tables.runs.dropna(subset="engine").groupby("engine")["variant"]
+        which = [
+            f"{engine} for {listed([quoted(label) for label in labels.unique()], MOST_NAMED)}"
+            for engine, labels in engines
+        ]
+        yield f"Training times do not compare, as the engines differ: {'; '.join(which)}."
+
+
+def _about_images(findings: Findings) -> Iterator[str]:
+    plan = findings.plan
+    if findings.all_images:
+        yield (
+            f"Variants are judged on {findings.judged_on}. The two can differ in kind, so to "
+            "compare with published figures, use the official error."
+        )
+    if plan.test_images == "all":
+        bare = [v.label for v in plan.variants if not plan.evaluation(v, plan.seeds[0])]
+        which = f" for {listed(list(map(quoted, bare)), MOST_NAMED)}" * findings.all_images
+        if bare:
+            yield f"No training image is unused{which}, so only the official test set is judged."
+
+
+def _about_search(findings: Findings) -> Iterator[str]:
+    trials = findings.tables.trials
+    close = trials[trials["within_noise"]].groupby("variant", sort=False)["run_id"].nunique()
+    if counts := {label: count for label, count in close.items() if count > 1}:
+        several = len(findings.plan.variants) > 1
+        which = [f"{count}{f' for {quoted(label)}' * several}" for label, count in counts.items()]
+        yield (
+            f"The top trials are within noise of each other ({listed(which, _MOST_NAMED)}): on "
+            "other validation images, any of them could have won."
         )
 
 
@@ -66,13 +105,3 @@ def _about_comparisons(findings: Findings) -> Iterator[str]:
         )
     if unlike := findings.metric.unlike(variant.recipe for variant in plan.variants):
         yield f"The variants differ in {listed(unlike)}, so their losses do not compare."
-
-    unsure = comparisons[comparisons["verdict"] == "inconclusive"]
-    small = (findings.variants[label].recipe.dataset == "mnist-5k" for label in unsure["variant"])
-    if part == "test" and any(small):
-        varied = len({variant.recipe.dataset for variant in plan.variants}) > 1
-        yield (
-            "mnist-5k has 1,000 test images, too few to settle small effects however many seeds "
-            "are run. Full MNIST has ten times as many"
-            + ("." if varied else ": add --set dataset=mnist.")
-        )

@@ -1,19 +1,21 @@
 """A study's results, with the look-ups that its sentences, tables and figures share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from lenet_bench.analysis.metrics import Metric, metric_named
-from lenet_bench.analysis.tables import Tables
+from lenet_bench.analysis.contrasts import within_data_sets
+from lenet_bench.analysis.metrics import TEST_ERROR, Metric, metric_named
+from lenet_bench.analysis.tables import Tables, value_column
 from lenet_bench.notices import counted
 from lenet_bench.reports.escaping import one_line
 from lenet_bench.reports.study.scale import Scale, scale_of
 from lenet_bench.studies.plan import Plan, Variant
 
+MOST_NAMED = 3
 TROUBLES = {
     "diverged": "diverged",
     "at_chance": "stayed at chance",
@@ -26,6 +28,8 @@ TROUBLES = {
 class Findings:
     plan: Plan
     tables: Tables
+    command: str = ""
+    """The one that runs the study."""
 
     @cached_property
     def metric(self) -> Metric:
@@ -33,7 +37,60 @@ class Findings:
 
     @cached_property
     def scale(self) -> Scale:
-        return scale_of(self.plan, self.tables)
+        return scale_of(self.metric, self.plan, self.tables, self.all_images)
+
+    @cached_property
+    def probe_scale(self) -> Scale:
+        return replace(scale_of(TEST_ERROR, self.plan, self.tables), noun="error", name="Error")
+
+    @cached_property
+    def column(self) -> str:
+        """The column of `runs` that holds the values on which the study is judged."""
+        return value_column(self.plan)
+
+    @cached_property
+    def all_images(self) -> bool:
+        """Whether unused training images are judged beside the official test set."""
+        plan = self.plan
+        return any(plan.evaluation(variant, plan.seeds[0]) for variant in plan.variants)
+
+    @cached_property
+    def judged_on(self) -> str:
+        """Such as "the 10,000 test images"."""
+        counts = set(self.tables.summary["images"].dropna())
+        count = f"{counts.pop():,.0f} " if len(counts) == 1 else ""
+        if self.all_images:
+            unused = "every training image that no variant trained or validated on"
+            return f"{count and f'{count}images: '}the official test set and {unused}"
+        return f"the {count}{self.metric.part} images"
+
+    @cached_property
+    def official(self) -> dict[str, float]:
+        """Each variant's mean error on the official test set, if it is judged on more."""
+        runs = self.tables.runs.dropna(subset="all_error")
+        return runs.groupby("variant")["test_error"].mean().to_dict() if self.all_images else {}
+
+    @cached_property
+    def mixed_engines(self) -> bool:
+        """Whether runs were trained by different engines, so that their times do not compare."""
+        return self.tables.runs["engine"].nunique() > 1
+
+    @cached_property
+    def learned(self) -> bool:
+        summary = self.tables.summary
+        return bool((summary["diverged"] + summary["at_chance"]).sum() < summary["n"].sum())
+
+    @cached_property
+    def basis(self) -> list[Any]:
+        """The rows on which the answer rests: effects where the design asks for them."""
+        plan, main = self.plan, judged(self.effects("main"))
+        effects = []
+        if plan.design == "attribute":
+            averaged = [row for row in main if row.effect in plan.changes]
+            effects = judged(self.effects("share")) if len(self.tables.totals) == 1 else averaged
+        elif plan.design == "base" and self.factorial and not within_data_sets(plan):
+            effects = main
+        return effects or judged(self.tables.comparisons)
 
     @cached_property
     def variants(self) -> dict[str, Variant]:
@@ -65,6 +122,11 @@ class Findings:
     def effects(self, kind: str) -> pd.DataFrame:
         return self.tables.effects[self.tables.effects["kind"] == kind]
 
+    def named(self, label: str) -> str:
+        """A variant, with any trouble that its numbers would hide."""
+        trouble = self.trouble(label)
+        return quoted(label) + f" ({trouble})" * bool(trouble)
+
     def trouble(self, label: str) -> str:
         """Such as "2 of 10 seeds diverged", or nothing."""
         row = self.summary[label]
@@ -80,12 +142,17 @@ class Findings:
         )
 
 
+def judged(table: pd.DataFrame) -> list[Any]:
+    """The rows that have a verdict."""
+    return list(table[table["n"] > 1].itertuples())
+
+
 def quoted(label: str) -> str:
     return f"“{one_line(label)}”"
 
 
-def listed(items: Sequence[str], most: int | None = None) -> str:
+def listed(items: Sequence[str], most: int | None = None, joint: str = "and") -> str:
     """ "a, b and c", or past `most` items, "a, b and 5 more"."""
     if most is not None and len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1:,} more"]
-    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+    return f" {joint} ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))

@@ -5,7 +5,7 @@ from math import floor, isfinite, isnan, log10
 
 import numpy as np
 
-from lenet_bench.analysis.metrics import metric_named
+from lenet_bench.analysis.metrics import Metric
 from lenet_bench.analysis.tables import Tables
 from lenet_bench.studies.plan import Plan
 
@@ -38,8 +38,11 @@ class Scale:
         """Empty for NaN. `sign` is "+" to show one."""
         if isnan(x):
             return ""
-        form = f",.{self.digits}f" if abs(x) < 1e10 else ".1e"
-        text = format(x, sign + form) if round(x, self.digits) else format(0, form)
+        digits = self.digits
+        if not round(x, digits):  # two more decimals may show what would read as −0.00
+            digits = next((d for d in (digits + 1, digits + 2) if round(x, d)), digits)
+        form = f",.{digits}f" if abs(x) < 1e10 else ".1e"
+        text = format(x, sign + form) if round(x, digits) else format(0, form)
         return text.replace("inf", "∞").replace("-", "−")
 
     def span(self, low: float, high: float, sign: str = "") -> str:
@@ -52,13 +55,18 @@ class Scale:
     def value(self, x: float) -> str:
         return self.number(x) + "%" * self.percent
 
+    def amount(self, x: float, sign: str = "") -> str:
+        """A difference, with its unit."""
+        return self.with_unit(self.number(x, sign))
+
     def with_unit(self, number: str) -> str:
         return f"{number} {self.unit}".strip()
 
 
-def scale_of(plan: Plan, tables: Tables) -> Scale:
-    metric = metric_named(plan.metric)
+def scale_of(metric: Metric, plan: Plan, tables: Tables, all_images: bool = False) -> Scale:
     noun, title = (words.format(target=plan.target) for words in (metric.noun, metric.title))
+    if all_images:
+        noun = f"{noun.removeprefix('test ')} on all images"
     whose = metric.whose.format(noun=noun, value="{}", target=plan.target)
     least = min((x for x in np.abs(tables.summary["mean"]) if isfinite(x) and x), default=1)
     digits = min(max(3 - floor(log10(least)), 1), 8) if metric.digits is None else metric.digits

@@ -1,0 +1,206 @@
+"""As in test_answer.py, every seed misses the first so many of 1,000 images."""
+
+from dataclasses import replace
+
+import pytest
+
+from lenet_bench.analysis.tables import tabulate
+from lenet_bench.reports.study.advice import Advice, advice, rules_out
+from lenet_bench.reports.study.answer import answer
+from lenet_bench.reports.study.cautions import cautions
+from lenet_bench.reports.study.findings import Findings
+from lenet_bench.studies.trials import Trial
+from tests.analysis.made_up import by_label, evaluated, first, planned, record, records_of
+
+COMMAND = "lenet-bench run 'my study.yaml' --seeds 3"
+STEM = "lenet-bench run 'my study.yaml'"
+CHANGES = {"a": {"epochs": 3}, "b": {"activation": "tanh"}, "c": {"pooling": "average"}}
+DONE = "Nothing is left undecided."
+
+
+def found(make, probed=lambda *_: first(50), **study):
+    plan = planned(**{"seeds": 3} | study)
+    records = records_of(plan, make) | evaluated(plan, probed)
+    return Findings(plan, tabulate(plan, records), COMMAND)
+
+
+def among(mistakes, **study):
+    """A count of mistakes for each variant, or one for each of its seeds."""
+
+    def make(variant, run):
+        own = mistakes[variant.label]
+        return first(own[run.seed] if isinstance(own, list) else own)
+
+    return found(make, variants=by_label(mistakes)[1], **study)
+
+
+@pytest.mark.parametrize(
+    ("mistakes", "pick"),
+    [
+        ({"base": 50, "a": 20, "b": 80}, "Use “a”."),
+        ({"base": 50, "a": 80}, "Keep “base”."),
+        ({"base": 50, "a": 50, "b": 80}, "Keep “base”, or use “a”, which is equivalent."),
+        (
+            {"base": 80, "a": 40, "b": 30},
+            "Use “b”, the lowest of 2 winners that were not tested against each other.",
+        ),
+    ],
+)
+def test_a_decided_study_names_its_pick(mistakes, pick):
+    assert advice(among(mistakes, margin=0.5)) == Advice(f"{pick} {DONE}")
+
+
+def test_a_lower_mean_without_a_verdict_is_not_picked_and_gets_the_seeds_that_it_needs():
+    findings = among({"base": 100, "a": [100, 40, 70]})
+
+    assert advice(findings) == Advice(
+        "Keep “base” for now. “a” is undecided: about 10 seeds would settle it. Next:",
+        f"{STEM} --seeds 10",
+    )
+
+
+def test_where_the_images_are_the_limit_it_says_so_with_the_margin_that_they_support():
+    text, command = advice(among({"base": 50, "a": 52}))
+
+    # 0.37 to win, by the rule of three, and 0.40 to tie, by Wilson's interval for 2 of 1,000
+    assert "the 1,000 images are the limit" in text
+    assert "support a margin of about 0.77 points" in text
+    assert command == f"{COMMAND} --set dataset=mnist"
+
+
+def test_unused_images_are_offered_once():
+    study = {"set": {"train_size": 3000}}
+
+    text, command = advice(among({"base": 50, "a": 52}, **study))
+    later = advice(among({"base": 50, "a": 52}, test_images="all", **study))
+
+    assert "1,000 unused images can be judged with no training" in text
+    assert command == f"{COMMAND} --test-images all"
+    assert "--test-images" not in later.command
+
+
+def test_an_inconclusive_row_says_what_it_rules_out():
+    findings = among({"base": 50, "a": 52, "b": 80})
+
+    rows = findings.tables.comparisons.itertuples()
+    assert [rules_out(findings, row) for row in rows] == ["not worse by more than 0.73", ""]
+
+
+def test_a_ladder_picks_the_last_rung_that_pays():
+    findings = found(lambda v, _: first([90, 60, 30, 60][len(v.changes)]), ladder=CHANGES)
+
+    assert advice(findings).text.startswith("Use the steps up to “b”")
+
+
+def test_changes_that_help_only_on_average_are_picked_together():
+    def make(variant, run):  # “a” alone is not clear, as each variant has luck of its own
+        luck = 12 * (-1) ** (len(variant.changes) + run.seed)
+        return first(100 - 20 * ("a" in variant.changes) + 30 * ("c" in variant.changes) + luck)
+
+    findings = found(make, attribute=CHANGES, seeds=4)
+
+    assert "better" not in set(findings.tables.comparisons.query("variant == 'a'")["verdict"])
+    assert "“a” helps" in answer(findings)
+    assert advice(findings).text.startswith("Use “a”")
+
+
+def test_each_cell_of_a_grid_gets_its_own_pick():
+    def picked(helps):
+        def make(variant, _):
+            return first(20 if variant.arm != "base" and variant.recipe.batch_size in helps else 50)
+
+        grid = {"batch_size": [1, 2]}
+        return advice(found(make, ablate={"pooling": ["average"]}, grid=grid, margin=1)).text
+
+    assert picked({1, 2}) == f"Use “pooling=average” throughout. {DONE}"
+    assert picked({2}) == (
+        f"Keep “base” with “batch_size=1”; use “pooling=average” with “batch_size=2”. {DONE}"
+    )
+
+
+def test_variants_on_different_test_sets_get_no_pick():
+    plan = planned(grid={"pooling": ["max", "average"]}, seeds=3)
+    other = replace(plan.variants[1], test_fingerprint="x")
+    plan = replace(plan, variants=(plan.variants[0], other))
+    records = records_of(plan, lambda v, _: first(20 if v is other else 200))
+
+    assert advice(Findings(plan, tabulate(plan, records))) == Advice(DONE)
+
+
+def test_a_target_that_is_out_of_reach_is_named_as_the_obstacle():
+    findings = among({"base": 50, "a": 60}, metric="samples_to_target", target=1)
+
+    assert advice(findings).text.endswith("train for longer or set an easier one.")
+
+
+def test_one_seed_leads_to_more():
+    assert advice(among({"base": 50, "a": 10}, seeds=1)).command == f"{STEM} --seeds auto"
+
+
+def test_a_half_finished_round_is_unfinished_and_gets_no_pick():
+    def make(variant, run):
+        return first(30 + 50 * (variant.baseline is None)) if run.seed < 7 else None
+
+    findings = found(make, grid={"pooling": ["max", "average"]}, seeds="auto")
+
+    assert advice(findings) == Advice(
+        "The study is unfinished, so this may change. Finish it:", COMMAND
+    )
+    assert "6 of 20 runs still to train in its round of 10 seeds" in cautions(findings)[0]
+
+
+def test_the_report_names_the_images_that_were_judged():
+    everything = among({"base": 30, "a": 90}, set={"train_size": 3000}, test_images="all")
+    no_more = among({"base": 30, "a": 90}, test_images="all")
+
+    assert "whose error on all images is 4.00%" in answer(everything)
+    assert "judged on 2,000 images: the official test set and" in cautions(everything)[0]
+    assert everything.official == {"base": 3, "a": 9}
+    assert "whose test error is 3.00%" in answer(no_more)
+    assert cautions(no_more) == [
+        "No training image is unused, so only the official test set is judged."
+    ]
+
+
+def test_the_answer_ends_with_what_the_probes_show():
+    def probed(variant, _, probe):
+        return first(100 + 60 * (variant.label == "a" and probe == "shifted"))
+
+    probes = {"shifted": {"shift": 3}, "noisy": {"noise": 0.1}}
+
+    text = answer(among({"base": 30, "a": 30}, probed=probed, probes=probes))
+
+    assert text.endswith("Under the probes, “a” is worse on “shifted”.")
+
+
+def test_trials_that_the_validation_images_cannot_tell_apart_are_counted():
+    plan = planned(seeds=2)
+    trials = [
+        Trial("base", i, {}, plan.variants[0].run(i), "complete", error, best=not i)
+        for i, error in enumerate([4.0, 5.0, 6.0])  # at 400 images, 1.96 errors are 2.03 and 2.14
+    ]
+
+    def noted(images):
+        own = [replace(trial, validation_images=images) for trial in trials]
+        return cautions(Findings(plan, tabulate(plan, records_of(plan, lambda *_: 3), own)))
+
+    assert "within noise of each other (3)" in noted(400)[0]
+    assert "within noise of each other (2)" in noted(1000)[0]
+    assert noted(10_000) == []
+
+
+def test_times_from_different_engines_are_said_not_to_compare():
+    def make(variant, run):
+        made = record(run, first(30))
+        made.provenance["engine"] = "torch" if variant.baseline else "native"
+        return made
+
+    assert cautions(found(make, grid={"pooling": ["max", "average"]})) == [
+        "Training times do not compare, as the engines differ: "
+        "native for “pooling=max”; torch for “pooling=average”."
+    ]
+
+
+@pytest.mark.parametrize(("x", "text"), [(-0.004, "−0.004"), (-1e-9, "0.00"), (-0.006, "−0.01")])
+def test_no_number_reads_as_minus_zero(x, text):
+    assert among({"base": 50}, seeds=1).scale.number(x, "+") == text
