@@ -49,10 +49,18 @@ def conduct_aloud(
 
 
 def conduct_study(
-    subject: "StudySubject", options: "SessionOptions", as_json: bool, fail_on: Sequence[str]
+    subject: "StudySubject",
+    options: "SessionOptions",
+    command: str,
+    as_json: bool,
+    fail_on: Sequence[str],
 ) -> None:
-    """Exits with status 3 if a comparison has one of the verdicts in `fail_on`."""
-    show = None if as_json else partial(_print_analysis, _local_flags(options))
+    """Exits with status 3 if a comparison has one of the verdicts in `fail_on`.
+
+    The next step is made from `command`, so its paths must hold in the current folder.
+    """
+    pasted = f"{command} {shlex.join(_local_flags(options))}"
+    show = None if as_json else partial(_print_analysis, pasted)
     comparisons = conduct_aloud(subject, options, show).found.tables.comparisons
     failing = comparisons[comparisons["verdict"].fillna("inconclusive").isin(fail_on)]
     for row in failing.fillna({"verdict": "inconclusive"}).itertuples():
@@ -61,10 +69,10 @@ def conduct_study(
         raise typer.Exit(3)
 
 
-def _print_analysis(flags: Sequence[str], found: "Analysis") -> None:
+def _print_analysis(command: str, found: "Analysis") -> None:
     from lenet_bench.reports.terminal import print_report
 
-    print_report(found.plan, found.tables, Console(highlight=False))
+    print_report(found.plan, found.tables, Console(highlight=False), command)
 
 
 def _local_flags(options: "SessionOptions") -> list[str]:

@@ -40,4 +40,4 @@ def report(
     flags = {"seeds": seeds, "test_images": test_images, "name": name}
     plan, command = recall(study, Store(out), data, overrides, **flags)
     session = SessionOptions(out, RunnerOptions(plan.data), tracking, training=False)
-    conduct_study(StudySubject(plan, command), session, as_json, fail_on or ())
+    conduct_study(StudySubject(plan, command), session, command, as_json, fail_on or ())

@@ -64,7 +64,8 @@ def run(
 
     flags |= {"engine": engine, "device": device}
     subject = StudySubject(plan, recorded_command(["run", study], overrides, **flags))
-    conduct_study(subject, SessionOptions(out, computing, tracking), as_json, fail_on or ())
+    typed = recorded_command(["run", study], overrides, portable=False, **flags)
+    conduct_study(subject, SessionOptions(out, computing, tracking), typed, as_json, fail_on or ())
 
 
 def _print_preview(preview: "Preview", as_json: bool) -> None:

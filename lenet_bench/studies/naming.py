@@ -46,15 +46,19 @@ def with_suffix(name: str, overrides: Mapping[str, Any]) -> str:
 
 
 def recorded_command(
-    words: Sequence[str], overrides: Mapping[str, Any] | None = None, **flags: Any
+    words: Sequence[str],
+    overrides: Mapping[str, Any] | None = None,
+    portable: bool = True,
+    **flags: Any,
 ) -> str:
-    """The command that gives a report again, with no machine's paths in it.
+    """The command that gives a report again; if `portable`, with no machine's paths in it.
 
     Flags at their default are left out. Pass only those that bear on the results.
     """
-    line = ["lenet-bench", *map(portable_word, words)]
+    cut = portable_word if portable else str
+    line = ["lenet-bench", *map(cut, words)]
     for setting, value in (overrides or {}).items():
-        line += ["--set", f"{setting}={portable_word(show(value))}"]
+        line += ["--set", f"{setting}={cut(show(value))}"]
     for flag, value in flags.items():
         if value != ("auto" if flag in ("engine", "device") else None):
             line += [f"--{flag.replace('_', '-')}", str(value)]

@@ -64,7 +64,11 @@ def record(run, wrong, *, status="finished", loss=None, curve=None, parameters=6
         **{name: curves[-1][name] for name in ("samples", "train_seconds")},
     }
     provenance = {
-        **{"dataset": "mnist-5k", "fingerprint": run.fingerprint, "examples": {"test": EXAMPLES}},
+        **{
+            "dataset": "mnist-5k",
+            "fingerprint": run.fingerprint,
+        },
+        "examples": dict.fromkeys(parts[1:], EXAMPLES),
         **{"engine": "native", "device": "cpu", "hardware": "Abacus", "platform": "Linux"},
         **{"versions": {"python": "3.11"}, "ended": "1998-11-01T00:00:00"},
         "started": "1998-10-31T23:59:00",
