@@ -1,9 +1,8 @@
 """From a recipe to its list of layers, refusing the combinations that have no meaning."""
 
-from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +22,8 @@ from lenet_bench.networks.layers import (
     UserModule,
 )
 from lenet_bench.networks.prototypes import BITMAPS
-from lenet_bench.recipes.layer_text import ACTIVATED, ConnectionTable, LayerSpec
+from lenet_bench.networks.specs import with_settings
+from lenet_bench.recipes.layer_text import ConnectionTable, LayerSpec
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.recipes.registry import BUILT_IN, SIGMOIDAL
 
@@ -46,7 +46,7 @@ def build_network(recipe: Recipe, image: Shape = (1, 28, 28), classes: int = 10)
         return Network((UserModule(name=recipe.architecture, input=shape, output=(classes, 1, 1)),))
 
     layers: list[Layer] = []
-    for spec in _with_settings(recipe, architecture.layers):
+    for spec in with_settings(recipe, architecture.layers):
         layers.append(_layer(recipe, spec, shape, layers))
         shape = layers[-1].output
         _check_size(recipe, layers)
@@ -96,88 +96,10 @@ def _check(recipe: Recipe, architecture: Architecture) -> None:
         raise SettingError("ink and background must differ", *("ink", "background"))
 
 
-def _with_settings(recipe: Recipe, specs: tuple[LayerSpec, ...]) -> list[LayerSpec]:
-    """The specs with their final sizes, names, poolings and activations."""
-    done: list[LayerSpec] = []
-    for spec in _with_norms(recipe, specs):
-        if spec.word == "pool" and spec.pooling == "stride":
-            _fold_into_stride(done, spec)
-        elif spec.rate or not spec.word.startswith("dropout"):
-            done.append(spec)
-    hidden = [at for at, spec in enumerate(done) if spec.count or spec.size]
-    if recipe.dropout and hidden:
-        at = next((at for at in hidden[1:] if done[at].word == "full"), len(done))
-        done.insert(at, LayerSpec("dropout", rate=recipe.dropout, name="dropout"))
-    below, names = "input", []
-    for spec in done:
-        below = spec.name if spec.count or spec.size else below
-        name = spec.name or f"{below}-{spec.word.removesuffix('-maps')}"
-        names.append(f"{name}{len(names)}" if name in names else name)
-    return [replace(spec, name=name) for spec, name in zip(done, names, strict=True)]
-
-
-def _with_norms(recipe: Recipe, specs: tuple[LayerSpec, ...]) -> Iterator[LayerSpec]:
-    """Each spec as the settings make it. A bare `norm` goes before the activation below it."""
-    setting, handed_on = recipe.activation, "none"
-    for spec, following in zip(specs, (*specs[1:], None), strict=False):
-        if spec.word == "full":
-            setting = recipe.dense_activation or recipe.activation
-        own = None if spec.activation == ACTIVATED else spec.activation
-        activation = setting if spec.follows_setting(recipe.pooling) else own or handed_on
-        handed_on = "none"
-        made = replace(resized(recipe, spec), activation=activation)
-        if spec.word == "pool":
-            yield replace(made, pooling=spec.pooling or recipe.pooling)
-        elif spec.count and following and following.word == "norm":
-            if not spec.activation and not following.activation:
-                made, handed_on = replace(made, activation="none"), activation
-            yield made
-        elif spec.count and recipe.batch_norm:
-            yield replace(made, activation="none")
-            yield LayerSpec("norm", activation=activation)
-        else:
-            yield made
-
-
-def resized(recipe: Recipe, spec: LayerSpec) -> LayerSpec:
-    """With `width` and `kernel`. A convolution that is padded to keep its size stays so."""
-    if recipe.width and spec.count:
-        spec = replace(spec, count=max(1, int(spec.count * recipe.width + 0.5)))
-    if recipe.kernel and spec.word == "conv":
-        same = spec.padding and 2 * spec.padding + 1 == spec.size
-        spec = replace(
-            spec, size=recipe.kernel, padding=recipe.kernel // 2 if same else spec.padding
-        )
-    return spec
-
-
-def _fold_into_stride(below: list[LayerSpec], pool: LayerSpec) -> None:
-    """The convolution below takes the pool's stride, and makes as many maps as the pool would."""
-    at = max((at for at, spec in enumerate(below) if spec.size), default=None)
-    if at is None or below[at].word != "conv":
-        raise SettingError(
-            f"{pool.name} has no convolution below it to take its stride; give it a pooling of "
-            'its own, as in "pool max"',
-            *("pooling", "layers"),
-        )
-    conv = below[at]
-    below[at] = replace(conv, stride=conv.stride * pool.stride, count=conv.count * pool.copies)
-    if pool.activation != "none":
-        last = max(at for at, spec in enumerate(below) if not spec.rate)
-        if below[last].activation != "none":
-            raise SettingError(
-                f"{pool.name} becomes a stride, which leaves its activation straight after "
-                f"{conv.name}'s; make one of them none",
-                *("pooling", "layers"),
-            )
-        below[last] = replace(below[last], activation=pool.activation)
-
-
 def _layer(recipe: Recipe, spec: LayerSpec, shape: Shape, below: list[Layer]) -> Layer:
-    same = Layer(name=spec.name, input=shape, output=shape, activation=str(spec.activation))
     match spec.word:
         case "conv":
-            return _convolution(recipe, spec, same)
+            return _convolution(recipe, spec, shape)
         case "pool":
             if spec.pooling not in BUILT_IN["pooling"] and (spec.size, spec.stride) != (2, 2):
                 raise SettingError(
@@ -186,15 +108,15 @@ def _layer(recipe: Recipe, spec: LayerSpec, shape: Shape, below: list[Layer]) ->
                     *("pooling", "layers"),
                 )
             output = (shape[0] * spec.copies, *_sides(recipe, spec, shape))
-            fields = vars(same) | {"output": output}
+            fields = _fields(spec, shape, output)
             return Pooling(**fields, kind=str(spec.pooling), size=spec.size, stride=spec.stride)
         case "full":
             wiring = None
             if spec.table and recipe.connections == "table":
                 wiring = _table(recipe, spec, shape[0]).repeat(prod(shape[1:]), axis=1)
-            return Dense(**vars(same) | {"output": (spec.count, 1, 1)}, wiring=wiring)
+            return Dense(**_fields(spec, shape, (spec.count, 1, 1)), wiring=wiring)
         case "norm":
-            return BatchNorm(**vars(same))
+            return BatchNorm(**_fields(spec, shape, shape))
     return Dropout(
         name=spec.name,
         input=shape,
@@ -205,13 +127,12 @@ def _layer(recipe: Recipe, spec: LayerSpec, shape: Shape, below: list[Layer]) ->
     )
 
 
-def _convolution(recipe: Recipe, spec: LayerSpec, same: Layer) -> Layer:
-    shape = same.input
+def _convolution(recipe: Recipe, spec: LayerSpec, shape: Shape) -> Layer:
     if spec.count > MAX_MAPS:
         raise _too_large(recipe, f"{spec.name} has {spec.count:,} maps", MAX_MAPS)
     output = (spec.count, *_sides(recipe, spec, shape))
     outside = recipe.background if recipe.padding_value is None else recipe.padding_value
-    fields = vars(same) | {"output": output, "padding": spec.padding, "padding_value": outside}
+    fields = _fields(spec, shape, output, padding=spec.padding, padding_value=outside)
     if spec.shared:
         return Convolution(
             **fields,
@@ -225,6 +146,15 @@ def _convolution(recipe: Recipe, spec: LayerSpec, same: Layer) -> Layer:
     reach = np.arange(shape[1] + 2 * spec.padding) - spec.stride * np.arange(output[1])[:, None]
     near = (reach >= 0) & (reach < spec.size)
     return Dense(**fields, wiring=np.tile(np.kron(near, near), (spec.count, shape[0])))
+
+
+def _fields(spec: LayerSpec, shape: Shape, output: Shape, **more: Any) -> dict[str, Any]:
+    return {
+        "name": spec.name,
+        "input": shape,
+        "output": output,
+        "activation": spec.activation,
+    } | more
 
 
 def _sides(recipe: Recipe, spec: LayerSpec, shape: Shape) -> tuple[int, int]:

@@ -4,7 +4,8 @@ from functools import partial
 from inspect import signature
 from typing import Any
 
-from lenet_bench.networks.build import architecture_of, resized
+from lenet_bench.networks.architectures import architecture_of
+from lenet_bench.networks.specs import resized
 from lenet_bench.recipes.plugins import implementation_of
 from lenet_bench.recipes.recipe import Recipe, plugin_parameters
 

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from lenet_bench.errors import SettingError, unknown
-from lenet_bench.recipes.layer_text import parse_layers
+from lenet_bench.recipes.layer_text import FORMS, parse_layers
 from lenet_bench.recipes.registry import CHOICES, Choice
 
 Units = Annotated[int, Field(ge=1, le=10_000)]
@@ -244,6 +244,9 @@ def unknown_setting(name: str) -> str:
     for ours, others in _OTHER_NAMES.items():
         if bare in others.split():
             return f'unknown setting "{name}"; did you mean "{ours}"?'
+    if str(name).partition(" ")[0] in FORMS:  # YAML has split a value of layers at its commas
+        meant = 'did you mean "pooling"? If' if name == "pool" else "if"
+        return f'unknown setting "{name}"; {meant} it is part of layers, put that text in quotes'
     plugin = str(name).rpartition(".")[0]
     if own := [other for other in plugin_parameters() if other.rpartition(".")[0] == plugin]:
         return f'unknown setting "{name}"; {plugin} has {", ".join(own)}'

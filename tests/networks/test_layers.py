@@ -172,6 +172,13 @@ def test_a_net_that_cannot_be_built_is_refused_with_the_layer_named(settings, me
         network(**settings)
 
 
+def test_layers_that_yaml_has_split_at_their_commas_are_noticed():
+    with pytest.raises(SettingError, match="put that text in quotes"):
+        recipe(**{"layers": "conv 4 3x3", "full 16": None})
+    (warning,) = check_trainable(recipe(layers="pool"), network(layers="pool"), 100)
+    assert "in quotes" in warning
+
+
 def test_a_batch_too_large_for_memory_is_refused_only_where_it_must_be_held_whole():
     def check(images, **settings):
         large = recipe("caffe", batch_size=65536, **settings)

@@ -37,6 +37,11 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": F.silu,
     "none": lambda a: a,
 }
+_POOLINGS: dict[str, Callable[..., Tensor]] = {
+    "max": F.max_pool2d,
+    "average": F.avg_pool2d,
+    "subsample": F.avg_pool2d,
+}
 
 
 def weighted_sums(
@@ -90,8 +95,7 @@ def pool(layer: Pooling, parts: Parts, x: Tensor) -> Tensor:
     """Subsampling's coefficient and bias come after this sum."""
     if "pooling" in parts:
         return called(parts["pooling"], f'pooling "{layer.kind}"', layer.output, x)
-    function = {"max": F.max_pool2d, "average": F.avg_pool2d, "subsample": F.avg_pool2d}[layer.kind]
-    pooled = _as_output(layer, function(x.flatten(0, 1), layer.size, layer.stride), x)
+    pooled = _as_output(layer, _POOLINGS[layer.kind](x.flatten(0, 1), layer.size, layer.stride), x)
     # Not by divisor_override, which ONNX's exporter drops in silence.
     return pooled * layer.size**2 if layer.kind == "subsample" else pooled
 

@@ -158,9 +158,7 @@ def test_auto_times_every_card_and_leaves_out_one_that_fails(capsys, bad):
 def test_a_gpu_that_fails_the_real_timing_gives_a_warning_and_the_cpu(capsys):
     assert not faster_gpus([make_recipe("net1")], splits, ["cuda:99"], 1, "torch")
     warning = capsys.readouterr().err
-    assert re.search(
-        "cuda:99 could not be timed .*(CUDA|NVIDIA|device).*\n.*the CPU", warning
-    )
+    assert re.search("cuda:99 could not be timed .*(CUDA|NVIDIA|device).*\n.*the CPU", warning)
 
 
 @pytest.mark.gpu

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -14,18 +16,27 @@ from tests.engines.torch.stacked import (
 )
 
 OPTIMIZERS = {
-    "sgd": torch.optim.SGD,
-    "momentum": lambda *args, **kwargs: torch.optim.SGD(*args, momentum=0.8, **kwargs),
-    "adam": torch.optim.Adam,
-    "adamw": torch.optim.AdamW,
+    "sgd": ({"optimizer": "sgd"}, torch.optim.SGD),
+    "momentum": ({"optimizer": "momentum"}, partial(torch.optim.SGD, momentum=0.8)),
+    "nesterov": (
+        {"optimizer": "momentum", "nesterov": True},
+        partial(torch.optim.SGD, momentum=0.8, nesterov=True),
+    ),
+    "adam": ({}, torch.optim.Adam),
+    "adamw": (
+        {"optimizer": "adamw", "adam_beta1": 0.5, "adam_beta2": 0.7, "adam_epsilon": 0.01},
+        partial(torch.optim.AdamW, betas=(0.5, 0.7), eps=0.01),
+    ),
+    "rmsprop": ({"optimizer": "rmsprop"}, torch.optim.RMSprop),
 }
 
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
 def test_training_equals_a_plain_loop_with_torch_nn_and_torch_optim(optimizer, device):
+    settings, make = OPTIMIZERS[optimizer]
     recipe = make_recipe(
-        "lenet5-modern", optimizer=optimizer, momentum=0.8, weight_decay=0.05, batch_size=4, lr=0.01
+        "lenet5-modern", **settings, momentum=0.8, weight_decay=0.05, batch_size=4, lr=0.01
     )
     data = images_for(recipe, 10)
     engine = engine_of([(recipe, 0)], data, device)
@@ -38,7 +49,7 @@ def test_training_equals_a_plain_loop_with_torch_nn_and_torch_optim(optimizer, d
     }
     plain = nn.ModuleDict(layers).double()
     plain.load_state_dict({k: torch.tensor(v) for k, v in engine.weights(0).items()})
-    rule = OPTIMIZERS[optimizer](plain.parameters(), lr=0.01, weight_decay=0.05)
+    rule = make(plain.parameters(), lr=0.01, weight_decay=0.05)
 
     for epoch in range(2):
         rates = np.array([0.01, 0.007, 0.002])
@@ -58,6 +69,23 @@ def test_training_equals_a_plain_loop_with_torch_nn_and_torch_optim(optimizer, d
         assert (tally.loss[0], tally.mistakes[0]) == (pytest.approx(loss / 10), mistakes)
     expected = {name: value.numpy() for name, value in plain.state_dict().items()}
     assert_same_weights(engine.weights(0), expected, 1e-9)
+
+
+def test_layers_give_the_outputs_of_the_same_layers_in_torch_nn():
+    text = "conv 4 3x3 pad 1 gelu, conv 5 4x4 stride 2 silu, pool 3x3 stride 2, norm elu, "
+    text += "pool 2x2 stride 1 average, full 9 leaky-relu"
+    recipe = make_recipe("lenet5-modern", layers=text, image_size=20)
+    plain = nn.Sequential(
+        *(nn.Conv2d(1, 4, 3, padding=1), nn.GELU(), nn.Conv2d(4, 5, 4, 2), nn.SiLU()),
+        *(nn.MaxPool2d(3, 2), nn.BatchNorm2d(5), nn.ELU(), nn.AvgPool2d(2, 1), nn.Flatten()),
+        *(nn.Linear(45, 9), nn.LeakyReLU(), nn.Linear(9, 10)),
+    ).double()
+    data = images_for(recipe, 3)
+    engine = engine_of([(recipe, 0)] * 2, data)
+    for parameter, values in zip(plain.parameters(), engine.stack.trained.values(), strict=True):
+        parameter.data = values[0].detach()
+    expected = plain.eval()(torch.tensor(data.images / 255)).detach()
+    np.testing.assert_allclose(engine.evaluate(data).scores[1], expected)
 
 
 def test_sdlm_steps_by_equation_21():
