@@ -145,7 +145,7 @@ def test_a_users_module_shows_the_maps_of_its_children(plugin):
     assert maps["conv2"].shape == (1, 16, 10, 10)
 
 
-@pytest.mark.parametrize("name", ["my-lenet", "my-ideas"])
+@pytest.mark.parametrize("name", ["my-lenet", "my-ideas", "more-ideas"])
 def test_the_example_studies_plan_with_their_plugins(plugin, name):
     baseline, *others = plan_study(EXAMPLES / f"{name}.yaml", data=DataOptions()).variants
     assert others
