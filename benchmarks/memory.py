@@ -85,7 +85,8 @@ def main(metric: str = "test_error") -> None:
             tables = tabulate(plan, records)
         with stage("the report"):
             folder = Path(name) / "report"
-            write_report(folder, plan, tables, records, command="", test_images=lambda _: images)
+            trained = {run.id: records[run.id] for run in plan.runs()}
+            write_report(folder, plan, tables, trained, command="", test_images=lambda _: images)
     seeds, count = tables.summary[["n", "images"]].min()
     print(f"{seeds:.0f} seeds × {len(plan.variants)} variants × {count:,.0f} images")
     if peak() > LIMIT:

@@ -17,8 +17,8 @@ from lenet_bench.studies.plan import Plan
 
 _INTERVALS = ("difference", "ci_low", "ci_high", "wide_low", "wide_high")
 _OUTLOOK = ("seeds_needed", "supported_margin")
-COLUMNS = ("baseline", "n", *_INTERVALS, "p", "p_holm", "verdict", "detectable", "note")
-COLUMNS += ("images", *_OUTLOOK)
+_JUDGEMENT = ("p", "p_holm", "verdict", "detectable", "note")
+COLUMNS = ("baseline", "n", *_INTERVALS, *_JUDGEMENT, "images", *_OUTLOOK)
 
 UNPAIRED = "measured on different examples, so not paired by example"
 NO_SPREAD = "no variance, so p is from the sign test"

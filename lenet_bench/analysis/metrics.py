@@ -97,9 +97,9 @@ def _plugged(name: str, function: Callable, record: Record, _target: float | Non
     try:
         values = np.asarray(result, np.float32)
     except (TypeError, ValueError):
-        values = None
-    if result is None or values is None or values.shape != labels.shape:
-        got = f"the shape {values.shape}" if np.ndim(values) else f"a {type(result).__name__}"
+        values = np.zeros((), np.float32)
+    if values.shape != labels.shape:
+        got = f"the shape {values.shape}" if values.ndim else f"a {type(result).__name__}"
         raise InputError(
             f'the metric "{name}" must return one number for each of {len(labels):,} examples, '
             f"but gave {got}"
@@ -156,7 +156,9 @@ def metric_names() -> list[str]:
 def metric_named(name: str) -> Metric:
     if name not in PLUGIN_METRICS:
         return METRICS[name]
-    read = partial(_plugged, name, PLUGIN_METRICS[name].implementation)
+    function = PLUGIN_METRICS[name].implementation
+    assert function
+    read = partial(_plugged, name, function)
     return Metric("test", read, name, bounds=(-inf, inf), step=None)
 
 

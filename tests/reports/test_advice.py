@@ -64,8 +64,11 @@ def test_where_the_images_are_the_limit_it_says_so_with_the_margin_that_they_sup
 
     # 0.37 to win, by the rule of three, and 0.40 to tie, by Wilson's interval for 2 of 1,000
     assert "the 1,000 images are the limit" in text
-    assert "support a margin of about 0.77 points" in text
-    assert command == f"{COMMAND} --set dataset=mnist"
+    assert "support only a margin of about 0.77 points" in text
+    assert (
+        command
+        == f"{STEM} --set dataset=mnist --set train_size=4000 --seeds auto --test-images all"
+    )
 
 
 def test_unused_images_are_offered_once():
@@ -76,7 +79,8 @@ def test_unused_images_are_offered_once():
 
     assert "1,000 unused images can be judged with no training" in text
     assert command == f"{COMMAND} --test-images all"
-    assert "--test-images" not in later.command
+    assert "unused" not in later.text
+    assert later.command == f"{STEM} --set dataset=mnist --seeds auto --test-images all"
 
 
 def test_an_inconclusive_row_says_what_it_rules_out():
@@ -90,6 +94,13 @@ def test_a_ladder_picks_the_last_rung_that_pays():
     findings = found(lambda v, _: first([90, 60, 30, 60][len(v.changes)]), ladder=CHANGES)
 
     assert advice(findings).text.startswith("Use the steps up to “b”")
+
+
+@pytest.mark.parametrize(("middle", "pick"), [(59, "Keep “base”"), (10, "Use the steps up to “b”")])
+def test_a_rung_above_a_setback_is_picked_only_if_it_surely_makes_up_for_it(middle, pick):
+    findings = found(lambda v, _: first([60, 90, middle, 90][len(v.changes)]), ladder=CHANGES)
+
+    assert advice(findings).text.startswith(pick)
 
 
 def test_changes_that_help_only_on_average_are_picked_together():

@@ -13,6 +13,7 @@ from lenet_bench.reports.study.scale import Scale
 from lenet_bench.studies.plan import Variant
 from lenet_bench.studies.values import label_of
 
+_MNIST_5K_TRAINING = 4000
 _MANY_SEEDS = 160
 """Past this, more images come first."""
 
@@ -30,7 +31,7 @@ def advice(findings: Findings) -> Advice:
     if len(plan.variants) == 1 or not findings.learned:
         return Advice("")
     if len(plan.seeds) == 1:
-        return Advice("A verdict needs more seeds:", _with(findings, {"--seeds": "auto"}))
+        return Advice("A verdict needs more seeds:", _with(findings, "--seeds auto"))
     step = _next_step(findings)
     return Advice(f"{_pick(findings)} {step.text}".strip(), step.command)
 
@@ -56,14 +57,14 @@ def _pick(findings: Findings) -> str:
             root = findings.variants[root.baseline]
         groups[root].append(variant)
     winners = {root: _winners(findings, root, group) for root, group in groups.items()}
+    keeping = " for now" * any(row.verdict == "inconclusive" for row in findings.basis)
     if len(winners) > 1:
-        return _pick_by_cell(findings, {root: best[0] for root, best in winners.items()})
+        picks = {root: best[0] for root, best in winners.items()}
+        return _pick_by_cell(findings, picks, keeping)
 
     ((root, (best, *others)),) = winners.items()
     name = _recipe_of(findings, best)
-    if best is root and any(row.verdict == "inconclusive" for row in findings.basis):
-        name += " for now"
-    text = f"{'Keep' if best is root else 'Use'} {name}"
+    text = f"Keep {name}{keeping}" if best is root else f"Use {name}"
     if rivals := len([other for other in others if other is not root]) * (best is not root):
         text += f", the lowest of {rivals + 1} winners that were not tested against each other"
     pairs = ({row.variant, row.baseline} for row in rows if row.verdict == "equivalent")
@@ -76,10 +77,11 @@ def _pick(findings: Findings) -> str:
 
 
 def _winners(findings: Findings, root: Variant, group: Sequence[Variant]) -> list[Variant]:
-    """The baseline and what has beaten its own baseline, the lowest mean first."""
-    tables = findings.tables
-    rows = [*judged(tables.comparisons), *judged(tables.totals)]
-    better = {row.variant for row in rows if row.verdict == "better"}
+    """The baseline and what has beaten it, the lowest mean first."""
+    steps = {row.variant: row for row in judged(findings.tables.comparisons)}
+    better = {label for label in steps if _gains(steps, label)}
+    totals = judged(findings.tables.totals)
+    better |= {r.variant for r in totals if (r.verdict, r.baseline) == ("better", root.label)}
     # An effect can be clear where no single comparison is: add the variant with all that help.
     helping = {r.effect for r in findings.basis if r.verdict == "better" and hasattr(r, "effect")}
     given = set(cell_levels(root))
@@ -90,6 +92,15 @@ def _winners(findings: Findings, root: Variant, group: Sequence[Variant]) -> lis
     )
     candidates = [v for v in group if v is root or v is fullest or v.label in better]
     return sorted(candidates, key=lambda v: (_rank(findings, v), v is not root))
+
+
+def _gains(steps: Mapping[str, Any], label: str) -> bool:
+    """Whether it beats its baseline, and surely makes up for any rung below that was worse."""
+    path = [steps[label]]
+    while path[-1].baseline in steps:
+        path.append(steps[path[-1].baseline])
+    setback = any(row.verdict == "worse" for row in path)
+    return path[0].verdict == "better" and (not setback or sum(r.wide_high for r in path) < 0)
 
 
 def _rank(findings: Findings, variant: Variant) -> tuple[bool, int, float]:
@@ -103,14 +114,14 @@ def _recipe_of(findings: Findings, variant: Variant) -> str:
     return "the steps up to " * steps + findings.named(variant.label)
 
 
-def _pick_by_cell(findings: Findings, picks: Mapping[Variant, Variant]) -> str:
+def _pick_by_cell(findings: Findings, picks: Mapping[Variant, Variant], keeping: str) -> str:
     cells = defaultdict(list)
     for root, best in picks.items():
         own = {axis: value for axis, value in best.cell.items() if axis != "dataset"}
         cell = best.cell if best.arm else {"dataset": best.cell["dataset"]}
         steps = "the steps up to " * (findings.plan.design == "ladder" and len(best.changes) > 1)
         choice = f"{'keep' if best is root else 'use'} {steps}{quoted(best.arm or label_of(own))}"
-        cells[choice].append(quoted(label_of(cell)))
+        cells[choice + keeping * (best is root)].append(quoted(label_of(cell)))
     if len(cells) > MOST_NAMED:
         return "What to use differs across the grid."
     text = "; ".join(
@@ -121,26 +132,27 @@ def _pick_by_cell(findings: Findings, picks: Mapping[Variant, Variant]) -> str:
 
 
 def _next_step(findings: Findings) -> Advice:
-    plan = findings.plan
+    plan, tables = findings.plan, findings.tables
     rows = [row for row in findings.basis if row.verdict == "inconclusive"]
     if not rows:
-        return Advice("Nothing is left undecided." * bool(findings.basis))
+        doubt = tables.summary["failed"].any() or tables.probes["verdict"].eq("inconclusive").any()
+        return Advice("" if doubt else "Nothing is left undecided.")
     sentences = list(_obstacles(findings, rows))
-    needs = [int(row.seeds_needed) for row in rows if isfinite(row.seeds_needed)]
-    flags = {"--seeds": str(max(needs))} if needs else {}
+    seeds = max((int(row.seeds_needed) for row in rows if isfinite(row.seeds_needed)), default=0)
+    flags = [f"--seeds {seeds}"] * bool(seeds)
     limited = any(isfinite(row.supported_margin) and isnan(row.seeds_needed) for row in rows)
     on_test = findings.metric.part == "test"
     if on_test and plan.test_images != "all" and plan.unused_images:
         sentences.append(f"{plan.unused_images:,} unused images can be judged with no training.")
-        if max(needs, default=0) > _MANY_SEEDS:
-            flags["--seeds"] = "auto"
-        flags["--test-images"] = "all"
+        flags = [*(["--seeds auto"] if seeds > _MANY_SEEDS else flags), "--test-images all"]
     elif on_test and limited and {v.recipe.dataset for v in plan.variants} == {"mnist-5k"}:
-        sentences.append("Full MNIST has 10,000 test images.")
-        flags = {"--set": "dataset=mnist"}
+        sentences.append("Full MNIST leaves far more images to judge on.")
+        flags = ["--set dataset=mnist", "--seeds auto", "--test-images all"]
+        if not any(variant.recipe.train_size for variant in plan.variants):
+            flags.insert(1, f"--set train_size={_MNIST_5K_TRAINING}")
     if not flags:
         return Advice(" ".join(sentences))
-    return Advice(f"{' '.join(sentences)} Next:", _with(findings, flags))
+    return Advice(f"{' '.join(sentences)} Next:", _with(findings, *flags))
 
 
 def _obstacles(findings: Findings, rows: Sequence[Any]) -> Iterator[str]:
@@ -159,8 +171,8 @@ def _obstacles(findings: Findings, rows: Sequence[Any]) -> Iterator[str]:
         elif reason == "images":
             margin = findings.scale.amount(max(row.supported_margin for row in group))
             why = (
-                f"the {min(row.images for row in group):,.0f} images are the limit, and however "
-                f"many seeds are run they support a margin of about {margin}"
+                f"the {min(row.images for row in group):,.0f} images are the limit, and with any "
+                f"number of seeds support only a margin of about {margin}"
             )
         elif reason == "target":
             why = "too many runs missed the target, so train for longer or set an easier one"
@@ -170,10 +182,10 @@ def _obstacles(findings: Findings, rows: Sequence[Any]) -> Iterator[str]:
         yield f"{listed(names, MOST_NAMED)} {verb} undecided: {why}."
 
 
-def _with(findings: Findings, flags: Mapping[str, str] | None = None) -> str:
+def _with(findings: Findings, *flags: str) -> str:
     """The study's command with these flags, in place of those that say otherwise."""
     words = shlex.split(findings.command)
-    for flag, value in (flags or {}).items():
+    for flag, value in map(str.split, flags):
         setting = "".join(value.partition("=")[:2]) if flag == "--set" else ""
         for i in reversed(range(len(words) - 1)):
             if words[i] == flag and words[i + 1].startswith(setting):

@@ -217,7 +217,7 @@ def _comparisons(findings: Findings, rows: Sequence[Any]) -> str:
     unsure = [row for row in rows if row.verdict == "inconclusive"]
     settled = [row for row in rows if row.verdict != "inconclusive"]
     name = partial(_name, findings)
-    reference = f"its baseline on {scale.noun}"
+    reference = f"its baseline in {scale.noun}"
     if baseline is not None:
         level = scale.whose.format(_level(findings, baseline))
         reference = f"{findings.named(baseline)}, {level}"
@@ -246,7 +246,7 @@ def _comparisons(findings: Findings, rows: Sequence[Any]) -> str:
     if not unsure:
         return f"{opening}, {clauses}."
     last = _clauses(findings, unsure, _Voice("other variant", _OF_VARIANTS))
-    return f"{opening}, {clauses}. {last}{_bounds(findings, unsure)}."
+    return f"{opening}, {clauses}. {last}."
 
 
 def _clauses(findings: Findings, rows: Sequence[Any], voice: _Voice, than: bool = False) -> str:
@@ -275,6 +275,8 @@ def _clauses(findings: Findings, rows: Sequence[Any], voice: _Voice, than: bool 
         elif group:
             names = listed([name(row) for row in group])
             clauses.append(f"{names} {one if len(group) == 1 else several}")
+        if group and verdict == "inconclusive":
+            clauses[-1] += _bounds(findings, group)
     return "; ".join(clauses)
 
 
@@ -304,7 +306,7 @@ def _margin(findings: Findings) -> str:
 
 def _bounds(findings: Findings, rows: Sequence[Any], joint: str = ", but") -> str:
     """What inconclusive rows still rule out."""
-    if not all(isfinite(row.wide_high) for row in rows):
+    if not all(row.wide_high < findings.metric.bounds[1] for row in rows):
         return ""
     most = max(row.wide_high for row in rows)
     subject = {1: "it is not", 2: "neither is"}.get(len(rows), "none is")

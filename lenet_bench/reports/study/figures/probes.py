@@ -12,6 +12,7 @@ from lenet_bench.reports.study.figures.cast import Cast
 from lenet_bench.reports.style import GREY, VERDICT_COLOURS, chart, picture, scale_axis, shorten
 
 _EXAMPLES = 4
+_FRAME = 0.8
 _MOST_PROBES = 12
 _UNALTERED = ""
 
@@ -30,7 +31,9 @@ def probe_figures(cast: Cast) -> Iterator[Picture]:
     )
     for name, left, axes in zip(names, panels[::2], panels[1::2], strict=True):
         images = plan.probe_images(findings.variants[cast.leads[0]], name or None, _EXAMPLES)
-        pixels = mosaic(as_tiles(images), _EXAMPLES, max(images.shape[3] // 14, 1), 0.85)
+        gap = max(images.shape[3] // 28, 1)
+        pixels = mosaic(as_tiles(images), _EXAMPLES, gap, _FRAME)
+        pixels = np.pad(pixels, [(0, gap), (gap, 0), (0, 0)], constant_values=_FRAME)
         left.imshow(pixels, extent=(0, 1, 0, len(pixels) / pixels.shape[1]), interpolation="none")
         left.set_axis_off()
         for row in table[table["probe"] == name].itertuples():
