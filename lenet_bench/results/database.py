@@ -58,13 +58,3 @@ def follow_move(workspace: Path) -> None:
                 f"WHERE instr({column}, :marker) AND {column} != {moved}",
                 {"root": workspace.as_uri(), "marker": _MARKER},
             )
-
-
-def experiment_ids(workspace: Path) -> dict[str, int]:
-    """The experiments that have runs, by name, the one last logged to first."""
-    with closing(sqlite3.connect(workspace / DATABASE, timeout=20)) as database:
-        rows = database.execute(
-            "SELECT e.name, e.experiment_id FROM experiments e JOIN runs r USING (experiment_id) "
-            "WHERE e.lifecycle_stage = 'active' GROUP BY e.experiment_id ORDER BY max(r.rowid) DESC"
-        )
-        return dict(rows)

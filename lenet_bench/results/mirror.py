@@ -55,7 +55,7 @@ class Mirror:
         self._report_lock = workspace_lock(workspace, "report")
         self._known: dict[str, _Mirrored] = {}
         self._parents: set[str] = set()
-        self._columns = {"metrics.`test_error`"}
+        self._columns: set[str] = set()
         with self.lock:
             location = None
             if not experiment.uri:
@@ -110,7 +110,8 @@ class Mirror:
 
     def summarise(self, group: Group, metrics: dict[str, float], tags: dict[str, str]) -> None:
         run_id = self._parent(group)
-        self._columns |= {f"metrics.`{name}`" for name in metrics if not name.endswith(_DETAILS)}
+        shown = [name for name in metrics if not name.endswith(_DETAILS)]
+        self._columns |= {f"metrics.`{n}`" for m in shown for n in (m, m.removesuffix("_mean"))}
         self._columns |= {f"tags.`{name}`" for name in tags if name.endswith("verdict")}
         logged = self._client.get_run(run_id).data
         changed = [

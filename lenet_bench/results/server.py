@@ -13,20 +13,23 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from lenet_bench.errors import InputError
+from lenet_bench.processes import Child
 from lenet_bench.results import database
 
 HOST = "127.0.0.1"
 USUAL_PORT = 5000
 
 
-def experiments(workspace: Path) -> dict[str, int]:
+def experiments(workspace: Path) -> dict[str, str]:
     """The ids of a workspace's experiments by name, the latest first. There is at least one."""
     path = workspace / database.DATABASE
     try:
-        if path.is_file() and (ids := database.experiment_ids(workspace)):
+        if path.is_file():
             database.follow_move(workspace)
-            return ids
-    except sqlite3.Error as error:
+            with closing(Child(database.MLFLOW_ENVIRONMENT)) as child:
+                if ids := child.call(_experiment_ids, workspace):
+                    return ids
+    except (sqlite3.Error, RuntimeError) as error:
         raise InputError(
             f"cannot open {path} ({error}); delete it, and `lenet-bench report STUDY` "
             "logs a study again from its records"
@@ -37,7 +40,17 @@ def experiments(workspace: Path) -> dict[str, int]:
     )
 
 
-def runs_page(address: str, experiment: int) -> str:
+def _experiment_ids(workspace: Path) -> dict[str, str]:
+    from mlflow import MlflowClient
+
+    os.chdir(workspace)
+    found = MlflowClient(database.RELATIVE_URI).search_experiments(
+        order_by=["last_update_time DESC"]
+    )
+    return {each.name: each.experiment_id for each in found if each.name != "Default"}
+
+
+def runs_page(address: str, experiment: str) -> str:
     """Without `workflowType`, the UI opens in its mode for generative AI."""
     query = f"workflowType=machine_learning&viewStateShareKey={database.VIEW}"
     return f"{address}/#/experiments/{experiment}/runs?{query}"
