@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark gpu
+.PHONY: demo test lint benchmark gpu lowest arm windows
 
 demo: .venv/.installed
 	@$(BIN)/lenet-bench run studies/pooling.yaml
@@ -19,12 +19,20 @@ lint: .venv/.installed-dev
 benchmark: .venv/.installed-benchmarks
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.speed --presets
+	$(BIN)/python -m benchmarks.command
 	$(BIN)/python -m benchmarks.throughput
 	$(BIN)/python -m benchmarks.scaling
 
 gpu: .venv/.installed-test
 	$(BIN)/pytest -m gpu
 	$(BIN)/python -m benchmarks.gpu
+
+# Each script's opening says what it needs.
+lowest arm windows: .venv/.installed $(BIN)/uv
+	PATH="$(CURDIR)/$(BIN):$$PATH" tests/machines/$@.sh build/$@
+
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/pip install uv
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
