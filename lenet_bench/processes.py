@@ -6,9 +6,12 @@ own, unlike those of a pool: when one dies, we know which call was lost, and no 
 
 import os
 import pickle
+import re
+import shlex
 import signal
+import subprocess
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
@@ -23,7 +26,18 @@ Tell = Callable[[Any], None]
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")} | {
     "VECLIB_MAXIMUM_THREADS": "1"
 }
+_SPECIAL = re.compile(r'[^\s"]*[&|<>^(),;{}\'][^\s"]*(?<!\\)')
+"""A word that Windows' shells would take apart, though its C library would not."""
 _starting = threading.Lock()  # while one child starts, its pipes are inheritable
+
+
+def command_line(words: Sequence[str]) -> str:
+    """A command for the user to type on this system. Windows knows no single quotes."""
+    if os.name != "nt":
+        return shlex.join(words)
+    return " ".join(
+        f'"{w}"' if _SPECIAL.fullmatch(w) else subprocess.list2cmdline([w]) for w in words
+    )
 
 
 class ProcessLost(Exception):

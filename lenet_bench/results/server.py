@@ -14,7 +14,7 @@ from pathlib import Path
 
 from lenet_bench.errors import InputError
 from lenet_bench.processes import Child
-from lenet_bench.results import database
+from lenet_bench.results import database, ledger
 
 HOST = "127.0.0.1"
 USUAL_PORT = 5000
@@ -28,7 +28,8 @@ def experiments(workspace: Path) -> dict[str, str]:
             database.follow_move(workspace)
             with closing(Child(database.MLFLOW_ENVIRONMENT)) as child:
                 if ids := child.call(_experiment_ids, workspace):
-                    return ids
+                    latest = [name for name in reversed(ledger.told(workspace, "")) if name in ids]
+                    return {name: ids[name] for name in (*latest, *ids)}
     except (sqlite3.Error, RuntimeError) as error:
         raise InputError(
             f"cannot open {path} ({error}); delete it, and `lenet-bench report STUDY` "

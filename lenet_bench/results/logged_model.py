@@ -1,0 +1,83 @@
+"""A trained network as an MLflow model. This module is the model's flavour, which MLflow calls.
+
+`mlflow.pytorch` gives back the module itself, and `mlflow.pyfunc` a predictor of raw pixels. It is
+pickled, because an exported graph has no `.eval()` and cannot hold the preparation of images.
+"""
+
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import mlflow
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from lenet_bench.recipes.plugins import install_plugins, loaded_plugins
+
+FLAVOR_NAME = "lenet_bench"
+
+
+def log_model(run_id: str, model: torch.nn.Module) -> str:
+    """Add the model to a finished run, and return its URI."""
+    client = mlflow.MlflowClient()
+    run = client.get_run(run_id).info
+    with mlflow.start_run(run_id):
+        logged = mlflow.models.Model.log(None, sys.modules[__name__], name="model", model=model)
+    client.set_terminated(run_id, run.status, run.end_time)
+    return logged.model_uri
+
+
+def save_model(model: torch.nn.Module, path: str, mlflow_model: Any) -> None:
+    mlflow.pytorch.save_model(
+        _WithPlugins(model),
+        path,
+        mlflow_model=mlflow_model,
+        serialization_format="pickle",
+        pip_requirements=[f"{p}=={version(p).partition('+')[0]}" for p in ("lenet-bench", "torch")],
+    )
+    mlflow_model.flavors["python_function"]["loader_module"] = __name__
+    mlflow_model.save(Path(path, "MLmodel"))
+
+
+class _WithPlugins(torch.nn.Module):
+    """Unpickles as the model alone, once the plugins that its layers may name are registered."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def __reduce__(self) -> tuple:
+        return _unpickled, (loaded_plugins(), cloudpickle.dumps(self.model))
+
+
+def _unpickled(plugins: Any, model: bytes) -> torch.nn.Module:
+    install_plugins(plugins)
+    return cloudpickle.loads(model)
+
+
+class _Pixels:
+    def __init__(self, model: Any) -> None:
+        self._model = model
+
+    def predict(self, data: Any, params: Any = None) -> NDArray:
+        """(n, classes) scores for (n, height, width) or (n, channels, height, width) pixels.
+
+        Pixels are in 0..255. Floats in 0..1 of the network's input shape are taken as prepared.
+        """
+        images = np.asarray(data)
+        unit = images.dtype.kind == "f" and images.max() <= 1
+        if unit and images.shape[1:] == self._model.input_shape:
+            inputs = torch.tensor(images, dtype=torch.float32)
+        elif images.min() >= 0 and images.max() <= 255:
+            inputs = self._model.prepare((images * (255.0 if unit else 1)).round().astype(np.uint8))
+        else:
+            raise ValueError(f"pixels are in 0..255, not {images.min():g}..{images.max():g}")
+        with torch.no_grad():
+            return self._model(inputs).numpy()
+
+
+def _load_pyfunc(path: str, model_config: Any = None) -> _Pixels:
+    return _Pixels(mlflow.pytorch.load_model(str(Path(path).parent)))
