@@ -7,6 +7,7 @@ from scipy import stats
 
 from lenet_bench.papers.catalogue import TABLES
 from tests.commands import invoke, lenet_bench
+from tests.released.observed import missing_columns
 
 QUICK = ("reproduce", "net1-5", "--workers", 1)
 
@@ -36,6 +37,10 @@ def test_a_claim_is_the_mean_and_t_interval_of_its_runs(finished):
     assert claim["ci_high"] == pytest.approx(stats.ttest_1samp(errors, 0).confidence_interval()[1])
     assert "are lost" in claim["departures"]
     assert "reports/net1-5/index.html" in result.stdout
+
+
+def test_the_scorecard_has_every_released_column(finished):
+    assert missing_columns("scorecard", finished[0] / "reports/net1-5") == {}
 
 
 def test_the_ranking_counts_the_pairs_that_are_out_of_order(finished):

@@ -23,6 +23,7 @@ from tests.cli.workspaces import (
     table,
 )
 from tests.commands import COMMAND, invoke, lenet_bench
+from tests.released.observed import missing_columns
 
 RUNS = len(LABELS) * SEEDS
 PLUGIN = """
@@ -45,6 +46,10 @@ def test_results_go_to_standard_output_and_end_with_where_to_look(unbroken):
     assert all(label in unbroken.stdout for label in LABELS)
     assert table(unbroken.folder, "comparisons").verdict[0] in unbroken.stdout
     assert unbroken.stdout.endswith("Report: reports/small/index.html\nMLflow: lenet-bench ui\n")
+
+
+def test_the_report_has_every_released_column(unbroken):
+    assert missing_columns("study", unbroken.folder / "reports/small") == {}
 
 
 def test_piped_output_is_quiet_and_plain(unbroken):

@@ -35,6 +35,16 @@ def released(name):
     return json.loads((HERE / f"{name}.json").read_text("utf-8"))
 
 
+def missing_columns(kind, report):
+    """The released columns that a report's folder lacks, by file."""
+    found = {name: (report / name).read_text("utf-8") for name in released("columns")[kind]}
+    lacking = {
+        name: set(columns) - set(found[name].partition("\n")[0].split(","))
+        for name, columns in released("columns")[kind].items()
+    }
+    return {name: columns for name, columns in lacking.items() if columns}
+
+
 def net(recipe):
     """A recipe's run id, and the network that the id stands for."""
     network = build_network(recipe)
