@@ -85,5 +85,6 @@ app.command()(ui)
 
 
 def main() -> None:
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # a pipe may lack η
+    for stream in (sys.stdout, sys.stderr):  # Windows' pipes would lack η and √
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     app(prog_name="lenet-bench")

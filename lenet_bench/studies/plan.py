@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
@@ -121,6 +122,8 @@ class Plan:
     search: Search | None = None
     data: DataOptions = field(default_factory=DataOptions)
     """Where its data is, with `base` set to what its relative paths start from."""
+    folders: tuple[Path, ...] = ()
+    """Where the code that it names is looked for: the study's folder, then that of `--set`."""
     max_seeds: int | None = None
     """None unless the study has `seeds: auto`."""
     test_images: TestImages = "official"

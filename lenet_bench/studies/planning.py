@@ -76,6 +76,7 @@ def plan_study(
     drafts, warnings = expand(study, changed, document)
     drafts = [_with_validation(draft, study, document) for draft in drafts]
     # A path on the command line starts from the current folder, and one in a file from the file.
+    code = (folder, data.base.absolute())
     data = replace(data, base=data.base if "dataset" in changed else data_folder)
     checker = Checker(study, document, data)
     variants = tuple(checker.check(draft, drafts) for draft in drafts)
@@ -97,6 +98,7 @@ def plan_study(
         warnings=(*warnings, *checker.warnings, *advice(study, variants, changed)),
         search=study.search,
         data=data,
+        folders=code,
         max_seeds=study.max_seeds if auto else None,
         test_images=study.test_images,
         unused=unused_images(variants, checker),
