@@ -11,6 +11,7 @@ import typer
 from rich.console import Console
 
 from lenet_bench.notices import counted, note, without_passwords
+from lenet_bench.processes import command_line
 
 if TYPE_CHECKING:
     from lenet_bench.session import Conclusion, SessionOptions, Subject
@@ -40,7 +41,7 @@ def conduct_aloud(
         say(f'MLflow: the experiment "{subject.name}" at {without_passwords(uri)}')
     elif ending.tracked:
         workspace = [] if out == Path() else ["--out", str(out)]
-        say(f"MLflow: {shlex.join(['lenet-bench', 'ui', *workspace])}")
+        say(f"MLflow: {command_line(['lenet-bench', 'ui', *workspace])}")
     for run_id, traceback in ending.crashed.items() if options.training else ():
         note(f"error: {counted(len(ending.crashed), 'run')} crashed; running again retries them.")
         note(f"Run {run_id}: {traceback}")

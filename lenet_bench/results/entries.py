@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from functools import cache
 from math import isnan
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -59,6 +60,7 @@ def entry_of(
     )
 
 
+@cache
 def legal(name: str) -> str:
     """A name that MLflow takes on every system. Names that differ stay different."""
     plain = re.sub(r"[^\w.\- ]", "_", name)[:200]

@@ -37,6 +37,8 @@ _DETAILS = ("_n", "_median", "_ci_low", "_ci_high")
 _MOST_COLUMNS = 24
 _MARKUP = re.compile(r"[\\`*_\[\]|#~<>&]")
 
+_Maker = Callable[[Mapping[str, Any]], entries.Entry]
+
 
 @dataclass
 class _Mirrored:
@@ -44,6 +46,7 @@ class _Mirrored:
 
     id: str
     tags: dict[str, str]
+    params: set[str]
     metrics: dict[str, float] = field(default_factory=dict)
 
 
@@ -148,8 +151,8 @@ class Mirror:
 
     def _parent(self, group: Group) -> _Mirrored:
         key = digest("parent", group.label, group.identity)
-        entry = partial(entries.entry_of, group.label, {"variant": group.label}, group.params)
-        self._parents[key] = self._ensure(key, digest(dict(group.params)), entry)
+        entry = partial(entries.entry_of, group.label, {"variant": group.label})
+        self._parents[key] = self._ensure(key, (), group.params, entry)
         return self._parents[key]
 
     def _child(self, group: Group, record: Record, name: str) -> _Mirrored:
@@ -157,23 +160,33 @@ class Mirror:
         params: dict[str, Any] = {**record.settings, **group.params, "seed": record.seed}
         params |= {f"method.{k}": value for k, value in (record.method or {}).items()}
         tags = {"mlflow.parentRunId": parent, "variant": group.label}
-        entry = partial(entries.entry_of, name, tags, params, record)
-        version = digest(parent, record.checksum, params)
-        return self._ensure(digest(group.label, record.id), version, entry)
+        entry = partial(entries.entry_of, name, tags, record=record)
+        key = digest(group.label, record.id)
+        return self._ensure(key, (parent, record.checksum), params, entry)
 
-    def _ensure(self, key: str, version: str, make: Callable[[], entries.Entry]) -> _Mirrored:
-        """The one run with this key, which is replaced unless it is up to date."""
+    def _ensure(
+        self, key: str, source: tuple[str, ...], params: Mapping[str, Any], make: _Maker
+    ) -> _Mirrored:
+        """The one run with this key, which is replaced if its `source` or params have changed.
+
+        A setting that is newer than the run is no change, so an upgrade replaces nothing.
+        """
+
+        def current(run: _Mirrored) -> bool:
+            held = {k: value for k, value in params.items() if entries.legal(k) in run.params}
+            return run.tags[VERSION] == digest(*source, held)
+
         known = [self._known[key]] if key in self._known else []
-        if known and known[0].tags[VERSION] == version:
+        if known and current(known[0]):
             return known[0]
         for run in known if self._alone else self._closed_runs(f"tags.`{KEY}` = '{key}'"):
-            if run.tags[VERSION] == version:
+            if current(run):
                 self._known[key] = run
                 return run
             self._client.delete_run(run.id)
-        entry = make()
-        entry.tags.update({KEY: key, VERSION: version})
-        self._known[key] = _Mirrored(self._writer.create(entry), {VERSION: version})
+        entry = make(params)
+        entry.tags.update({KEY: key, VERSION: digest(*source, dict(params))})
+        self._known[key] = _Mirrored(self._writer.create(entry), entry.tags, set(entry.params))
         return self._known[key]
 
     def _measure(self, run: _Mirrored, metrics: Mapping[str, float], step: int) -> None:
@@ -199,16 +212,19 @@ class Mirror:
             page = self._client.search_runs(
                 [self._experiment], condition, order_by=["start_time"], page_token=token
             )
-            runs += [(r.info.run_id, r.info.status, r.data.tags, r.data.metrics) for r in page]
+            runs += [
+                (run.info, run.data.tags, set(run.data.params), run.data.metrics) for run in page
+            ]
             if not (token := page.token):
                 break
-        for run_id, status, tags, metrics in runs:
-            if status == "RUNNING":
+        for info, tags, params, metrics in runs:
+            run_id = info.run_id
+            if info.status == "RUNNING":
                 self._client.set_tag(run_id, VERSION, "cut short")
                 self._client.set_terminated(run_id, "KILLED")
                 self._client.delete_run(run_id)
             else:
-                yield _Mirrored(run_id, tags, metrics)
+                yield _Mirrored(run_id, tags, params, metrics)
 
 
 def _same(ours: float, logged: float) -> bool:

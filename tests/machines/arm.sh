@@ -16,7 +16,7 @@ if [ ! -x python ]; then
   # With -0, Python takes this script for its own executable, and starts its workers with it.
   cat > python <<END
 #!/bin/sh
-export PYTHONHOME="$PWD/root/usr" PYTHONPATH="$checkout:$PWD/site" NUMBA_CACHE_DIR="$PWD/compiled"
+export PYTHONHOME="$PWD/root/usr" PYTHONPATH="$PWD/site" NUMBA_CACHE_DIR="$PWD/compiled"
 exec qemu-aarch64 -cpu neoverse-n1 -L "$PWD/root" -0 "$PWD/python" "$PWD/root/usr/bin/python3.11" "\$@"
 END
   chmod +x python
@@ -24,6 +24,7 @@ fi
 
 # Later builds of PyTorch for ARM bring CUDA with them.
 uv pip install --quiet --target site --python-version 3.11 --python-platform aarch64-manylinux_2_28 \
-  "$checkout" "torch<2.10" "$(uv pip freeze --quiet --python "$(command -v python)" | grep ^optuna==)"
+  --reinstall-package lenet-bench "$checkout" "torch<2.10" \
+  "$(uv pip freeze --quiet --python "$(command -v python)" | grep ^optuna==)"
 
 python "$checkout/tests/machines/check.py" "$PWD/python"

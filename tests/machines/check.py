@@ -65,7 +65,6 @@ def observe(python, folder):
         assert "<svg" in (page := (report / "index.html").read_text("utf-8")) or "<img" in page
         with (report / "runs.csv").open(encoding="utf-8-sig") as table:
             errors |= {row["run_id"]: float(row["test_error"]) for row in csv.DictReader(table)}
-    lenet_bench("report", "grid.yaml", "--out", WORKSPACE)
     with closing(sqlite3.connect(folder / WORKSPACE / "mlflow.db")) as database:
         statuses = [status for (status,) in database.execute("SELECT status FROM runs")]
     assert len(statuses) == MLFLOW_RUNS and "RUNNING" not in statuses, statuses

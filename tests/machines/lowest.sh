@@ -7,6 +7,7 @@ mkdir -p "$1" && cd "$1"
 
 uv venv --quiet --allow-existing --python python3.11 venv
 uv pip compile --quiet --python venv --resolution lowest-direct "$checkout/pyproject.toml" > lowest.txt
-uv pip install --quiet --python venv --exact --requirement lowest.txt --editable "$checkout"
+uv pip install --quiet --python venv --exact --requirement lowest.txt \
+  --reinstall-package lenet-bench "$checkout"
 
 python "$checkout/tests/machines/check.py" --alone "$PWD/venv/bin/python"
