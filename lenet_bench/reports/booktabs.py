@@ -1,85 +1,170 @@
-"""A table for a paper: bare `tabular`s that need the booktabs package alone."""
+"""A table for one column of a paper: bare `tabular`s that need the booktabs package alone."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from math import ceil
-from textwrap import wrap
 
-from lenet_bench.reports.document import Table
+from lenet_bench.reports.document import Best, Table
 from lenet_bench.reports.escaping import latex, one_line
 
-_LINE = 80
-"""About the characters in a line of an article, at the table's size."""
-_PAGE = 50
-"""The lines that fit on its page."""
-_NARROWEST = 14
-_LONGEST_WORD = 12
+MARKS = {
+    "better": "↓",
+    "worse": "↑",
+    "equivalent": "≈",
+    "reproduced": "≈",
+    "identical": "≡",
+    "inconclusive": "?",
+    "not-comparable": "†",
+}
+_LINE = 26.9
+"""A column of LaTeX's two-column article. All widths are in ems of the table's type."""
+_GAP = 0.6
+_SHORTEST, _LONGEST_WORD = 5, 10
+_PAGE = 48
+"""The lines that fit in a column."""
+_WORDS = re.compile(r"[^ =_/-]+[=_/-]* ?|.")
+"""What a line is never broken within."""
+_WIDTHS = {
+    **dict.fromkeys("0123456789agoS*$", 0.5),
+    **dict.fromkeys(" -", 0.34),
+    **dict.fromkeys(".,:;!'’[]|fijl", 0.3),
+    **dict.fromkeys("()Icerstz", 0.44),
+    **dict.fromkeys("bdhknpquvxy_/μη“”", 0.56),
+    **dict.fromkeys([*MARKS.values(), *"MW…—\u2007"], 1),
+}
+"""Of Computer Modern, which is wider than other text faces. Other Latin letters take 0.83."""
+
+
+def key_to(verdicts: Iterable[object], margin: str = "") -> str:
+    """What the marks of these verdicts mean."""
+    met, within = set(verdicts), {"equivalent": f" to within {margin}" * bool(margin)}
+    return ", ".join(
+        f"{mark} {verdict.replace('-', ' ')}{within.get(verdict, '')}"
+        for verdict, mark in MARKS.items()
+        if verdict in met
+    )
 
 
 def booktabs(table: Table) -> str:
-    """Long text wraps, and a long table is cut into pages."""
-    cells = [[one_line(cell) for cell in row] for row in table.rows]
-    widths = [
-        max(*map(len, name.split() or [""]), *(len(row[i]) for row in cells), 1)
-        for i, (name, _) in enumerate(table.columns)
-    ]
-    texts = [i for i, (_, kind) in enumerate(table.columns) if kind == "text"]
-    room = _LINE - sum(width + 2 for i, width in enumerate(widths) if i not in texts)
-    limits = {}
-    for done, i in enumerate(sorted(texts, key=widths.__getitem__)):
-        share = max(room // (len(texts) - done) - 2, _NARROWEST)
-        if widths[i] > share:
-            limits[i] = share
-        room -= min(widths[i], share) + 2
+    """The caption is a note under it. Its text column wraps between words, if it must.
 
-    spec = "".join(
-        f"p{{{limits[i] / 2:g}em}}" if i in limits else "r" if kind == "number" else "l"
-        for i, (_, kind) in enumerate(table.columns)
-    )
-    header = " & ".join(
-        _heading(name, limits.get(i, widths[i]), kind)
+    Too wide a table is set in parts that repeat the leading columns, and too long a one is cut
+    into pages.
+    """
+    label = next(i for i, (_, kind) in enumerate(table.columns) if kind == "text")
+    lines = [
+        r"% Needs \usepackage{booktabs}.",
+        rf"\begingroup\footnotesize\setlength{{\tabcolsep}}{{{_GAP / 2}em}}\hyphenpenalty=10000",
+    ]
+    for part in _parts(table, label):
+        lines += _tabulars(part, label)
+    if table.caption:
+        note = _wrapped(table.caption, _LINE)
+        lines.append(rf"\par\noindent\parbox{{\linewidth}}{{\raggedright {note}}}")
+    return "\n".join([*lines, r"\par\endgroup", ""])
+
+
+def _parts(table: Table, label: int) -> Iterator[Table]:
+    """As few as leave the labels room for their longest word, and for three lines at most."""
+    widths = _widths(table)
+    texts = (*table.columns[label][0].split(), *(one_line(row[label]) for row in table.rows))
+    longest = max((_width(word) for text in texts for word in _WORDS.findall(text)), default=0)
+    needed = min(max(longest + 1, widths[label] / 3, _SHORTEST), widths[label], _LONGEST_WORD)
+    room = _LINE - needed - sum(width + _GAP for width in widths[:label])
+    parts: list[list[int]] = [[]]
+    for i in range(label + 1, len(widths)):
+        # A column without a heading has the marks of the one before it.
+        joined = [j for j in (i, i + 1) if j == i or (j < len(widths) and not table.columns[j][0])]
+        full = sum(widths[j] + _GAP for j in (*parts[-1], *joined)) > room
+        if parts[-1] and full and table.columns[i][0]:
+            parts.append([])
+        parts[-1].append(i)
+    for part in parts:
+        kept = [*range(label + 1), *part]
+        rows = [[row[i] for i in kept] for row in table.rows]
+        yield replace(table, columns=[table.columns[i] for i in kept], rows=rows)
+
+
+def _tabulars(table: Table, label: int) -> Iterator[str]:
+    widths = _widths(table)
+    others = sum(widths) - widths[label] + _GAP * (len(widths) - 1)
+    room = _LINE - others - 0.3
+    specs = ["r" if kind == "number" else "l" for _, kind in table.columns]
+    if wraps := widths[label] > room - 1:
+        specs[label] = rf"p{{\dimexpr\linewidth-{others + 0.3:.1f}em\relax}}"
+    headings = (
+        _heading(name, min(widths[i], room) if i == label else widths[i], kind)
         for i, (name, kind) in enumerate(table.columns)
     )
-    lines = [r"% Needs \usepackage{booktabs}.", f"% {latex(table.caption)}"]
-    for page in _pages(cells, limits):
-        lines += [
-            r"\par\noindent{\footnotesize\setlength{\tabcolsep}{4pt}%",
-            rf"\begin{{tabular}}{{@{{}}{spec}@{{}}}}",
-            r"\toprule",
-            rf"{header} \\",
-            r"\midrule",
-            *(
-                " & ".join(
-                    _wrapped(cell) if i in limits else latex(cell) for i, cell in enumerate(row)
-                )
-                + r" \tabularnewline"
-                for row in page
-            ),
-            r"\bottomrule",
-            r"\end{tabular}}",
-        ]
-    return "\n".join(lines) + "\n"
+    top = [
+        rf"\par\noindent\begin{{tabular}}{{@{{}}{''.join(specs)}@{{}}}}",
+        r"\toprule",
+        " & ".join(headings) + r" \\",
+        r"\midrule",
+    ]
+    for page in _pages(table.rows, label, room):
+        yield from top
+        for row in page:
+            cells = list(map(_cell, row))
+            if wraps and _width(row[label]) > room - 1:
+                cells[label] = rf"\raggedright\hangindent=1em {_wrapped(row[label], room - 1)}"
+            yield " & ".join(cells) + r" \tabularnewline"
+        yield from (r"\bottomrule", r"\end{tabular}\par\smallskip")
 
 
-def _heading(name: str, width: int, kind: str) -> str:
-    lines = wrap(name, width, break_long_words=False)
+def _cell(text: str) -> str:
+    """A number's mark, or the figure space in its place, gets a box of one width."""
+    if marked := re.fullmatch(rf"(.*[\d*∞–])([{''.join(MARKS.values())}\u2007])", text):
+        return _cell(type(text)(marked[1])) + rf"\makebox[1em][r]{{{latex(marked[2])}}}"
+    return rf"\textbf{{{latex(text)}}}" if isinstance(text, Best) else latex(text)
+
+
+def _width(text: str) -> float:
+    return sum(_WIDTHS.get(c, 0.83 if c < "ɐ" else 1.1) for c in text) * (
+        1.15 if isinstance(text, Best) else 1
+    )
+
+
+def _widths(table: Table) -> list[float]:
+    return [
+        max(map(_width, (*name.split(), *(row[i] for row in table.rows))), default=0)
+        for i, (name, _) in enumerate(table.columns)
+    ]
+
+
+def _heading(name: str, width: float, kind: str) -> str:
+    lines = [""]
+    for word in name.split():
+        if lines[-1] and _width(f"{lines[-1]} {word}") > width:
+            lines.append("")
+        lines[-1] = f"{lines[-1]} {word}".strip()
     if len(lines) < 2:
         return latex(name)
-    stacked = r"\\".join(map(latex, lines))
-    side = "r" if kind == "number" else "l"
+    stacked, side = r"\\".join(map(latex, lines)), "r" if kind == "number" else "l"
     return rf"\begin{{tabular}}[b]{{@{{}}{side}@{{}}}}{stacked}\end{{tabular}}"
 
 
-def _wrapped(text: str) -> str:
-    """For a paragraph column, where a long word may break anywhere."""
-    words = (r"\allowbreak{}".join(map(latex, wrap(word, _LONGEST_WORD))) for word in text.split())
-    return r"\raggedright " + " ".join(words)
+def _wrapped(text: str, width: float) -> str:
+    """A word may break only if it is wider than the column, and after a sign if that will do."""
+    words = []
+    for word in one_line(text).split(" "):
+        pieces = [word] if _width(word) <= width else _WORDS.findall(word)
+        pieces = [
+            x for piece in pieces for x in ([piece] if _width(piece) <= width + 0.5 else piece)
+        ]
+        words.append(r"\allowbreak{}".join(map(latex, pieces)))
+    return " ".join(words)
 
 
-def _pages(rows: Sequence[list[str]], limits: dict[int, int]) -> Iterator[list[list[str]]]:
-    page: list[list[str]] = []
+def _pages(
+    rows: Sequence[Sequence[str]], label: int, width: float
+) -> Iterator[list[Sequence[str]]]:
+    page: list[Sequence[str]] = []
     used = 0
     for row in rows:
-        height = max([1, *(ceil(1.2 * len(row[i]) / limit) for i, limit in limits.items())])
+        needs = _width(row[label]) / width
+        height = 1 if needs < 0.9 else ceil(1.4 * needs)
         if page and used + height > _PAGE:
             yield page
             page, used = [], 0

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import Literal
+from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -15,22 +16,39 @@ from lenet_bench.reports.files import FIGURES
 Kind = Literal["text", "number", "verdict", "code"]
 
 
+class Link(str):
+    """Text that leads to a file beside the page, or to `#anchor`. Elsewhere it is plain text."""
+
+    target: str
+
+    def __new__(cls, text: str, target: str = "") -> "Link":
+        link = super().__new__(cls, text)
+        link.target = target or quote(text)
+        return link
+
+
+class Best(str):
+    """A cell that is set in bold."""
+
+
 @dataclass(frozen=True)
 class Table:
     columns: Sequence[tuple[str, Kind]]
     rows: Sequence[Sequence[str]]
     caption: str = ""
+    files: Sequence[str] = ()
+    """Those beside the page that hold it."""
 
 
 Column = tuple[str, Kind, Sequence[str]]
 """A heading, a kind and the cells."""
 
 
-def table_of(columns: Sequence[Column], caption: str = "") -> Table:
+def table_of(columns: Sequence[Column], caption: str = "", files: Sequence[str] = ()) -> Table:
     """A table of those columns that hold anything."""
     kept = [column for column in columns if any(column[2])]
     rows = list(zip(*(cells for _, _, cells in kept), strict=True))
-    return Table([(name, kind) for name, kind, _ in kept], rows, caption)
+    return Table([(name, kind) for name, kind, _ in kept], rows, caption, files)
 
 
 @dataclass(frozen=True)
@@ -42,6 +60,8 @@ class Picture:
     pdf: bytes
     size: tuple[int, int]
     """Width and height in pixels."""
+    shaded: bool
+    """Whether light and dark mean something in it, so that a dark theme must not swap them."""
 
 
 @dataclass(frozen=True)
@@ -62,14 +82,25 @@ class Folded:
     blocks: Sequence["Block"]
 
 
-Block = str | Table | Picture | Code | Bullets | Folded
-"""A string is a paragraph. No text anywhere is markup: each form escapes it."""
+@dataclass(frozen=True)
+class Files:
+    """A line of links to files beside the page."""
+
+    text: str
+    names: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Section:
+    """Within another, it is a subsection."""
+
     title: str
-    blocks: Sequence[Block]
+    blocks: Sequence["Block"]
+    anchor: str = ""
+
+
+Block = str | Table | Picture | Code | Bullets | Files | Folded | Section
+"""A string is a paragraph. No text anywhere is markup: each form escapes it."""
 
 
 @dataclass(frozen=True)
@@ -81,17 +112,18 @@ class Page:
     """One line on what was run."""
     cautions: Sequence[str]
     sections: Sequence[Section]
+    advice: Sequence[Block] = ()
+    """What to do about the answer."""
 
 
 def render(document: Page) -> dict[str, bytes]:
     """`figures/`, `report.md` and a self-contained `index.html`, ready for `publish`."""
     files = {}
-    for section in document.sections:
-        for picture in _pictures(section.blocks):
-            files[f"{FIGURES}/{picture.name}.png"] = picture.png
-            files[f"{FIGURES}/{picture.name}.pdf"] = picture.pdf
+    for picture in _pictures(document.sections):
+        files[f"{FIGURES}/{picture.name}.png"] = picture.png
+        files[f"{FIGURES}/{picture.name}.pdf"] = picture.pdf
     files["report.md"] = _markdown(document).encode()
-    files["index.html"] = _html(document).encode()
+    files["index.html"] = html(document).encode()
     return files
 
 
@@ -99,11 +131,11 @@ def _pictures(blocks: Sequence[Block]) -> Iterator[Picture]:
     for block in blocks:
         if isinstance(block, Picture):
             yield block
-        elif isinstance(block, Folded):
+        elif isinstance(block, Folded | Section):
             yield from _pictures(block.blocks)
 
 
-def _html(document: Page) -> str:
+def html(document: Page, template: str = "page.html") -> str:
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -113,11 +145,13 @@ def _html(document: Page) -> str:
     )
     environment.filters["base64"] = lambda data: b64encode(data).decode()
     environment.filters["kind"] = lambda block: type(block).__name__
-    return environment.get_template("page.html").render(document=document) + "\n"
+    environment.filters["link"] = Link
+    return environment.get_template(template).render(document=document) + "\n"
 
 
 def _markdown(document: Page) -> str:
     parts = [f"# {markdown(document.title)}", f"**{markdown(document.answer)}**"]
+    parts += map(_markdown_block, document.advice)
     parts += [markdown(document.facts), *(f"> {markdown(line)}" for line in document.cautions)]
     for section in document.sections:
         parts += [f"## {markdown(section.title)}", *map(_markdown_block, section.blocks)]
@@ -126,24 +160,41 @@ def _markdown(document: Page) -> str:
 
 def _markdown_block(block: Block) -> str:
     match block:
-        case Table(columns, rows, caption):
+        case Table(columns, rows, caption, files):
             lines = [
                 [markdown(name) for name, _ in columns],
                 ["--:" if kind == "number" else ":--" for _, kind in columns],
-                *([markdown(cell) for cell in row] for row in rows),
+                *(list(map(_markdown_text, row)) for row in rows),
             ]
             table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-            return f"{table}\n\n*{markdown(caption)}*" if caption else table
+            under = f"*{markdown(caption)}* " * bool(caption) + _markdown_links(files)
+            return f"{table}\n\n{under}".strip()
         case Picture(name, caption):
-            return f"![{name}]({FIGURES}/{name}.png)\n\n*{markdown(caption)}*"
+            pdf = _markdown_links([f"{FIGURES}/{name}.pdf"])
+            return f"![{name}]({FIGURES}/{name}.png)\n\n*{markdown(caption)}* {pdf}"
         case Code(text):
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
             return f"{fence}\n{text.rstrip()}\n{fence}"
         case Bullets(items):
-            return "\n".join(f"- {markdown(item)}" for item in items)
+            return "\n".join(f"- {_markdown_text(item)}" for item in items)
+        case Files(text, names):
+            return f"{markdown(text)} {_markdown_links(names)}"
+        case Section(title, blocks, anchor):
+            heading = "### " + f'<a id="{anchor}"></a>' * bool(anchor) + markdown(title)
+            return "\n\n".join([heading, *map(_markdown_block, blocks)])
         case Folded(title, blocks):
             inside = "\n\n".join(map(_markdown_block, blocks))
             return (
                 f"<details><summary>{escape(one_line(title))}</summary>\n\n{inside}\n\n</details>"
             )
-    return markdown(block)
+    return _markdown_text(block)
+
+
+def _markdown_text(text: str) -> str:
+    if isinstance(text, Link):
+        return f"[{markdown(text)}]({text.target})"
+    return f"**{markdown(text)}**" if isinstance(text, Best) else markdown(text)
+
+
+def _markdown_links(names: Sequence[str]) -> str:
+    return " · ".join(_markdown_text(Link(name)) for name in names)

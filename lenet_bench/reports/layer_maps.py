@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from lenet_bench.reports.specimens import mosaic
+from lenet_bench.reports.specimens import class_names, mosaic
 from lenet_bench.reports.style import BLUE, PALE, WIDTH, plot_style, shorten
 
 _MOST_CLASSES = 20
@@ -39,7 +39,7 @@ def draw_layer_maps(
             return figure.add_axes((left / WIDTH, bottom / total, width / WIDTH, height / total))
 
         heading = f"{shorten(title, 40)} is read as {shorten(label, 20)}"
-        figure.text(_EDGE / WIDTH, 1 - _EDGE / total, heading, size=10, weight="bold", va="top")
+        figure.text(_EDGE / WIDTH, 1 - _EDGE / total, heading, size=11, va="top")
         top = 2 * _TITLE
         axes = place(_EDGE, top, _INPUT, _INPUT)
         axes.imshow(seen.transpose(1, 2, 0), "gray", vmin=0, vmax=1, interpolation="nearest")
@@ -58,7 +58,7 @@ def draw_layer_maps(
             axes.set_axis_off()
             top += _TITLE + height
         png = BytesIO()
-        figure.savefig(png, format="png")
+        figure.savefig(png, format="png", dpi=220)
     return png.getvalue()
 
 
@@ -67,7 +67,8 @@ def _bars(axes: Axes, probabilities: Mapping[str, float], label: str) -> None:
     shown = [name for name in probabilities if name in likeliest or name == label]
     colours = [BLUE if name == label else PALE for name in shown]
     axes.bar(range(len(shown)), [probabilities[name] for name in shown], color=colours)
-    names = [shorten(name, 12) for name in shown]
+    known = dict(zip(probabilities, class_names(list(probabilities), 12)[0], strict=True))
+    names = [known[name] for name in shown]
     axes.set_xticks(range(len(shown)), names)
     if max(map(len, names)) * len(names) > 36:
         axes.set_xticklabels(names, rotation=35, ha="right", rotation_mode="anchor")

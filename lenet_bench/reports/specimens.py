@@ -1,7 +1,7 @@
 """Sheets of small pictures, for studies and scorecards alike: examples and kernels."""
 
-from collections.abc import Sequence
-from math import ceil
+from collections.abc import Iterator, Mapping, Sequence
+from math import ceil, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +11,18 @@ from matplotlib.image import BboxImage
 from matplotlib.transforms import Bbox, TransformedBbox
 from numpy.typing import NDArray
 
-from lenet_bench.reports.style import LINE, WIDTH, shorten
+from lenet_bench.data.dataset import Dataset
+from lenet_bench.data.prepare import imaging_key, prepare_images, unused_examples
+from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.reports.document import Picture
+from lenet_bench.reports.fonts import can_draw
+from lenet_bench.reports.style import LINE, WIDTH, picture, shorten
 from lenet_bench.results.record import Record
 
 _EDGE = 0.05
+_MOST_STRIPS = 4
+_MOST_CLASSES = 60
+_MOST_KERNELS = 32
 
 
 class Strip(NamedTuple):
@@ -37,19 +45,24 @@ def sheet(strips: Sequence[Strip], across: int) -> Figure:
             for place, note in enumerate(notes[start : start + across]):
                 x = _EDGE + (place + 0.5) * pitch
                 figure.text(x, y - 0.03, note, transform=inches, ha="center", va="top", size=size)
-            row = tiles[start : start + across]
-            pixels = mosaic(row, len(row), ceil(row.shape[2] / 8), 1)
-            width = pitch * len(row)
-            height = width * pixels.shape[0] / pixels.shape[1]
-            left = _EDGE + width * ceil(row.shape[2] / 8) / pixels.shape[1] / 2
-            box = TransformedBbox(Bbox.from_bounds(left, y, width, height), inches)
-            figure.add_artist(BboxImage(box, data=pixels, interpolation="none"))
-            y += height
+            row, gap = tiles[start : start + across], ceil(tiles.shape[2] / 8)
+            pixels = mosaic(row, len(row), gap, 1)[gap:]
+            zoom = pitch * len(row) / pixels.shape[1]
+            box = Bbox.from_bounds(_EDGE + zoom * gap / 2, y, pitch * len(row), zoom * len(pixels))
+            add_image(figure, box, pixels)
+            y += box.height + 0.03
         if title:
             figure.text(_EDGE, y + 0.04, title, transform=inches)
             y += LINE + 0.08
     figure.set_size_inches(WIDTH, y + _EDGE)
     return figure
+
+
+def add_image(figure: Figure, box: Bbox, pixels: NDArray) -> None:
+    """At `box`, in inches. This spares the axes, which take longer to make than all the rest."""
+    place = TransformedBbox(box, figure.dpi_scale_trans)
+    image = BboxImage(place, data=np.round(pixels * 255).astype(np.uint8), interpolation="none")
+    figure.add_artist(image)
 
 
 def mosaic(tiles: NDArray, across: int, gap: int, fill: float) -> NDArray:
@@ -60,23 +73,91 @@ def mosaic(tiles: NDArray, across: int, gap: int, fill: float) -> NDArray:
     return np.vstack([np.hstack(list(row)) for row in np.split(padded, rows)])
 
 
-def as_tiles(images: NDArray) -> NDArray:
-    """From (count, channels, height, width) bytes. Grey images are drawn as ink on paper."""
+def as_tiles(images: NDArray, on_paper: bool = True) -> NDArray:
+    """From (count, channels, height, width) bytes. `on_paper` draws a grey image's 0 as white."""
     pixels = np.moveaxis(images, 1, -1) / 255
-    return pixels if images.shape[1] == 3 else 1 - pixels.mean(-1, keepdims=True).repeat(3, -1)
+    if images.shape[1] == 3:
+        return pixels
+    grey = pixels.mean(-1, keepdims=True).repeat(3, -1)
+    return 1 - grey if on_paper else grey
 
 
-def mistaken(classes: Sequence[str], label: int, guess: int) -> str:
+def class_names(classes: Sequence[str], width: int = 10) -> tuple[list[str], str]:
+    """Names to draw, and a caption's key to them: numbers, if they lack a font or look alike."""
+    names = [shorten(name, width) for name in classes]
+    if can_draw("".join(names)) and len(set(names)) == len(names):
+        return names, ""
+    key = ", ".join(f"{i} is {name}" for i, name in enumerate(classes[:_MOST_CLASSES], 1))
+    return [str(i + 1) for i in range(len(classes))], f" The classes are numbered: {key}."
+
+
+def mistaken(names: Sequence[str], label: int, guess: int) -> str:
     """Such as "4→9". A guess of −1 is no answer."""
-    truth, answer = shorten(classes[label], 9), shorten(classes[guess], 8) if guess >= 0 else "?"
+    truth, answer = names[label], names[guess] if guess >= 0 else "?"
     return f"{truth}→{answer}" if len(truth + answer) <= 4 else f"{truth}\n→{answer}"
 
 
-def kernels(record: Record) -> tuple[str, NDArray]:
-    """The name and tiles of the convolution that reads the image, each on its own scale."""
-    name, weights = next(
-        (name, w[:, 0]) for name, w in record.weights().items() if w.ndim == 4 and w.shape[1] == 1
-    )
-    weights = np.nan_to_num(weights)
-    reach = np.abs(weights).max(axis=(1, 2), keepdims=True) + 1e-30
-    return name.partition(".")[0], colormaps["RdBu_r"](weights / reach / 2 + 0.5)[..., :3]
+def training_images(inputs: Mapping[str, tuple[Dataset, Recipe]]) -> Iterator[Picture]:
+    """A few of each class, once for each way in which the labelled recipes prepare them."""
+    ways: dict[tuple, str] = {}
+    for label, (dataset, recipe) in inputs.items():
+        ways.setdefault((dataset.fingerprint, imaging_key(recipe)), label)
+    strips, keys = [], {}
+    for label in list(ways.values())[:_MOST_STRIPS]:
+        dataset, recipe = inputs[label]
+        classes, labels = dataset.classes[:_MOST_CLASSES], dataset.train.labels.copy()
+        count = 3 if len(ways) == 1 and len(classes) <= 24 else 2
+        if (kept := round((recipe.train_size or len(labels)) * (1 - recipe.validation))) < len(
+            labels
+        ):
+            labels[unused_examples(dataset, ((recipe.split_seed, kept),))] = -1
+        chosen = [np.flatnonzero(labels == i)[:count] for i in range(len(classes))]
+        images = prepare_images(
+            dataset.train.images[np.concatenate(chosen)], recipe, dataset.margin
+        )
+        tiles = np.ones((len(classes), count, *images.shape[2:], 3))
+        tiles[np.arange(count) < np.c_[list(map(len, chosen))]] = as_tiles(images, on_paper=False)
+        names, key = class_names(dataset.classes)
+        keys[key] = None
+        size = "{}×{}".format(*images.shape[2:])
+        title = f"{size}, for {shorten(label, 60)}" if len(ways) > 1 else size
+        columns = np.array([mosaic(own, 1, 1, 1)[1:, :-1] for own in tiles])
+        strips.append(Strip(title, columns, names[:_MOST_CLASSES]))
+    if strips:
+        caption = (
+            "The first training images of each class, as the network gets them before any "
+            "distortion. The lowest pixel value is black. If they look wrong, the data was misread."
+        )
+        if len(ways) > _MOST_STRIPS:
+            caption += f" Shown are {_MOST_STRIPS} of {len(ways)} ways of preparing them."
+        across = min(max(10, *(len(strip.tiles) for strip in strips)), 12)
+        yield picture(sheet(strips, across), "training-images", caption + "".join(keys))
+
+
+def first_layers(records: Mapping[str, Record], name: str) -> Iterator[Picture]:
+    """The weights with which each labelled run reads the image."""
+    strips = []
+    for label, record in list(records.items())[:_MOST_STRIPS]:
+        layer, weights = next(((n, w) for n, w in record.weights().items() if w.ndim > 1), ("", 0))
+        if np.ndim(weights) == 2 and np.shape(weights)[1] == prod(record.input_shape):
+            weights = np.reshape(weights, (-1, *record.input_shape))
+        if np.ndim(weights) == 4:
+            strips.append(_kernels(label, record, layer, np.asarray(weights)))
+    if strips:
+        caption = (
+            "The first layer's learned kernels. Red is positive and blue negative, each kernel on "
+            "its own scale."
+        )
+        if any(record.input_shape[0] > 1 for record in records.values()):
+            caption += " A kernel's input channels lie one above the other."
+        across = min(max(10, *(len(strip.tiles) for strip in strips)), 16)
+        yield picture(sheet(strips, across), name, caption)
+
+
+def _kernels(label: str, record: Record, layer: str, weights: NDArray) -> Strip:
+    shown = np.nan_to_num(weights[:_MOST_KERNELS], posinf=0, neginf=0)
+    reach = np.abs(shown).max(axis=(1, 2, 3), keepdims=True) + 1e-30
+    colours = colormaps["RdBu_r"](shown / reach / 2 + 0.5)[..., :3].repeat(2, 2).repeat(2, 3)
+    title = f"{shorten(label, 44)}, seed {record.seed}: {shorten(layer.rpartition('.')[0], 14)}"
+    title += f", {len(shown)} of {len(weights):,}" * (len(shown) < len(weights))
+    return Strip(title, np.array([mosaic(own, 1, 1, 1)[1:, :-1] for own in colours]))

@@ -2,18 +2,21 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from io import BytesIO
 from textwrap import wrap
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib.style
 import numpy as np
-from matplotlib import font_manager, rcParams
+import pypdfium2
+from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.backends.backend_pdf import FigureCanvasPdf
+from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
@@ -24,6 +27,7 @@ from rich.cells import cell_len
 
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.escaping import one_line
+from lenet_bench.reports.fonts import families_for
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 BLUE, VERMILION, GREEN = "#0072b2", "#d55e00", "#009e73"
@@ -38,11 +42,10 @@ WIDTH = 5.5
 LINE = 0.14
 """Inches for a line of a label."""
 
-_FONT = "DejaVu Sans"
+_DPI = 220
 _LOG_TICKS = ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3))
 _TICKS = {"labelsize": 8, "color": GREY, "labelcolor": INK, "major.size": 2.5, "major.width": 0.6}
 _STYLE = {
-    "figure.dpi": 220,
     "font.size": 8.5,
     "text.color": INK,
     "text.parse_math": False,
@@ -72,55 +75,73 @@ _STYLE = {
 @contextmanager
 def plot_style(texts: Iterable[str] = ()) -> Iterator[None]:
     """Make and save figures within this. Installed fonts are found for the scripts in `texts`."""
-    fonts = [_FONT]
-    lacking = _not_in(_font_file(_FONT), set("".join(map(one_line, texts))))
-    upright = (
-        f for f in font_manager.fontManager.ttflist if (f.weight, f.style) == (400, "normal")
-    )
-    for font in sorted(upright, key=lambda f: ("Sans" not in f.name, "Mono" in f.name, f.name)):
-        placeholders = font.name.startswith("Last Resort")
-        if lacking and not placeholders and (left := _not_in(font.fname, lacking)) != lacking:
-            fonts.append(font.name)
-            lacking = left
+    own, installed = families_for(texts)
     # Publishers ask for TrueType in a PDF, but not every installed font can be embedded so.
-    chosen = {"font.family": fonts, "pdf.fonttype": 42 if len(fonts) == 1 else 3}
+    chosen = {"font.family": own + installed, "pdf.fonttype": 3 if installed else 42}
     with matplotlib.style.context(["default", _STYLE, chosen]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
 
 
-def can_draw(text: str) -> bool:
-    """Whether the fonts of the current `plot_style` have all its characters."""
-    lacking = set(one_line(text))
-    for name in rcParams["font.family"]:
-        lacking = _not_in(_font_file(name), lacking)
-    return not lacking
+class Margins(NamedTuple):
+    """Inches round a row of panels and between them. These suit axes of plain numbers."""
+
+    left: float = 0.62
+    right: float = 0.15
+    top: float = 0.08
+    bottom: float = 0.42
+    between: float = 0.2
 
 
-def new_figure(height: float) -> Figure:
-    return Figure(figsize=(WIDTH, height), layout="constrained")
+def new_figure(height: float, margins: Margins | None = None, across: int = 1) -> Figure:
+    """Without `margins` the layout is found by measuring, which takes as long as the drawing."""
+    if margins is None:
+        return Figure(figsize=(WIDTH, height), layout="constrained")
+    left, right, top, bottom, between = margins
+    panel = (WIDTH - left - right - (across - 1) * between) / across
+    figure = Figure(figsize=(WIDTH, height))
+    figure.subplots_adjust(
+        left / WIDTH, bottom / height, 1 - right / WIDTH, 1 - top / height, between / panel
+    )
+    return figure
 
 
 def chart(
-    height: float, across: int = 1, down: int = 1, **shared: Any
+    height: float, across: int = 1, down: int = 1, margins: Margins | None = None, **shared: Any
 ) -> tuple[Figure, list[Axes]]:
     """A figure and its panels, row by row, with grid lines."""
-    figure = new_figure(height)
+    figure = new_figure(height, margins, across)
     with matplotlib.rc_context({"axes.grid": True}):
         return figure, list(figure.subplots(down, across, squeeze=False, **shared).flat)
 
 
 def picture(figure: Figure, name: str, caption: str) -> Picture:
-    """Draw a figure. Equal figures give equal bytes."""
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    pixels = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    """Draw a figure. Equal figures give equal bytes.
+
+    The PNG is a rendering of the PDF, which takes a tenth of the time of a second drawing.
+    """
+    if layout := figure.get_layout_engine():
+        layout.execute(FigureCanvasAgg(figure).figure)
+        figure.set_layout_engine(None)
     png, pdf = BytesIO(), BytesIO()
-    # A palette makes the file a third of the size.
-    pixels.quantize(128, method=Image.Quantize.MAXCOVERAGE).save(png, "png", dpi=(figure.dpi,) * 2)
-    figure.set_layout_engine(None)
-    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return Picture(name, caption, png.getvalue(), pdf.getvalue(), pixels.size)
+    FigureCanvasPdf(figure).print_pdf(pdf, metadata={"CreationDate": None})
+    with closing(pypdfium2.PdfDocument(pdf.getvalue())) as document:
+        pixels = document[0].render(_DPI / 72, no_smoothimage=True).to_pil().convert("RGB")
+    meshes = (x for axes in figure.axes for x in axes.collections if isinstance(x, QuadMesh))
+    shaded = any(figure.artists) or any(axes.images for axes in figure.axes) or any(meshes)
+    if not shaded:  # a palette makes the file a third of the size
+        pixels = pixels.quantize(256, Image.Quantize.FASTOCTREE)
+        pixels.putpalette([255 if x > 251 else x for x in pixels.getpalette() or ()])
+    pixels.save(png, "png", dpi=(_DPI, _DPI), compress_level=3)
+    return Picture(name, caption, png.getvalue(), pdf.getvalue(), pixels.size, shaded)
+
+
+def text_width(texts: Iterable[str], size: float = 8) -> float:
+    """Of the widest line, in inches."""
+    font = font_manager.FontProperties(size=size)
+    lines = {line for text in texts for line in text.split("\n")}
+    widths = (text_to_path.get_text_width_height_descent(x, font, False)[0] for x in lines)
+    return max(widths, default=0) / 72
 
 
 def shorten(text: str, width: int) -> str:
@@ -139,16 +160,28 @@ def fold(text: str, width: int = 30, lines: int = 3) -> str:
     return "\n".join(wrap(text, max(letters, 1), break_on_hyphens=False))
 
 
-def row_figure(labels: Sequence[str]) -> tuple[Figure, Axes, NDArray]:
-    """Axes with a labelled row for each label, from the top, and the rows' heights on them."""
+def row_figure(
+    labels: Sequence[str], beside: Sequence[tuple[str, str]] = (), lines: int = 1
+) -> tuple[Figure, Axes, NDArray]:
+    """Axes with a labelled row for each label, from the top, and the rows' heights on them.
+
+    `beside` has a text and its colour for the right of each row, so that colour is never the only
+    sign. `lines` are those of the axis label.
+    """
     crowded = len(labels) > 20
     folded = [fold(label, 46, 2) if crowded else fold(label) for label in labels]
     gap = 0.3 if len(labels) <= 2 else 0.16 if len(labels) <= 12 else 0.045
     heights = np.array([LINE * (text.count("\n") + 1) + gap for text in folded])
     rows = np.cumsum(heights) - heights / 2
-    figure = new_figure(heights.sum() + 0.6)
+    size = 7 if crowded else 8
+    left, right = text_width(folded, size) + 0.13, text_width(text for text, _ in beside) + 0.17
+    margins = Margins(min(left, 0.6 * WIDTH), right, 0.05, 0.28 + LINE * lines)
+    figure = new_figure(heights.sum() + margins.bottom + 0.11, margins)
     axes = figure.subplots()
-    axes.set_yticks(rows, folded, size=7 if crowded else None)
+    axes.set_yticks(rows, folded, size=size)
+    place = axes.get_yaxis_transform()
+    for row, (text, colour) in zip(rows, beside, strict=False):
+        axes.text(1.025, row, text, transform=place, va="center", color=colour, size=8)
     axes.set_ylim(heights.sum() + 0.03, -0.03)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
@@ -166,11 +199,15 @@ def label_columns(axes: Axes, places: ArrayLike, names: Sequence[str], slanted: 
 def legend_below(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> None:
     """The figure grows to make room for it."""
     labels = [shorten(label, 68) for label in labels]
-    font = font_manager.FontProperties(size=rcParams["legend.fontsize"])
-    points = max(text_to_path.get_text_width_height_descent(x, font, False)[0] for x in labels)
-    columns = min(max(int(72 * WIDTH // (points + 32)), 1), len(labels))
-    figure.legend(handles, labels, loc="outside lower center", ncols=columns)
-    figure.set_figheight(figure.get_figheight() + 0.17 * -(-len(labels) // columns) + 0.1)
+    columns = min(max(int(WIDTH // (text_width(labels) + 0.45)), 1), len(labels))
+    old, more = figure.get_figheight(), 0.17 * -(-len(labels) // columns) + 0.1
+    figure.set_figheight(old + more)
+    if fixed := figure.get_layout_engine() is None:
+        ends = np.array([figure.subplotpars.bottom, figure.subplotpars.top])
+        bottom, top = (ends * old + more) / (old + more)
+        figure.subplots_adjust(bottom=bottom, top=top)
+    place: Any = "lower center" if fixed else "outside lower center"
+    figure.legend(handles, labels, loc=place, ncols=columns, borderaxespad=0.2)
 
 
 def key_below(figure: Figure, looks: Mapping[str, Mapping[str, Any]], **shared: Any) -> None:
@@ -212,12 +249,3 @@ def plain_number(x: float) -> str:
             return f"{x / size:g}{suffix}".replace("-", "−")
     text = f"{x:.4g}" if abs(x) > 1e-14 else "0"
     return text.replace("e-0", "e-").replace("e+", "e").replace("-", "−")
-
-
-def _font_file(family: str) -> str:
-    return font_manager.findfont(font_manager.FontProperties(family=[family]))
-
-
-def _not_in(file: str, characters: set[str]) -> set[str]:
-    font = font_manager.get_font(file)
-    return {c for c in characters if not font.get_char_index(ord(c))}

@@ -83,14 +83,9 @@ class StudySubject:
         return session.obtain([*plan.runs(), *plan.evaluations()], title, log)
 
     def write(self, folder: Path, found: Analysis, records: Records) -> None:
-        from lenet_bench.data.sources import load_dataset
         from lenet_bench.reports.study.page import write_report
 
-        write_report(
-            *(folder, found.plan, found.tables, _networks(records)),
-            command=self._command,
-            test_images=lambda v: load_dataset(v.recipe.dataset, found.plan.data).test.images,
-        )
+        write_report(folder, found.plan, found.tables, records, command=self._command)
         remember(Store(folder.parent.parent), found.plan, self._command)
         if found.trials:
             search.export_journal(found.plan, found.trials, folder / JOURNAL)
@@ -146,10 +141,6 @@ def _group(variant: Variant, label: str, searched: Iterable[str] = ()) -> Group:
 
 def _judged(records: Records) -> Records:
     return {run_id: record for run_id, record in records.items() if record.kind != "trial"}
-
-
-def _networks(records: Records) -> Records:
-    return {run_id: record for run_id, record in records.items() if record.kind == "network"}
 
 
 def _warn(warnings: Iterable[str]) -> None:

@@ -1,10 +1,8 @@
 """Reports of made-up records."""
 
-import numpy as np
-
 from lenet_bench.analysis.tables import tabulate
 from lenet_bench.reports.study.page import write_report
-from tests.analysis.made_up import EXAMPLES, records_of
+from tests.analysis.made_up import records_of
 
 QUESTION = "Is <b>this</b> 100% *safe*?"
 AWKWARD = (
@@ -21,8 +19,7 @@ AWKWARD = (
 
 def report(folder, plan, make, trials=()):
     records = records_of(plan, make)
-    images = np.random.default_rng(0).integers(0, 256, (EXAMPLES, 1, 8, 8), np.uint8)
     tables = tabulate(plan, records, trials)
     command = "lenet-bench run made-up.yaml"
-    write_report(folder, plan, tables, records, command=command, test_images=lambda _: images)
+    write_report(folder, plan, tables, records, command=command)
     return folder

@@ -29,7 +29,7 @@ def test_the_page_stands_alone_fits_the_screen_and_runs_nothing(browser, awkward
     assert page.locator(".answer").bounding_box()["y"] < 300
     assert set(AWKWARD) <= set(page.locator("td").all_inner_texts())
     assert page.evaluate("document.documentElement.scrollWidth") == width
-    assert page.evaluate("[...document.images].filter(i => i.naturalWidth && i.alt).length") == 6
+    assert page.evaluate("[...document.images].filter(i => i.naturalWidth && i.alt).length") == 7
     assert page.locator("script").count() == 0
     assert [url for url in requests if not url.startswith("data:")] == [page.url]
     assert events == []

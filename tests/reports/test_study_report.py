@@ -16,6 +16,7 @@ from tests.analysis.made_up import first, noisy, planned, record
 from tests.reports.reported import AWKWARD, QUESTION, report
 
 ALWAYS = {"differences", "seeds", "curves", "confusion", "rejection", "disagreements"}
+ALWAYS |= {"training-images"}
 
 
 def figures(folder):
@@ -112,7 +113,7 @@ def test_a_new_report_takes_away_old_figures_and_leaves_the_users_files(awkward,
 
     report(folder, planned(grid={"pooling": ["max", "average"]}), lambda *_: None)
 
-    assert figures(folder) == set()
+    assert figures(folder) == {"training-images"}
     assert "no run has finished" in text(folder / "index.html")
     assert text(folder / "notes.txt") == "mine"
 

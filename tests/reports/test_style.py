@@ -21,6 +21,7 @@ def test_sixty_awkward_labels_stay_inside_the_figure_and_clear_of_each_other():
         figure, axes, rows = row_figure(labels)
         legend_below(figure, axes.plot(rows, rows) * len(AWKWARD), AWKWARD)
         picture(figure, "rows", "")
+        figure.set_dpi(72)
         ticks = axes.get_yticklabels()
         boxes = [artist.get_window_extent() for artist in (*ticks, figure.legends[0])]
 

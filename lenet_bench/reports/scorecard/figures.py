@@ -17,7 +17,7 @@ from lenet_bench.papers.tables.lecun1998 import STEP_SIZES
 from lenet_bench.reports import style
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.scorecard.listings import number
-from lenet_bench.reports.specimens import Strip, as_tiles, kernels, mistaken, sheet
+from lenet_bench.reports.specimens import Strip, as_tiles, mistaken, sheet
 from lenet_bench.results.record import Record
 
 _BARS_LEGEND = ("paper", "reproduced", "better", "worse", "not-comparable")
@@ -161,15 +161,6 @@ def mistakes(label: str, record: Record, images: NDArray) -> Picture:
     )
     figure = sheet([Strip("", as_tiles(images[shown]), notes)], _ACROSS)
     return style.picture(figure, "mistakes", caption)
-
-
-def filters(label: str, record: Record) -> Picture:
-    name, tiles = kernels(record)
-    caption = (
-        f"The filters that seed {record.seed} of {label} learned in {name}. "
-        "Red is positive and blue negative, each filter on its own scale."
-    )
-    return style.picture(sheet([Strip("", tiles)], 6), "filters", caption)
 
 
 def _colour(kind: str) -> str:

@@ -13,6 +13,7 @@ from lenet_bench.reports.document import Block, Bullets, Code, Page, Section, Ta
 from lenet_bench.reports.files import csv_bytes, publish
 from lenet_bench.reports.provenance import provenance_table
 from lenet_bench.reports.scorecard import figures, listings
+from lenet_bench.reports.specimens import first_layers, training_images
 from lenet_bench.reports.style import plain_number, plot_style
 from lenet_bench.results.record import Record
 
@@ -36,6 +37,7 @@ def write_scorecard(folder: Path, card: Scorecard, dataset: Dataset, command: st
     records = list({r.id: r for own in card.records.values() for r in own}.values())
     groups = listings.by_metric(card)
     claims = [listings.claims_table(card, group, _COLUMNS) for group in groups]
+    inputs = {row.label: (dataset, row.recipe(table.dataset)) for row in table.rows}
     with plot_style():
         sections = [
             *(
@@ -44,6 +46,7 @@ def write_scorecard(folder: Path, card: Scorecard, dataset: Dataset, command: st
             ),
             Section("The printed LeNet-5", list(_collapse(card))),
             Section("Mistakes and filters", list(_specimens(card, dataset))),
+            Section("Data", list(training_images(inputs))),
             Section("Departures and guesses", [listings.departures_table(card)]),
             Section("How to read this", [Bullets(_READING)]),
             Section("Rerun", [Code(command), *([provenance_table(records)] if records else [])]),
@@ -126,4 +129,4 @@ def _specimens(card: Scorecard, dataset: Dataset) -> Iterator[Block]:
     row = card.table.pictured
     for record in card.records.get(row, [])[:1]:
         yield figures.mistakes(row, record, dataset.test.images)
-        yield figures.filters(row, record)
+        yield from first_layers({row: record}, "filters")

@@ -1,16 +1,15 @@
 """A study's results as tables for people to read."""
 
-from math import isfinite
+from math import nan
 from typing import Any
 
 import pandas as pd
 
 from lenet_bench.analysis.differences import NO_SPREAD, UNPAIRED
-from lenet_bench.notices import counted
 from lenet_bench.reports.document import Column, Table, table_of
-from lenet_bench.reports.escaping import pdflatex_can_set
+from lenet_bench.reports.study.advice import rules_out
 from lenet_bench.reports.study.findings import Findings, quoted
-from lenet_bench.reports.study.scale import p_text
+from lenet_bench.reports.study.scale import Scale, p_text
 
 _FLAGS = {
     "diverged": "diverged",
@@ -26,25 +25,38 @@ def summary_columns(findings: Findings) -> dict[str, Column]:
     scale, rows = findings.scale, list(findings.summary.values())
     first_runs = findings.tables.runs.query("status != 'failed'").drop_duplicates("variant")
     ids = dict(zip(first_runs["variant"], first_runs["run_id"], strict=True))
+    official = [findings.probe_scale.number(findings.official.get(r.variant, nan)) for r in rows]
+    sizes = dict(zip(first_runs["variant"], first_runs["parameters"], strict=True))
+    sized = [f"{sizes[r.variant]:,.0f}" if r.variant in sizes else "" for r in rows]
     return {
         "number": ("#", "number", [str(i + 1) for i in range(len(rows))]),
         "variant": ("Variant", "text", [row.variant for row in rows]),
         "mean": (scale.heading, "number", [scale.number(row.mean) for row in rows]),
         "interval": ("95% interval", "number", [scale.span(r.ci_low, r.ci_high) for r in rows]),
+        "official": ("Official test error (%)", "number", official),
         "median": ("Median", "number", [scale.number(row.median) for row in rows]),
         "sd": ("SD", "number", [scale.number(row.sd) for row in rows]),
         "n": ("Seeds", "number", [str(row.n) for row in rows]),
+        "size": (
+            "Parameters",
+            "number",
+            sized if len(set(sizes.values())) > 1 else [""] * len(rows),
+        ),
         "flags": ("Of note", "text", [_flags(row) for row in rows]),
         "run": ("First run", "code", [ids.get(row.variant, "")[:8] for row in rows]),
     }
 
 
-def difference_columns(findings: Findings, table: pd.DataFrame) -> dict[str, Column]:
-    """For comparisons, totals or effects."""
-    scale, rows = findings.scale, list(table.itertuples())
+def difference_columns(
+    findings: Findings, table: pd.DataFrame, scale: Scale | None = None
+) -> dict[str, Column]:
+    """For comparisons, totals, effects or probes."""
+    scale, rows = scale or findings.scale, list(table.itertuples())
     subject = table.columns[0]
-    reach = [r.detectable if r.verdict == "inconclusive" else float("nan") for r in rows]
+    unsure = table["verdict"].eq("inconclusive")
+    reach, needed = (table[name].where(unsure) for name in ("detectable", "seeds_needed"))
     against = ["" if getattr(r, "kind", "") == "interaction" else r.baseline for r in rows]
+    against = [name if isinstance(name, str) else "" for name in against]
     cells = table["cell"] if subject == "effect" else [""] * len(rows)
     return {
         "label": (subject.capitalize(), "text", list(table[subject])),
@@ -63,21 +75,25 @@ def difference_columns(findings: Findings, table: pd.DataFrame) -> dict[str, Col
         ),
         "seeds": ("Seeds alone", "number", [scale.span(r.ci_low, r.ci_high, "+") for r in rows]),
         "p": ("p (Holm)", "number", [p_text(row.p_holm) for row in rows]),
+        "limit": ("Known to be", "text", [rules_out(findings, r, scale) for r in rows]),
+        "needed": ("Seeds to settle it", "number", [f"{n:,.0f}" * (n > 0) for n in needed]),
         "reach": ("Could have seen", "number", [scale.number(size) for size in reach]),
         "n": ("Seeds", "number", [str(row.n) for row in rows]),
         "note": ("Of note", "text", [_notes(row.note) for row in rows]),
     }
 
 
-def summary_table(findings: Findings) -> Table:
+def summary_table(findings: Findings, *files: str) -> Table:
     caption = (
-        "Each variant's mean over seeds, with its t interval. "
+        f"Each variant's mean over seeds, with its t interval, on {findings.judged_on}. "
         "The first run's id is what predict and load_model take; all the ids are listed below."
     )
-    return table_of(list(summary_columns(findings).values()), caption)
+    if findings.official:
+        caption += " Only the official error compares with published figures."
+    return table_of(list(summary_columns(findings).values()), caption, files)
 
 
-def difference_table(findings: Findings, table: pd.DataFrame, caption: str) -> Table:
+def difference_table(findings: Findings, table: pd.DataFrame, caption: str, *files: str) -> Table:
     columns = difference_columns(findings, table)
     if table["baseline"].nunique() == 1:
         caption += f" The baseline is {quoted(table['baseline'].iloc[0])}."
@@ -94,49 +110,18 @@ def difference_table(findings: Findings, table: pd.DataFrame, caption: str) -> T
             " An interval can miss zero and still be inconclusive, as the verdict allows for the "
             "number of comparisons."
         )
-    return table_of(list(columns.values()), caption)
+    return table_of(list(columns.values()), caption, files)
 
 
-def paper_table(findings: Findings) -> Table:
-    """Each variant's result and its comparison, on one row."""
-    summary = summary_columns(findings)
-    differences = difference_columns(findings, findings.tables.comparisons)
-    labels = summary["variant"][2]
-
-    def aligned(key: str) -> Column:
-        name, kind, cells = differences[key]
-        by_label = dict(zip(differences["label"][2], cells, strict=True))
-        return name, kind, [by_label.get(label, "") for label in labels]
-
-    scale, rows = findings.scale, findings.summary.values()
-    counts = {row.n for row in rows}
-    seeds = "the seeds" if len(counts) > 1 else counted(min(counts), "seed")
-    means = [
-        scale.number(row.mean)
-        + f" ± {scale.number(row.ci_high - row.mean)}" * isfinite(row.ci_high)
-        + "*" * bool(findings.trouble(row.variant))
-        for row in rows
-    ]
-    columns = [
-        summary["variant"],
-        *([summary["n"]] if len(counts) > 1 else []),
-        (scale.heading, "number", means),
-    ]
-    numbers = dict(zip(labels, summary["number"][2], strict=True))
-    against = [numbers.get(label, "") for label in aligned("baseline")[2]]
-    if findings.baseline is None and any(against):
-        columns = [summary["number"], *columns, ("vs. #", "number", against)]
-    elif not all(map(pdflatex_can_set, "".join(labels))):
-        columns = [summary["number"], *columns]
-    caption = (
-        f"Mean over {seeds} ± half its 95% t interval. Differences are paired by seed; "
-        "their intervals allow for seeds and test examples, and p has Holm's correction."
-    )
-    if findings.baseline is not None:
-        caption += f" The baseline is {quoted(findings.baseline)}."
-    if any(mean.endswith("*") for mean in means):
-        caption += " *Includes seeds that diverged, stayed at chance or missed the target."
-    return table_of([*columns, *map(aligned, ("difference", "wide", "p", "verdict"))], caption)
+def probe_table(findings: Findings) -> Table:
+    table, scale = findings.tables.probes, findings.probe_scale
+    columns = difference_columns(findings, table, scale)
+    columns["variant"] = ("Variant", "text", list(table["variant"]))
+    columns["mean"] = (scale.heading, "number", list(map(scale.number, table["mean"])))
+    against = ["baseline"] * (findings.baseline is None)
+    keys = ["label", "variant", "mean", *against, "verdict", "difference", "wide", "p", "limit"]
+    caption = "Each variant minus its baseline, under each probe. Holm's family is the whole table."
+    return table_of([columns[key] for key in keys], caption, ["probes.csv"])
 
 
 def _flags(row: Any) -> str:

@@ -2,24 +2,46 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from lenet_bench.analysis.tables import Tables
 from lenet_bench.reports.booktabs import booktabs
-from lenet_bench.reports.document import Block, Folded, Page, Section, Table, render
+from lenet_bench.reports.document import (
+    Block,
+    Code,
+    Files,
+    Folded,
+    Page,
+    Section,
+    Table,
+    html,
+    render,
+)
 from lenet_bench.reports.files import csv_bytes, publish
+from lenet_bench.reports.specimens import first_layers, training_images
+from lenet_bench.reports.study.advice import advice
 from lenet_bench.reports.study.answer import answer, question
+from lenet_bench.reports.study.bundle import bundle
 from lenet_bench.reports.study.cautions import cautions
 from lenet_bench.reports.study.figures.cast import Cast
 from lenet_bench.reports.study.figures.curves import learning_curves
 from lenet_bench.reports.study.figures.differences import forest, waterfall
-from lenet_bench.reports.study.figures.examples import TestImages, examples
+from lenet_bench.reports.study.figures.examples import examples
 from lenet_bench.reports.study.figures.grid import heat_map, response
+from lenet_bench.reports.study.figures.probes import probe_figures
 from lenet_bench.reports.study.figures.search import search_figures
 from lenet_bench.reports.study.figures.variants import cost, seeds
 from lenet_bench.reports.study.findings import Findings
-from lenet_bench.reports.study.listings import difference_table, paper_table, summary_table
-from lenet_bench.reports.study.recipes import facts, recipe_blocks, search_blocks, study_yaml
+from lenet_bench.reports.study.for_papers import OPTIONAL, paper_tables
+from lenet_bench.reports.study.listings import difference_table, probe_table, summary_table
+from lenet_bench.reports.study.recipes import (
+    facts,
+    module_blocks,
+    recipe_blocks,
+    rerun_blocks,
+    search_blocks,
+)
 from lenet_bench.reports.style import plot_style
 from lenet_bench.results.record import Record
 from lenet_bench.studies.plan import Plan
@@ -36,41 +58,65 @@ def write_report(
     records: Mapping[str, Record],
     *,
     command: str,
-    test_images: TestImages,
 ) -> None:
-    """`test_images` gives a variant's test images as (count, channels, height, width), or None."""
-    findings = Findings(plan, tables)
+    """`records` are those of the seeds and of a search's trials, by run id."""
+    findings = Findings(plan, tables, command)
+    papers, carried = paper_tables(findings), bundle(plan, command)
     classes = {name for record in records.values() for name in record.classes}
-    with plot_style([*findings.variants, *classes]):
+    with plot_style([*findings.variants, *classes, *plan.probes]):
         cast = Cast(findings)
-        measured = bool(findings.ranking)
-        parts: dict[str, list[Block]] = {
-            "Differences": list(_differences(cast)),
-            "Variants": list(_variants(cast)),
-            "Learning": list(learning_curves(cast)),
-            "Mistakes": list(examples(cast, records, test_images)) if measured else [],
-            "Search": [*search_blocks(findings), *search_figures(cast)],
-            "Recipe": list(recipe_blocks(findings, records, command)),
+        inputs = {
+            cast.names[label]: (dataset, findings.variants[label].recipe)
+            for label, dataset in cast.datasets.items()
         }
-    warnings = [f"Warning: {_FOLDER.sub('', line)}." for line in plan.warnings]
-    document = Page(
-        name=plan.name,
-        title=question(findings),
-        answer=answer(findings),
-        facts=facts(findings, records.values()),
-        cautions=[*cautions(findings), *warnings],
-        sections=[Section(title, blocks) for title, blocks in parts.items() if blocks],
-    )
+        parts: dict[str, list[Block]] = {
+            "Your net": list(module_blocks(plan)),
+            "By data set": [replace(papers["table.tex"], files=["summary.csv", "table.tex"])]
+            * ("comparisons.tex" in papers),
+            "Differences": list(_differences(cast, papers)),
+            "Probes": list(_probes(cast)) if "probes.tex" in papers else [],
+            "Variants": list(_variants(cast)),
+            "Learning": list(_learning(cast, records)),
+            "Mistakes": list(examples(cast, records)) if findings.ranking else [],
+            "Data": list(training_images(inputs)),
+            "Search": [*search_blocks(findings), *search_figures(cast)],
+            "Recipe": list(recipe_blocks(findings, records)),
+            "Rerun": list(rerun_blocks(findings, carried)),
+        }
     files = {
         f"{name}.csv": csv_bytes(table, 8) if name == "curves" else csv_bytes(table)
         for name, table in vars(tables).items()
     }
-    files["study.yaml"] = study_yaml(plan).encode()
-    files["table.tex"] = booktabs(paper_table(findings)).encode()
-    publish(folder, files | render(document))
+    files |= {name: booktabs(table).encode() for name, table in papers.items()}
+    page = _page(findings, facts(findings, records.values()), parts)
+    publish(folder, carried.files | files | render(page), OPTIONAL)
 
 
-def _differences(cast: Cast) -> Iterator[Block]:
+def notebook_html(plan: Plan, tables: Tables) -> str:
+    """The answer and its tables, for a notebook to show."""
+    findings = Findings(plan, tables)
+    shown = [_foldable("variants", summary_table(findings))]
+    if tables.comparisons["n"].any():
+        compared = difference_table(findings, tables.comparisons, "Below zero is better.")
+        shown.insert(0, _foldable("comparisons", compared))
+    return html(_page(findings, facts(findings, ()), {"": shown}), "notebook.html")
+
+
+def _page(findings: Findings, line: str, parts: Mapping[str, list[Block]]) -> Page:
+    text, command = advice(findings)
+    warnings = [f"Warning: {_FOLDER.sub('', line)}." for line in findings.plan.warnings]
+    return Page(
+        name=findings.plan.name,
+        title=question(findings),
+        answer=answer(findings),
+        advice=[*[text] * bool(text), *[Code(command)] * bool(command)],
+        facts=line,
+        cautions=[*cautions(findings), *warnings],
+        sections=[Section(title, blocks) for title, blocks in parts.items() if blocks],
+    )
+
+
+def _differences(cast: Cast, papers: Mapping[str, Table]) -> Iterator[Block]:
     findings = cast.findings
     plan, tables = findings.plan, findings.tables
     if not tables.comparisons["n"].any():
@@ -82,16 +128,20 @@ def _differences(cast: Cast) -> Iterator[Block]:
         if findings.metric.by_example
         else "The 95% interval is over seeds."
     )
+    effect_files = ["effects.csv", *["effects.tex"] * ("effects.tex" in papers)]
+    files = "comparisons.csv", "comparisons.tex" if "comparisons.tex" in papers else "table.tex"
     if plan.design in ("ladder", "attribute"):
         yield from waterfall(cast)
     if not shares.empty:
-        yield difference_table(findings, shares, f"Each change's Shapley share. {interval}")
+        yield difference_table(
+            findings, shares, f"Each change's Shapley share. {interval}", *effect_files
+        )
     yield from forest(cast, tables.comparisons, "differences")
     caption = f"Each variant minus its baseline; below zero is better. {interval}"
-    yield _foldable("comparisons", difference_table(findings, tables.comparisons, caption))
+    yield _foldable("comparisons", difference_table(findings, tables.comparisons, caption, *files))
     if plan.design == "ladder" and findings.baseline is None and len(plan.changes) > 1:
         totals = tables.totals.assign(variant="all steps up to " + tables.totals["variant"])
-        yield difference_table(findings, totals, "The ladder's steps together.")
+        yield difference_table(findings, totals, "The ladder's steps together.", "totals.csv")
     yield from heat_map(cast)
     yield from response(cast)
     if findings.factorial and not grid_effects.empty:
@@ -101,17 +151,34 @@ def _differences(cast: Cast) -> Iterator[Block]:
             "the two do together beyond the sum of what each does alone, and its verdict is "
             "against that sum."
         )
-        yield _foldable("effects", difference_table(findings, grid_effects, caption))
+        yield _foldable("effects", difference_table(findings, grid_effects, caption, *effect_files))
+
+
+def _probes(cast: Cast) -> Iterator[Block]:
+    yield from probe_figures(cast)
+    table = replace(probe_table(cast.findings), files=["probes.csv", "probes.tex"])
+    yield _foldable("results", table, 2 * _LONG_TABLE)
 
 
 def _variants(cast: Cast) -> Iterator[Block]:
     if cast.findings.ranking:
         yield from seeds(cast)
-    yield _foldable("variants", summary_table(cast.findings))
+    files = "summary.csv", "runs.csv", "table.tex"
+    yield _foldable("variants", summary_table(cast.findings, *files))
     if cast.findings.ranking:
         yield from cost(cast)
 
 
-def _foldable(noun: str, table: Table) -> Block:
+def _learning(cast: Cast, records: Mapping[str, Record]) -> Iterator[Block]:
+    for figure in learning_curves(cast):
+        yield figure
+        yield Files("Every run's curve, epoch by epoch:", ["curves.csv"])
+    runs = cast.findings.tables.runs.query("status == 'finished'").drop_duplicates("variant")
+    ids = dict(zip(runs["variant"], runs["run_id"], strict=True))
+    first = {cast.names[label]: records[ids[label]] for label in cast.leads if label in ids}
+    yield from first_layers(first, "kernels")
+
+
+def _foldable(noun: str, table: Table, most: int = _LONG_TABLE) -> Block:
     rows = len(table.rows)
-    return table if rows <= _LONG_TABLE else Folded(f"The table of all {rows:,} {noun}", [table])
+    return table if rows <= most else Folded(f"The table of all {rows:,} {noun}", [table])

@@ -1,32 +1,33 @@
 """What was run, exactly: recipes, the search, provenance and run ids."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from io import StringIO
-
-from ruamel.yaml import YAML
+from pathlib import Path
 
 from lenet_bench.analysis.tables import portable
+from lenet_bench.inference.modules import is_module, net_name
 from lenet_bench.networks.effective import inert_settings
 from lenet_bench.notices import counted
 from lenet_bench.recipes.presets import PRESETS
-from lenet_bench.recipes.recipe import Recipe
-from lenet_bench.reports.document import Block, Bullets, Code, Column, Folded, Table, table_of
+from lenet_bench.reports.document import (
+    Block,
+    Bullets,
+    Code,
+    Column,
+    Files,
+    Folded,
+    Section,
+    Table,
+    table_of,
+)
 from lenet_bench.reports.provenance import provenance_table
 from lenet_bench.reports.study.answer import rounded
+from lenet_bench.reports.study.bundle import STUDY, Bundle
 from lenet_bench.reports.study.findings import Findings, listed
 from lenet_bench.results.record import Record
 from lenet_bench.studies.plan import Plan
 from lenet_bench.studies.values import show
 
 _MOST_COLUMNS = 5
-
-
-def study_yaml(plan: Plan) -> str:
-    yaml, text = YAML(), StringIO()
-    yaml.default_flow_style = None
-    yaml.width = 4096  # a label folded over two lines would no longer be a key
-    yaml.dump(portable(plan.resolved), text)
-    return text.getvalue()
 
 
 def facts(findings: Findings, records: Iterable[Record]) -> str:
@@ -41,9 +42,11 @@ def facts(findings: Findings, records: Iterable[Record]) -> str:
         )
     parts = [
         f"{counted(len(plan.variants), 'variant')} × {counted(len(plan.seeds), 'seed')}",
-        listed(list(dict.fromkeys(variant.preset for variant in plan.variants)), 4),
+        listed(list(dict.fromkeys(net_name(v.preset, v.recipe) for v in plan.variants)), 4),
         listed(data, 4),
     ]
+    if findings.all_images:
+        parts.append(f"judged on {findings.judged_on}")
     if plan.search:
         parts.append(f"tuned on {counted(plan.search.trials, 'trial')} each")
     return " · ".join(parts)
@@ -64,7 +67,7 @@ def search_blocks(findings: Findings) -> Iterator[Block]:
     best = trials[trials["best"]].set_index("variant")["validation_error"]
     states = trials.value_counts(["variant", "state"])
     columns: list[Column] = [("Variant", "text", labels)]
-    for name in plan.search.space:
+    for name in plan.search.settings:
         chosen = [rounded(v.tuned[name]) if name in v.tuned else "" for v in plan.variants]
         columns.append((name, "number", chosen))
     errors = [f"{best[label]:.2f}" if label in best else "" for label in labels]
@@ -73,19 +76,35 @@ def search_blocks(findings: Findings) -> Iterator[Block]:
         columns.append(
             (state.capitalize(), "number", [str(states.get((x, state), "")) for x in labels])
         )
-    yield table_of(columns, "Each variant's winning trial, and how its trials ended.")
+    yield table_of(
+        columns,
+        "Each variant's winning trial, and how its trials ended.",
+        ["trials.csv", "importances.csv"],
+    )
 
 
-def recipe_blocks(
-    findings: Findings, records: Mapping[str, Record], command: str
-) -> Iterator[Block]:
-    plan = findings.plan
-    yield Code(command)
-    yield "That command gives this report. The study, with any overrides, is saved as study.yaml:"
-    yield Code(study_yaml(plan))
-    yield from _settings(plan)
-    for name in dict.fromkeys(variant.preset for variant in plan.variants):
+def module_blocks(plan: Plan) -> Iterator[Block]:
+    """What was read from each of the user's modules, and what was not taken over."""
+    for name in dict.fromkeys(v.preset for v in plan.variants if is_module(v.preset)):
         if preset := PRESETS.get(name):
+            lines = [*preset.departures, *preset.warnings]
+            yield Section(Path(name).name, [preset.description, Bullets(lines)])
+
+
+def rerun_blocks(findings: Findings, bundle: Bundle) -> Iterator[Block]:
+    yield "To run it again, install lenet-bench, and in this folder run:"
+    yield Code(bundle.command)
+    yield Files("The study, with any overrides, and the code that it names:", list(bundle.files))
+    yield from bundle.lacking
+    yield Folded(STUDY, [Code(bundle.files[STUDY].decode())])
+    yield Folded("The command that made this report", [Code(findings.command)])
+
+
+def recipe_blocks(findings: Findings, records: Mapping[str, Record]) -> Iterator[Block]:
+    plan = findings.plan
+    yield from _settings(findings, records)
+    for name in dict.fromkeys(variant.preset for variant in plan.variants):
+        if (preset := PRESETS.get(name)) and not is_module(name):
             lines = [f"Source: {preset.source}"] if preset.source else []
             lines += [f"Left open by the source: {line}" for line in preset.unspecified]
             lines += [f"Departure: {line}" for line in preset.departures]
@@ -98,18 +117,29 @@ def recipe_blocks(
         (label, ", ".join(f"{run.seed}:\u00a0{run.run_id}" for run in own.itertuples()))
         for label, own in runs.groupby("variant", sort=False)
     ]
-    yield Folded("Run ids", [Table([("Variant", "text"), ("Seed: run id", "code")], rows)])
+    yield Folded(
+        "Run ids",
+        [Table([("Variant", "text"), ("Seed: run id", "code")], rows, files=["runs.csv"])],
+    )
 
 
-def _settings(plan: Plan) -> Iterator[Block]:
+def search_share(findings: Findings, records: Mapping[str, Record]) -> str:
+    """The share of the training images that the search's trials held out, as in "0.2"."""
+    tried = (records[run] for run in findings.tables.trials["run_id"] if run in records)
+    return listed(list({show(record.settings["validation"]): None for record in tried}), joint="or")
+
+
+def _settings(findings: Findings, records: Mapping[str, Record]) -> Iterator[Block]:
     """Every setting that has an effect: those that differ by variant, and the rest once."""
-    recipes = []
+    plan, recipes, share = findings.plan, [], search_share(findings, records)
     for variant in plan.variants:
         inert = inert_settings(variant.recipe)
-        recipes.append(
-            {n: show(x) for n, x in portable(variant.recipe.settings()).items() if n not in inert}
-        )
-    seen = {name: {r[name] for r in recipes if name in r} for name in Recipe.model_fields}
+        own = {n: show(x) for n, x in portable(variant.recipe.settings()).items() if n not in inert}
+        if share and share != own["validation"]:
+            own["validation"] += f" for the seeds' runs, {share} for the search's trials"
+        recipes.append(own)
+    names = dict.fromkeys(name for own in recipes for name in own)
+    seen = {name: {own[name] for own in recipes if name in own} for name in names}
     varied = [name for name, values in seen.items() if len(values) > 1]
     labels: Column = ("Variant", "text", [variant.label for variant in plan.variants])
     tables = [

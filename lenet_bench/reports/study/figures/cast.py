@@ -1,14 +1,19 @@
 """Which variants the figures show, and under what names and colours."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
 from matplotlib.figure import Figure
 
+from lenet_bench.data.dataset import Dataset
+from lenet_bench.data.sources import load_dataset
+from lenet_bench.errors import InputError
+from lenet_bench.reports.fonts import can_draw
 from lenet_bench.reports.study.findings import Findings
-from lenet_bench.reports.style import COLOURS, MARKERS, PALE, can_draw, key_below, shorten
+from lenet_bench.reports.style import COLOURS, MARKERS, PALE, key_below, shorten
 
 MOST_ROWS = 64
 _SURELY_WHOLE = 60
@@ -39,6 +44,15 @@ class Cast:
     def leads(self) -> list[str]:
         """The variants that get a colour of their own."""
         return self._leading(len(COLOURS))
+
+    @cached_property
+    def datasets(self) -> dict[str, Dataset]:
+        """By label, for the variants whose data is still at hand."""
+        found = {}
+        for label, variant in self.findings.variants.items():
+            with suppress(InputError):
+                found[label] = load_dataset(variant.recipe.dataset, self.findings.plan.data)
+        return found
 
     def look(self, label: str) -> dict[str, Any]:
         """Colour and marker, so that neither must be told apart alone."""

@@ -1,67 +1,81 @@
-"""Learning curves, by epoch and by training time."""
+"""Learning curves: on the training images, and on the judged ones by epoch and by time."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.study.figures.cast import Cast
-from lenet_bench.reports.style import GREY, PALE, chart, count_axis, picture, scale_axis
+from lenet_bench.reports.study.findings import listed, quoted
+from lenet_bench.reports.style import GREY, PALE, Margins, chart, count_axis, picture, scale_axis
 
 
 def learning_curves(cast: Cast) -> Iterator[Picture]:
     plan, curves = cast.findings.plan, cast.findings.tables.curves
     column = cast.findings.metric.curve or "test_error"
+    running = f"running_{column.partition('_')[2]}"
     by_variant = curves[curves["variant"].isin(cast.rows)].groupby("variant")
     means = {label: _over_seeds(points, column) for label, points in by_variant}
-    values = [x for curve in means.values() for x in curve["mean"]]
-    if np.isnan(values).all():
+    if all(np.isnan(curve["mean"]).all() for curve in means.values()):
         return
-    figure, (by_epoch, by_time) = chart(2.9, 2, sharey=True)
-    for axes, x in ((by_epoch, "epoch"), (by_time, "seconds")):
-        for label, curve in means.items():
+    training = {label: _over_seeds(points, running) for label, points in by_variant}
+    figure, panels = chart(2.6, 3, margins=Margins(0.42, 0.12, 0.38, between=0.42))
+    views = ((running, training, "epoch"), (column, means, "epoch"), (column, means, "seconds"))
+    for axes, (name, lines, x) in zip(panels, views, strict=True):
+        for label, curve in lines.items():
             if label not in cast.leads:
                 axes.plot(curve[x], curve["mean"], color=PALE, linewidth=0.7, zorder=1)
                 continue
-            look, marks = cast.look(label), slice(None, None, -max(len(curve) // 6, 1))
-            axes.fill_between(curve[x], curve.low, curve.high, fc=look["color"], alpha=0.15)
+            look, marks = cast.look(label), slice(None, None, -max(len(curve[x]) // 5, 1))
+            axes.fill_between(curve[x], curve["low"], curve["high"], fc=look["color"], alpha=0.15)
             axes.plot(curve[x], curve["mean"], markevery=marks, markeredgewidth=0, **look)
-        if plan.target is not None:
+        if plan.target is not None and name == column:
             axes.axhline(plan.target, color=GREY, linestyle="--", linewidth=0.8)
-    count_axis(by_epoch.xaxis, "Epoch")
+        values = np.concatenate([curve["mean"] for curve in lines.values()])
+        logarithmic = scale_axis(axes.yaxis, values, ratio=4, ticks=5)
+        title = name.replace("running", "training").replace("_", " ").capitalize()
+        axes.set_title(title + " (%)" * name.endswith("error") + ",\nlog scale" * logarithmic)
+        if x == "epoch":
+            count_axis(axes.xaxis, "Epoch")
     # A variant that diverged stopped early, and says nothing of how long training takes.
     epochs = {label: cast.findings.variants[label].recipe.epochs for label in means}
-    ends = [x["seconds"].iloc[-1] for label, x in means.items() if len(x) == epochs[label]]
-    scale_axis(by_time.xaxis, ends, 5, ticks=4, label="Training time (s)")
-    name = column.replace("_", " ").capitalize() + " (%)" * column.endswith("error")
-    scale_axis(by_epoch.yaxis, values, ratio=4, label=name)
+    ends = [x["seconds"][-1] for label, x in means.items() if len(x["mean"]) == epochs[label]]
+    long = scale_axis(panels[2].xaxis, ends, 5, ticks=3)
+    panels[2].set_xlabel("Training time (s)" + ", log" * long)
     cast.legend(figure, cast.rows)
 
     caption = (
         "Learning curves: the mean over seeds after each epoch. The band is its 95% interval, cut "
-        "to the range of the seeds. Times leave out evaluation, and vary with the machine's load."
+        "to the range of the seeds. The training curve is counted during each epoch, with any "
+        "distortion and dropout on. Times leave out evaluation, and vary with the machine's load."
     )
+    engines = cast.findings.tables.runs.dropna(subset="engine").groupby("engine")["variant"]
+    if len(engines) > 1:
+        who = (f"{name} trained {listed([*map(quoted, x.unique())], 4)}" for name, x in engines)
+        caption += f" Times do not compare across engines: {'; '.join(who)}."
     caption += " The dashed line is the target." * (plan.target is not None)
     if cast.findings.tables.summary["diverged"].any():
         caption += " A run that diverged keeps its last value."
     yield picture(figure, "curves", caption + cast.selection(cast.leads, "In colour"))
 
 
-def _over_seeds(points: pd.DataFrame, column: str) -> pd.DataFrame:
-    """One variant's mean and band at each epoch."""
-    values = points.assign(value=points[column].fillna(np.inf))
-    table = values.pivot(index="epoch", columns="seed", values="value").ffill()
-    table = table.where(np.isfinite(table))
-    count = table.shape[1]
-    mean = table.mean(axis=1, skipna=False)
-    reach = stdtrit(count - 1, 0.975) * table.std(axis=1) / np.sqrt(count)
-    return pd.DataFrame(
-        {
-            "mean": mean,
-            "low": (mean - reach).clip(lower=table.min(axis=1)),
-            "high": (mean + reach).clip(upper=table.max(axis=1)),
-            "seconds": points.groupby("epoch")["train_seconds"].median(),
-        }
-    ).reset_index()
+def _over_seeds(points: pd.DataFrame, column: str) -> dict[str, NDArray]:
+    """One variant's mean and band at each epoch. A run that stopped keeps its last point."""
+    _, first, lengths = np.unique(points["seed"], return_index=True, return_counts=True)
+    epochs = np.arange(lengths.max())
+    rows = first[:, None] + np.minimum(epochs, lengths[:, None] - 1)
+    values = points[column].to_numpy(float)[rows]
+    values[np.isinf(values)] = np.nan
+    mean, count = values.mean(axis=0), len(values)
+    reach = stdtrit(count - 1, 0.975) * values.std(axis=0) / np.sqrt(max(count - 1, 1))
+    seconds = np.where(epochs < lengths[:, None], points["train_seconds"].to_numpy()[rows], np.nan)
+    return {
+        "epoch": epochs + 1,
+        "seconds": np.nanmedian(seconds, axis=0),
+        "mean": mean,
+        "low": np.maximum(mean - reach, values.min(axis=0)),
+        "high": np.minimum(mean + reach, values.max(axis=0)),
+    }

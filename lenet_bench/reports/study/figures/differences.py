@@ -1,6 +1,6 @@
 """Forest plots of differences, and the waterfall of a ladder or of Shapley shares."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from math import floor, isfinite, log10
 from typing import Any, NamedTuple
 
@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
-from numpy.typing import NDArray
 
 from lenet_bench.analysis.contrasts import cells
 from lenet_bench.reports.document import Picture
@@ -40,8 +39,9 @@ def forest(cast: Cast, table: pd.DataFrame, name: str) -> Iterator[Picture]:
         labels = [cast.names[label] for label in shown["variant"]]
     else:
         labels = list(shown["effect"])
-    figure, axes, rows = row_figure(labels)
     colours = [VERDICT_COLOURS.get(verdict, GREY) for verdict in shown["verdict"]]
+    beside = list(zip(shown["verdict"].fillna(""), colours, strict=True))
+    figure, axes, rows = row_figure(labels, beside, lines=2)
     axes.axvspan(-margin, margin, color=GREEN, alpha=0.1, linewidth=0)
     axes.axvline(0, color=INK, linewidth=0.7)
     axes.hlines(rows, shown["wide_low"], shown["wide_high"], colours, linewidth=1.1)
@@ -49,13 +49,14 @@ def forest(cast: Cast, table: pd.DataFrame, name: str) -> Iterator[Picture]:
     axes.scatter(
         shown["difference"], rows, 30, colours, edgecolors="white", linewidths=0.7, zorder=3
     )
-    _beside(axes, rows, list(shown["verdict"].fillna("")), colours)
 
     scale_axis(axes.xaxis, [0], ticks=5)
     ends = shown[["difference", "wide_low", "wide_high"]]
     sizes = ends.abs().max(axis=1).loc[lambda size: size > 0]
     if squeezed := bool(len(sizes) and sizes.max() > _SQUEEZE * max(sizes.min(), 3 * margin)):
-        _squeeze(axes, max(sizes.min(), sizes.max() / 1e3), min(ends.min()), max(ends.max()))
+        _squeeze(
+            axes, max(sizes.min(), sizes.max() / 1e3), ends.min(axis=None), ends.max(axis=None)
+        )
     unit = " (points)" * scale.percent
     axes.set_xlabel(f"Difference in {scale.name.lower()}{unit}\nLeft of zero is better")
 
@@ -109,8 +110,15 @@ def waterfall(cast: Cast) -> Iterator[Picture]:
         return
     kept = groups[: max(MOST_ROWS // len(groups[0]), 1)]
     bars = [bar for group in kept for bar in group]
-    figure, axes, rows = row_figure([bar.label for bar in bars])
     colours = [VERDICT_COLOURS.get(bar.step.verdict, GREY) if bar.step else INK for bar in bars]
+    texts = [
+        f"{scale.number(bar.step.difference, '+')} {_verdict(bar.step)}"
+        if bar.step
+        else scale.value(bar.end)
+        for bar in bars
+    ]
+    beside = list(zip(texts, colours, strict=True))
+    figure, axes, rows = row_figure([bar.label for bar in bars], beside)
     fills = [colour if bar.step else PALE for bar, colour in zip(bars, colours, strict=True)]
     starts, ends = np.array([(bar.start, bar.end) for bar in bars]).T
     axes.use_sticky_edges = False
@@ -120,13 +128,6 @@ def waterfall(cast: Cast) -> Iterator[Picture]:
         axes.vlines([starts[i], ends[i]], rows[[i - 1, i]], rows[[i, i + 1]], GREY, linewidth=0.5)
     lows, highs = np.array([(bars[i].step.wide_low, bars[i].step.wide_high) for i in steps]).T
     axes.hlines(rows[steps], starts[steps] + lows, starts[steps] + highs, INK, linewidth=0.9)
-    texts = [
-        f"{scale.number(bar.step.difference, '+')} {_verdict(bar.step)}"
-        if bar.step
-        else scale.value(bar.end)
-        for bar in bars
-    ]
-    _beside(axes, rows, texts, colours)
     scale_axis(axes.xaxis, [0], ticks=5)
     axes.set_xlim(left=0)
     axes.set_xlabel(scale.heading)
@@ -165,10 +166,3 @@ def _falls(cast: Cast) -> Iterator[list[_Bar]]:
 
 def _verdict(row: Any) -> str:
     return row.verdict if isinstance(row.verdict, str) else ""
-
-
-def _beside(axes: Axes, rows: NDArray, texts: Sequence[str], colours: Sequence[str]) -> None:
-    """A column of words to the right of the rows, so that colour is never the only sign."""
-    place = axes.get_yaxis_transform()
-    for row, text, colour in zip(rows, texts, colours, strict=True):
-        axes.text(1.03, row, text, transform=place, va="center", color=colour, size=8)

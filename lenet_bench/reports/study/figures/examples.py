@@ -1,29 +1,41 @@
 """What the errors are: confusions, error against rejection, and the images in dispute."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
+from math import ceil
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 from numpy.typing import NDArray
 
 from lenet_bench.analysis.rejection import rejection_curve
 from lenet_bench.notices import counted
 from lenet_bench.reports.document import Picture
-from lenet_bench.reports.specimens import Strip, as_tiles, mistaken, sheet
+from lenet_bench.reports.specimens import Strip, add_image, as_tiles, class_names, mistaken, sheet
 from lenet_bench.reports.study.figures.cast import Cast
 from lenet_bench.reports.study.findings import Findings, quoted
-from lenet_bench.reports.style import INK, LINE, chart, fold, new_figure, picture, shorten
+from lenet_bench.reports.style import (
+    INK,
+    LINE,
+    WIDTH,
+    Margins,
+    chart,
+    fold,
+    picture,
+    shorten,
+    text_width,
+)
 from lenet_bench.results.record import Record
-from lenet_bench.studies.plan import Variant
-
-TestImages = Callable[[Variant], NDArray | None]
 
 _REJECTED = np.linspace(0, 30, 61)
 _MOST_CLASSES_NAMED = 26
 _MOST_CLASSES_COUNTED = 12
 _ACROSS = 10
+_MOST_SEEDS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,19 +54,24 @@ class _Answers:
         return int(np.bincount(guesses[guesses != self.labels[example]] + 1).argmax()) - 1
 
 
-def examples(cast: Cast, records: Mapping[str, Record], images: TestImages) -> Iterator[Picture]:
+def examples(
+    cast: Cast,
+    records: Mapping[str, Record],
+) -> Iterator[Picture]:
     findings = cast.findings
     pair = _pair(findings)
     runs = findings.tables.runs.query("status != 'failed'")
+    ids = runs.groupby("variant")["run_id"].agg(list)
     answers = {
-        label: _answers([records[run] for run in runs.loc[runs["variant"] == label, "run_id"]])
+        label: _answers([records[run] for run in ids[label][:_MOST_SEEDS]])
         for label in {*pair, *cast.leads}
     }
-    yield from _confusions(cast, {label: answers[label] for label in pair})
-    yield _rejection(cast, answers)
-    variants = [findings.variants[label] for label in pair]
-    if len({variant.fingerprint for variant in variants}) == 1:
-        yield from _disputes(cast, {label: answers[label] for label in pair}, images(variants[0]))
+    seeds = f"the first {_MOST_SEEDS} seeds" if len(findings.plan.seeds) > _MOST_SEEDS else "seeds"
+    yield from _confusions(cast, {label: answers[label] for label in pair}, seeds)
+    yield _rejection(cast, answers, seeds)
+    tested = {findings.variants[label].test_fingerprint for label in pair}
+    if len(tested) == 1 and (dataset := cast.datasets.get(pair[0])):
+        yield from _disputes(cast, {label: answers[label] for label in pair}, dataset.test.images)
 
 
 def _pair(findings: Findings) -> tuple[str, ...]:
@@ -78,7 +95,7 @@ def _pair(findings: Findings) -> tuple[str, ...]:
 def _answers(records: list[Record]) -> _Answers:
     guesses, errors = [], []
     for record in records:
-        arrays = record.arrays()
+        arrays = record.arrays("test_predictions", "test_scores", "test_labels")
         guesses.append(arrays["test_predictions"])
         refused, wrong = rejection_curve(arrays["test_scores"], arrays["test_labels"])
         errors.append(wrong[np.searchsorted(refused, _REJECTED + 1e-9) - 1])
@@ -87,7 +104,7 @@ def _answers(records: list[Record]) -> _Answers:
     )
 
 
-def _confusions(cast: Cast, answers: Mapping[str, _Answers]) -> Iterator[Picture]:
+def _confusions(cast: Cast, answers: Mapping[str, _Answers], seeds: str) -> Iterator[Picture]:
     matrices = {}
     for label, own in answers.items():
         size = len(own.classes)
@@ -98,66 +115,70 @@ def _confusions(cast: Cast, answers: Mapping[str, _Answers]) -> Iterator[Picture
     most = max(matrix.max() for matrix in matrices.values())
     if not most:
         return
+    names, keys = zip(*(class_names(own.classes) for own in answers.values()), strict=True)
     titles = [fold(cast.names[label], 32, 2) for label in answers]
-    longest = min(max(len(name) for own in answers.values() for name in own.classes), 10)
-    figure = new_figure(3.05 + LINE * max(t.count("\n") for t in titles) + 0.04 * longest)
-    panels = figure.subplots(1, len(answers), squeeze=False)[0]
-    for axes, title, (label, matrix) in zip(panels, titles, matrices.items(), strict=True):
-        shades = np.ma.masked_where(np.eye(len(matrix), dtype=bool), matrix)
-        axes.set_facecolor("#dfe2e6")
-        image = axes.imshow(shades, cmap="Blues", vmin=0, vmax=most, interpolation="none")
-        axes.set(title=title, xlabel="Answer", ylabel="True class" * (axes is panels[0]))
-        _label_classes(axes, answers[label].classes)
-        if len(matrix) <= _MOST_CLASSES_COUNTED:
-            for (i, j), count in np.ndenumerate(matrix):
-                if count >= 0.5:
-                    look = {"size": 6.5, "color": "white" if count > 0.55 * most else INK}
-                    axes.text(j, i, f"{int(count + 0.5)}", look, ha="center", va="center")
-    if max(map(len, matrices.values())) > _MOST_CLASSES_COUNTED:
-        figure.colorbar(image, ax=panels, shrink=0.6)
-    caption = "Confusion matrices: the mistakes of a run on the test set, as a mean over seeds."
-    caption += " Right answers, on the diagonal, are left out."
+    widest = text_width((name for own in names for name in own), 7.5)
+    left, bottom = 0.25 + widest, 0.25 + max(widest, 0.12)
+    side = min(WIDTH / len(answers) - left - 0.05, 3)
+    figure = Figure((WIDTH, bottom + side + 0.1 + LINE * max(t.count("\n") + 1 for t in titles)))
+    for place, (matrix, own, title) in enumerate(
+        zip(matrices.values(), names, titles, strict=True)
+    ):
+        x = WIDTH * (place + 0.5) / len(answers) + (left - side - 0.05) / 2
+        _matrix(figure, Bbox.from_bounds(x, bottom, side, side), matrix, most, own)
+        text = partial(figure.text, transform=figure.dpi_scale_trans)
+        text(x, bottom + side + 0.05, title, va="bottom")
+        text(x + side / 2, 0.04, "Answer", ha="center", va="bottom")
+        text(x - left + 0.03, bottom + side / 2, "True class", rotation=90, va="center")
+    caption = (
+        f"Confusion matrices: the mistakes of a run on the test set, as a mean over {seeds}. Right "
+        f"answers, on the diagonal, are left out. The darkest cell stands for {most:,.1f} images."
+    )
     caption += " A rung has all the steps before it too." * (cast.findings.plan.design == "ladder")
-    yield picture(figure, "confusion", caption)
+    yield picture(figure, "confusion", caption + "".join(dict.fromkeys(keys)))
 
 
-def _label_classes(axes: Axes, classes: tuple[str, ...]) -> None:
-    if len(classes) <= _MOST_CLASSES_NAMED:
-        names = [shorten(name, 10) for name in classes]
-        size = min(7.5, 130 / len(classes))
-        axes.set_xticks(
-            range(len(names)), names, size=size, rotation=90 * (max(map(len, names)) > 2)
-        )
-        axes.set_yticks(range(len(names)), names, size=size)
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
+def _matrix(figure: Figure, box: Bbox, counts: NDArray, most: float, names: list[str]) -> None:
+    """Drawn without axes: their forty ticks took a quarter of a report's time."""
+    shades = colormaps["Blues"](counts / most)[..., :3]
+    shades[np.diag_indices(len(counts))] = 0.88
+    add_image(figure, box, shades)
+    centres = (np.arange(len(names)) + 0.5) * box.width / len(names)
+    xs, ys = box.x0 + centres, box.y1 - centres
+    text = partial(figure.text, transform=figure.dpi_scale_trans, ha="center", va="center")
+    step = ceil(len(names) / _MOST_CLASSES_NAMED)
+    size, turn = min(7.5, 130 * step / len(names)), 90 * (max(map(len, names)) > 2)
+    for x, y, name in list(zip(xs, ys, names, strict=True))[::step]:
+        text(x, box.y0 - 0.04, name, size=size, va="top", rotation=turn)
+        text(box.x0 - 0.04, y, name, size=size, ha="right")
+    if len(names) <= _MOST_CLASSES_COUNTED:
+        for i, j in np.argwhere(counts >= 0.5):
+            colour = "white" if counts[i, j] > 0.55 * most else INK
+            text(xs[j], ys[i], str(int(counts[i, j] + 0.5)), size=6.5, color=colour)
 
 
-def _rejection(cast: Cast, answers: Mapping[str, _Answers]) -> Picture:
+def _rejection(cast: Cast, answers: Mapping[str, _Answers], seeds: str) -> Picture:
     # A variant that learned nothing would flatten the others.
     summary = cast.findings.summary
     sound = [x for x in cast.leads if not summary[x].diverged + summary[x].at_chance] or cast.leads
-    figure, (axes,) = chart(2.5)
+    figure, (axes,) = chart(2.5, margins=Margins())
     for label in sound:
         axes.plot(_REJECTED, answers[label].errors, markevery=10, clip_on=False, **cast.look(label))
     axes.set(xlabel="Test images refused (%)", ylabel="Error on the rest (%)")
     axes.set(xlim=(0, _REJECTED[-1]), ylim=(0, None))
     cast.legend(figure, sound)
     caption = (
-        "Error against rejection, as a mean over seeds. An image is refused when the gap between "
-        "its top two scores is small."
+        f"Error against rejection, as a mean over {seeds}. An image is refused when the gap "
+        "between its top two scores is small."
     )
     caption += cast.selection(cast.leads)
     caption += " Variants with seeds that failed to learn are left out." * (sound != cast.leads)
     return picture(figure, "rejection", caption)
 
 
-def _disputes(
-    cast: Cast, answers: Mapping[str, _Answers], images: NDArray | None
-) -> Iterator[Picture]:
+def _disputes(cast: Cast, answers: Mapping[str, _Answers], images: NDArray) -> Iterator[Picture]:
     """The images that one variant gets right and the other wrong; for one alone, its worst."""
-    if images is None:
-        return
+    names, key = class_names(next(iter(answers.values())).classes, 9)
     wrong = {label: (own.guesses != own.labels).mean(axis=0) for label, own in answers.items()}
     strips = []
     for label, own in answers.items():
@@ -166,17 +187,15 @@ def _disputes(
         shown = mostly[np.argsort((others - wrong[label])[mostly], kind="stable")][:_ACROSS]
         title = f"{counted(len(mostly), 'image')} missed {'only ' * (len(answers) > 1)}by "
         title += shorten(cast.names[label], 50)
-        notes = [mistaken(own.classes, own.labels[i], own.usual_mistake(i)) for i in shown]
+        notes = [mistaken(names, own.labels[i], own.usual_mistake(i)) for i in shown]
         if notes:
             strips.append(Strip(title, as_tiles(images[shown]), notes))
     if not strips:
         return
-    names = " and ".join(map(quoted, answers))
-    subject = (
-        f"on which {names} disagree most" if len(answers) > 1 else "that are most often missed"
-    )
+    pair = " and ".join(map(quoted, answers))
+    subject = f"on which {pair} disagree most" if len(answers) > 1 else "that are most often missed"
     caption = (
         f"The test images {subject}. An image is missed if most seeds get it wrong. "
         "“4→9” is a 4 that is usually taken for a 9."
     )
-    yield picture(sheet(strips, _ACROSS), "disagreements", caption)
+    yield picture(sheet(strips, _ACROSS), "disagreements", caption + key)

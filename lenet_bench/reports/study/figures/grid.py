@@ -16,6 +16,7 @@ from lenet_bench.reports.style import (
     INK,
     LINE,
     MARKERS,
+    Margins,
     chart,
     fold,
     key_below,
@@ -75,7 +76,7 @@ def heat_map(cast: Cast) -> Iterator[Picture]:
     axes.set_yticks(np.arange(len(rows)) + 0.5, labels, rotation=0)
     axes.set(xlabel=axis, title=scale.heading)
     axes.tick_params(length=0)
-    caption = "The mean of each cell of the grid. Lighter is better, and the lowest is framed."
+    caption = "The mean of each cell of the grid. Paler is better, and the lowest is framed."
     if cells["trouble"].any():
         caption += " A star marks seeds that diverged, stayed at chance or missed the target."
     yield picture(figure, "heat-map", caption)
@@ -95,7 +96,7 @@ def response(cast: Cast) -> Iterator[Picture]:
     cells = cells[np.isfinite(cells["mean"])].astype({"x": float})
     if not 0 < cells["rest"].nunique() <= len(COLOURS):
         return
-    figure, (axes,) = chart(2.7)
+    figure, (axes,) = chart(2.7, margins=Margins())
     lines = zip(cells["rest"].unique(), COLOURS, MARKERS, strict=False)
     looks = {rest: {"color": colour, "marker": marker} for rest, colour, marker in lines}
     for rest, line in cells.sort_values("x").groupby("rest"):

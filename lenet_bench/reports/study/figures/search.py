@@ -1,6 +1,7 @@
 """A search's history, its slices and the importance of each setting."""
 
 from collections.abc import Iterator
+from dataclasses import astuple
 from math import ceil
 from typing import Any
 
@@ -12,6 +13,7 @@ from lenet_bench.reports.document import Picture
 from lenet_bench.reports.study.figures.cast import Cast
 from lenet_bench.reports.style import (
     PALE,
+    Margins,
     chart,
     count_axis,
     label_columns,
@@ -47,7 +49,7 @@ def search_figures(cast: Cast) -> Iterator[Picture]:
 
 
 def _history(cast: Cast, trials: pd.DataFrame, key: str) -> Picture:
-    figure, (axes,) = chart(2.6)
+    figure, (axes,) = chart(2.6, margins=Margins())
     _scatter(cast, axes, trials.assign(x=trials["trial"]))
     for label, own in trials.groupby("variant"):
         best = own["validation_error"].where(own["state"] == "complete").cummin().ffill()
@@ -59,21 +61,24 @@ def _history(cast: Cast, trials: pd.DataFrame, key: str) -> Picture:
 
 
 def _slices(cast: Cast, trials: pd.DataFrame, key: str) -> Picture:
-    assert cast.findings.plan.search
-    space = cast.findings.plan.search.space
+    space: dict[str, Any] = {}
+    for label in cast.leads:
+        for name, own in cast.findings.variants[label].space.items():
+            space[name] = _joined(space.get(name, own), own)
     across = min(len(space), 2)
     down = ceil(len(space) / across)
     figure, panels = chart(0.5 + 2.1 * down, across, down, sharey=True)
     for axes, (name, values) in zip(panels, space.items(), strict=False):
+        tried = trials[[name in cast.findings.variants[x].space for x in trials["variant"]]]
         if isinstance(values, Range):
-            _scatter(cast, axes, trials.assign(x=trials[name]))
+            _scatter(cast, axes, tried.assign(x=pd.to_numeric(tried.get(name), errors="coerce")))
             ratio = 1 if values.log else np.inf
             scale_axis(axes.xaxis, [values.low, values.high], ratio, ticks=8 // across)
         else:
             places = {_key(value): place for place, value in enumerate(values)}
             aside = {x: 0.5 * ((i + 0.5) / len(cast.leads) - 0.5) for i, x in enumerate(cast.leads)}
-            x = trials[name].map(_key).map(places) + trials["variant"].map(aside)
-            _scatter(cast, axes, trials.assign(x=x))
+            x = tried.reindex(columns=[name])[name].map(_key).map(places)
+            _scatter(cast, axes, tried.assign(x=x + tried["variant"].map(aside)))
             names = [shorten(show(value), 14) for value in values]
             crowded = len(names) * max(map(len, names)) * across > 56
             label_columns(axes, range(len(names)), names, crowded)
@@ -85,6 +90,17 @@ def _slices(cast: Cast, trials: pd.DataFrame, key: str) -> Picture:
         _error_axis(axes, trials)
     cast.legend(figure, cast.leads, line="")
     return picture(figure, "search-slices", f"Every trial, against each searched setting.{key}")
+
+
+def _joined(first: Range | tuple, second: Range | tuple) -> Range | tuple:
+    """One axis for two variants' ranges or lists of a setting."""
+    if not isinstance(first, Range) and not isinstance(second, Range):
+        return tuple(dict.fromkeys((*first, *second)))
+    ends = [
+        x for own in (first, second) for x in (astuple(own)[:2] if isinstance(own, Range) else own)
+    ]
+    ends = [x for x in ends if isinstance(x, int | float)]
+    return Range(min(ends), max(ends), any(getattr(own, "log", False) for own in (first, second)))
 
 
 def _importances(cast: Cast) -> Iterator[Picture]:

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.study.figures.cast import Cast
+from lenet_bench.reports.study.findings import quoted
 from lenet_bench.reports.style import (
     BLUE,
     GREY,
@@ -13,6 +15,7 @@ from lenet_bench.reports.style import (
     ORANGE,
     PURPLE,
     VERMILION,
+    Margins,
     chart,
     key_below,
     picture,
@@ -33,7 +36,7 @@ def seeds(cast: Cast) -> Iterator[Picture]:
     findings = cast.findings
     plan, runs = findings.plan, findings.tables.runs
     runs = runs[runs["variant"].isin(cast.rows) & (runs["status"] != "failed")]
-    value = runs[plan.metric].astype(float)
+    value = runs[findings.column].astype(float)
     if not np.isfinite(value).any():
         return
     figure, axes, rows = row_figure([cast.names[label] for label in cast.rows])
@@ -47,7 +50,7 @@ def seeds(cast: Cast) -> Iterator[Picture]:
     fates = {name: look for name, look in _FATES.items() if name in fate[np.isfinite(value)]}
     for name, look in fates.items():
         axes.plot(value[fate == name], height[fate == name], ls="", alpha=0.75, mew=0, **look)
-    logarithmic = scale_axis(axes.xaxis, value, ticks=5, label=findings.scale.heading)
+    logarithmic = scale_axis(axes.xaxis, value, ticks=7, label=findings.scale.heading)
     summary = findings.tables.summary.set_index("variant").loc[cast.rows]
     # An interval over a few seeds can be far wider than the seeds, which are what matters here.
     low, high = axes.get_xlim()
@@ -62,7 +65,7 @@ def seeds(cast: Cast) -> Iterator[Picture]:
         axes.axvline(mean, color=GREY, linewidth=0.6, linestyle="--", zorder=1)
     if list(fates) != ["finished"]:
         key_below(figure, fates, linestyle="")
-    caption = "Every seed is a dot, with the mean and its 95% interval in black."
+    caption = "Every seed is a dot, with the mean and its 95% interval as a cross."
     caption += " The dashed line is the baseline's mean." * (findings.baseline in cast.rows)
     caption += " Losses that are not finite cannot be drawn." * (not np.isfinite(value).all())
     yield picture(figure, "seeds", caption + cast.selection(cast.rows))
@@ -71,18 +74,27 @@ def seeds(cast: Cast) -> Iterator[Picture]:
 def cost(cast: Cast) -> Iterator[Picture | str]:
     findings = cast.findings
     sizes = findings.tables.runs.groupby("variant")[list(_SIZES)].max().loc[findings.ranking]
-    known = [name for name in _SIZES if (sizes[name] > 0).any()]  # a user's module has no count
-    if (sizes.nunique() <= 1).all():
+    known = [name for name in _SIZES if (sizes[name] > 0).any()]  # release 1 left a module's at 0
+    varied = [name for name in known if sizes[name].max() > 1.02 * sizes[name].min()]
+    if not varied:
         counts = [f"{sizes[name].iloc[0]:,.0f} {_SIZES[name].lower()}" for name in known]
-        yield f"{'Every variant' if len(sizes) > 1 else 'The network'} has {' and '.join(counts)}."
+        subject = "Every variant has" if len(sizes) > 1 else "The network has"
+        about = ", to within 2%" * bool((sizes.nunique() > 1).any())
+        yield f"{subject} {' and '.join(counts)}{about}."
         return
     points = sizes.join(findings.tables.summary.set_index("variant"))
     points = points[np.isfinite(points["mean"])]
     if points.empty:
         return
-    figure, panels = chart(2.6, len(known), sharey=True)
-    for axes, name in zip(panels, known, strict=True):
+    figure, panels = chart(2.6, len(varied), margins=Margins(), sharey=True)
+    for axes, name in zip(panels, varied, strict=True):
         counted = points[points[name] > 0]
+        best = counted.sort_values([name, "mean"])
+        best = best[best["mean"] == best["mean"].cummin()]
+        axes.step(best[name], best["mean"], where="post", color=GREY, linewidth=0.6, ls="--")
+        for label, point in best.drop(cast.leads, errors="ignore").iterrows():
+            number = f" {list(findings.variants).index(str(label)) + 1}"
+            axes.text(point[name], point["mean"], number, size=7, va="bottom")
         others = counted.drop(cast.leads, errors="ignore")
         axes.plot(others[name], others["mean"], linestyle="", **cast.look(""))
         for label, point in counted.drop(others.index).iterrows():
@@ -94,5 +106,28 @@ def cost(cast: Cast) -> Iterator[Picture | str]:
     if scale_axis(panels[0].yaxis, points["mean"], label=findings.scale.heading):
         panels[0].set_ylim(points["mean"].min() / 1.4, points["mean"].max() * 1.4)
     cast.legend(figure, [*cast.leads, *points.index.difference(cast.leads)], line="")
-    caption = "Each variant's mean and 95% interval against its size and the work of one image."
+    caption = (
+        "Each variant's mean and 95% interval against its cost. The dashed line is the lowest mean "
+        "to be had at each cost."
+    )
+    for name in set(known) - set(varied):
+        caption += f" All have about {sizes[name].mean():,.0f} {_SIZES[name].lower()}."
+    caption += " A number is a variant's in the table." * (len(points) > len(cast.leads))
     yield picture(figure, "cost", caption + cast.selection(cast.leads, "In colour"))
+    yield from _smallest(cast, sizes["parameters"])
+
+
+def _smallest(cast: Cast, parameters: pd.Series) -> Iterator[str]:
+    """The answer to "how small can it be?", where some variant is much smaller than the rest."""
+    base, table = cast.findings.baseline, cast.findings.tables.comparisons
+    if base not in parameters or parameters.min() > 0.8 * parameters[base]:
+        return
+    sound = table.loc[table["verdict"].isin(("equivalent", "better")), "variant"]
+    shares = parameters[sound] / parameters[base]
+    if shares.empty or shares.min() >= 1:
+        yield f"No smaller variant is shown to be as good as {quoted(str(base))}."
+    else:
+        yield (
+            f"The smallest variant that is shown to be as good as {quoted(str(base))} is "
+            f"{quoted(str(shares.idxmin()))}, with {shares.min():.0%} of its parameters."
+        )

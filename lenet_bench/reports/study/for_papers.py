@@ -1,0 +1,166 @@
+"""A study's results as the narrow tables that go into a paper."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from math import isfinite, isnan
+from typing import Any
+
+from lenet_bench.analysis.tables import portable
+from lenet_bench.notices import counted
+from lenet_bench.reports.booktabs import MARKS, key_to
+from lenet_bench.reports.document import Best, Column, Table, table_of
+from lenet_bench.reports.escaping import pdflatex_can_set
+from lenet_bench.reports.study.findings import Findings, quoted
+from lenet_bench.reports.study.scale import Scale
+from lenet_bench.reports.style import plain_number, shorten
+from lenet_bench.studies.values import label_of
+
+OPTIONAL = ("comparisons.tex", "effects.tex", "probes.tex")
+
+
+def paper_tables(findings: Findings) -> dict[str, Table]:
+    """By file. `table.tex` has the methods by data sets, if the study is one of those."""
+    tables = {"table.tex": _results(findings)}
+    if crossed := _by_data_set(findings):
+        tables = {"table.tex": crossed, "comparisons.tex": tables["table.tex"]}
+    effects = findings.tables.effects if findings.factorial else findings.effects("share")
+    if effects["n"].any():
+        rows = list(effects.itertuples())
+        names = [", ".join(filter(None, (row.effect, row.cell))) for row in rows]
+        note = f"Effects on {findings.scale.noun}. {_verdicts(findings, rows)}"
+        columns = _differences(findings.scale, rows)
+        tables["effects.tex"] = table_of([*_labels("Effect", names), *columns], note)
+    if findings.tables.probes["n"].any():
+        tables["probes.tex"] = _by_probe(findings)
+    return tables
+
+
+def _results(findings: Findings) -> Table:
+    """Each variant's result and its comparison, on one row."""
+    scale, labels = findings.scale, list(findings.variants)
+    compared = {row.variant: row for row in findings.tables.comparisons.itertuples()}
+    rows = [compared.get(label) for label in labels]
+    against = ["" if row is None else str(labels.index(row.baseline) + 1) for row in rows]
+    several = findings.baseline is None and any(against)
+    sizes = findings.tables.runs.groupby("variant")["parameters"].max().reindex(labels)
+    means = {label: _mean(findings, label) for label in labels}
+    columns = [
+        *_labels("Variant", labels, numbered=several),
+        (scale.heading, "number", _with_best(findings, means)),
+        *_differences(scale, rows),
+    ]
+    if several:
+        columns.insert(-3, ("vs.", "number", against))
+    if sizes.max() > 1.5 * sizes.min():
+        counts = ["" if isnan(n) else plain_number(float(f"{n:.3g}")) for n in sizes]
+        columns.insert(1 + (columns[0][0] == "#"), ("Params", "number", counts))
+    note = _means(findings)
+    if compared:
+        base = "the variant under “vs.”" if several else quoted(str(findings.baseline))
+        note += f" Differences are from {base}. {_verdicts(findings, compared.values())}"
+    return table_of(columns, note)  # type: ignore[arg-type]
+
+
+def _by_data_set(findings: Findings) -> Table | None:
+    names = findings.plan.grid.get("dataset", ())
+    cells: dict[str, dict[str, str]] = {}
+    for v in findings.plan.variants:
+        others = label_of({name: x for name, x in v.cell.items() if name != "dataset"})
+        method = ", ".join(filter(None, (v.arm, others)))
+        cells.setdefault(method, {})[v.cell.get("dataset", "")] = v.label
+    if len(names) < 2 or len(cells) < 2:
+        return None
+    compared = {row.variant: row for row in findings.tables.comparisons.itertuples()}
+    columns = _labels("Method", list(cells))
+    for name in names:
+        labels = [own.get(name, "") for own in cells.values()]
+        means = {label: _mean(findings, label) for label in labels if label}
+        shown = dict(zip(means, _with_best(findings, means), strict=True))
+        texts = [_marked(shown.get(label, "–"), compared.get(label)) for label in labels]
+        columns.append((shorten(portable(name), 16), "number", texts))
+    note = (
+        f"{findings.scale.heading}. {_means(findings)} Marks compare a method with its baseline "
+        f"on the same data set. {_verdicts(findings, compared.values(), intervals=False)}"
+    )
+    return table_of(columns, note)
+
+
+def _by_probe(findings: Findings) -> Table:
+    table, scale = findings.tables.probes, findings.probe_scale
+    columns = _labels("Variant", list(findings.variants))
+    for name, own in table.groupby("probe", sort=False):
+        least = scale.number(own["mean"].min())
+        means = [(scale.number(row.mean), row) for row in own.itertuples()]
+        texts = [_marked(Best(x) if x and x == least else x, row) for x, row in means]
+        columns.append((shorten(str(name), 16), "number", texts))
+    note = (
+        "Mean error (%) under each probe, the lowest in bold. Marks compare a variant with its "
+        f"baseline, with Holm's correction: {key_to(table['verdict'])}."
+    )
+    return table_of(columns, note)
+
+
+def _labels(heading: str, labels: Sequence[str], numbered: bool = False) -> list[Column]:
+    """With numbers if they are referred to, or if pdfLaTeX would print some labels alike."""
+    numbers: Column = ("#", "number", [str(i + 1) for i in range(len(labels))])
+    numbered = numbered or not all(map(pdflatex_can_set, "".join(labels)))
+    return [*[numbers] * numbered, (heading, "text", labels)]
+
+
+def _mean(findings: Findings, label: str) -> str:
+    """The interval may be cut at 0 or 100, and its longer half is then the whole one."""
+    scale, row = findings.scale, findings.summary[label]
+    reach = max(row.ci_high - row.mean, row.mean - row.ci_low)
+    text = scale.number(row.mean) + f"±{scale.number(reach)}" * isfinite(reach)
+    return text + "*" * bool(findings.trouble(label))
+
+
+def _with_best(findings: Findings, texts: Mapping[str, str]) -> list[str]:
+    """Of the variants that were tested on the same images, those whose mean prints lowest."""
+
+    def group(label: str) -> str:
+        return findings.variants[label].test_fingerprint
+
+    ranked = [label for label in findings.ranking if label in texts]
+    shown = {label: findings.scale.number(findings.summary[label].mean) for label in ranked}
+    best = []
+    for label in ranked:
+        rivals = [other for other in ranked if group(other) == group(label)]
+        best += [label] * (len(rivals) > 1 and shown[label] == shown[rivals[0]])
+    return [Best(text) if label in best else text for label, text in texts.items()]
+
+
+def _marked(text: str, row: Any) -> str:
+    """A mark, or as much blank, so that the digits stay in line."""
+    return type(text)(text + MARKS.get(row.verdict if row else "", "\u2007"))
+
+
+def _differences(scale: Scale, rows: Sequence[Any]) -> list[Column]:
+    def interval(row: Any) -> str:
+        low, high = (scale.number(end) for end in (row.wide_low, row.wide_high))
+        return f"[{low or '−∞'}, {high or '∞'}]" if low or high else ""
+
+    return [
+        ("Diff.", "number", [scale.number(row.difference, "+") if row else "" for row in rows]),
+        ("95% interval", "number", [interval(row) if row else "" for row in rows]),
+        ("", "verdict", [MARKS.get(row.verdict, "") if row else "" for row in rows]),
+    ]
+
+
+def _means(findings: Findings) -> str:
+    counts = sorted({row.n for row in findings.summary.values()})
+    seeds = f"{counts[0]} to " * (len(counts) > 1) + counted(counts[-1], "seed")
+    note = f"Mean over {seeds}" + " ± half its 95% t interval" * (counts[-1] > 1)
+    note += f", on {findings.judged_on}"
+    note += "; the lowest is in bold" * (len(findings.ranking) > 1)
+    if any(map(findings.trouble, findings.summary)):
+        note += ". *With seeds that diverged, stayed at chance or missed the target"
+    return f"{note}."
+
+
+def _verdicts(findings: Findings, rows: Iterable[Any], intervals: bool = True) -> str:
+    key = key_to(
+        (row.verdict for row in rows), findings.scale.with_unit(f"{findings.plan.margin:,g}")
+    )
+    over = "seeds and images" if findings.metric.by_example else "seeds"
+    verdicts = f"Verdicts, with Holm's correction: {key}." * bool(key)
+    return (f"Intervals are paired, and allow for {over}. " * intervals + verdicts).strip()
