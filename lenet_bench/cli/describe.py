@@ -98,7 +98,8 @@ def _print_differences(console: Console, facts: dict[str, Any]) -> None:
     console.print(f"against {names[1]}: {sides[1]['description']}", style="bold")
     ours, theirs = ([(row["name"], _layer_text(row)) for row in side["layers"]] for side in sides)
     table = Table("Layer", names[0], names[1], box=box.SIMPLE_HEAD, pad_edge=False)
-    matcher = SequenceMatcher(None, *(list(map(_kind, side["layers"])) for side in sides))
+    kinds = [[_kind(row) for row in side["layers"]] for side in sides]
+    matcher = SequenceMatcher(None, kinds[0], kinds[1])
     for _, a, a_end, b, b_end in matcher.get_opcodes():
         pairs = zip_longest(ours[a:a_end], theirs[b:b_end], fillvalue=("", "–"))
         for (name, text), (other_name, other) in pairs:

@@ -49,7 +49,7 @@ def _tables() -> Rows:
 
 
 _SECTIONS: dict[str, tuple[str, Callable[[], Rows]]] = {
-    "presets": ("Presets (lenet-bench describe NAME)", _presets),
+    "presets": ("Presets (lenet-bench describe NAME, or my_net.py:Net for yours)", _presets),
     "settings": ("Settings (--set NAME=VALUE)", _settings),
     "datasets": ("Data sets (--set dataset=NAME)", _datasets),
     "studies": ("Shipped studies (lenet-bench run NAME)", _studies),

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 import textwrap
 from pathlib import Path
 from typing import Annotated, Any
@@ -80,6 +79,7 @@ def new(
     ] = None,
 ) -> None:
     """Write a commented starter study, and beside it the JSON Schema for editors."""
+    from lenet_bench.processes import command_line
     from lenet_bench.studies.naming import checked_name
     from lenet_bench.studies.schema import SCHEMA_FILE, study_schema
 
@@ -103,7 +103,8 @@ def new(
         file.with_name(SCHEMA_FILE).write_text(schema)
     except OSError as error:
         raise InputError(f"cannot write {error.filename or file}: {error.strerror}") from None
-    print(f"Wrote {file} and {SCHEMA_FILE}. Next: lenet-bench run {shlex.quote(str(file))}")
+    command = command_line(["lenet-bench", "run", str(file)])
+    print(f"Wrote {file} and {SCHEMA_FILE}. Next: {command}")
 
 
 def _ablation(reference: str, folder: Path) -> str:

@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,11 @@ import torch
 from lenet_bench import InputError, build_model, load_model
 from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.execution.runner import Runner, RunnerOptions
+from lenet_bench.inference.models import model_of
+from lenet_bench.networks.build import build_network
+from lenet_bench.networks.weights import initial_weights
 from lenet_bench.recipes.plugins import load_plugin
+from lenet_bench.recipes.presets import make_recipe
 from lenet_bench.results.store import Store
 from lenet_bench.studies.planning import plan_study
 from tests.engines.torch.stacked import RECIPES, engine_of, images_for
@@ -136,6 +141,28 @@ def test_a_missing_plugin_is_asked_for_and_a_changed_one_is_reported(workspace, 
     with pytest.raises(InputError, match='do not fit "my-lenet" as it is now'):
         load_model(ids["module"], out)
     assert "has changed since run" in capsys.readouterr().err
+
+
+def test_a_plugin_and_a_built_in_choice_of_one_name_never_stand_in_for_each_other(
+    workspace, plugin
+):
+    out, ids = workspace
+    record = Store(out).get(ids["module"])
+    weights = initial_weights(build_network(recipe := make_recipe("lenet5-modern")), recipe, 0)
+
+    def stored(**plugins):
+        settings = recipe.settings() | {"activation": "gelu"}
+        changed = {"settings": settings, "provenance": record.provenance | {"plugins": plugins}}
+        return Store(out).put(
+            replace(record, id="ab", input_shape=(1, 32, 32), **changed), {}, weights
+        )
+
+    with pytest.raises(InputError, match='activation "gelu", from a plugin'):
+        model_of(stored(activation="0123"))
+    x = torch.rand(2, 1, 32, 32)
+    expected = build_model("lenet5-modern", activation="gelu")(x)
+    plugin('register("activation", "gelu")(torch.nn.Tanh)')
+    torch.testing.assert_close(model_of(stored())(x), expected)
 
 
 def test_a_users_module_shows_the_maps_of_its_children(plugin):

@@ -43,6 +43,14 @@ READABLE = {
         through("F.avg_pool2d(x, (2, 2)).sigmoid()"),
         {"layers": "conv 4 5x5 stride 3 none, pool activated", "pooling": "average"},
     ),
+    "a GELU, which does not pass through max pooling": (
+        through("F.gelu(F.max_pool2d(x, 2))"),
+        {"layers": "conv 4 5x5 stride 3 none, pool activated", "activation": "gelu"},
+    ),
+    "three of today's activations": (
+        through("nn.SiLU()(s.n(nn.ELU()(F.avg_pool2d(nn.LeakyReLU()(x), 2))))", NORMED),
+        {"layers": "conv 4 5x5 stride 3, pool elu, norm silu", "activation": "leaky-relu"},
+    ),
     "the papers' tanh": (
         through("F.avg_pool2d(1.7159 * torch.tanh(2 * x / 3), 2)"),
         {"layers": POOLED, "activation": "scaled-tanh"},
@@ -141,6 +149,8 @@ def test_an_idiom_is_read_and_its_class_takes_our_weights(read, idiom):
         (source(PLAIN + ".log_softmax(0)"), "over the batch"),
         (source(PLAIN, SMALL + "; s.c.requires_grad_(False)"), "frozen or computed"),
         (source(PLAIN, SMALL + "; s.c.weight.register_hook(lambda g: 2 * g)"), "hook"),
+        (source("return s.f(s.c(x.flatten(1)))", "s.c = nn.Linear(784, 2 * classes); "
+                "s.f = nn.Linear(2 * classes, classes)", ", classes"), "depend on the data's"),
         (source("s.c.weight.data.clamp_(-9, 9)\n" + PLAIN), "works on its weights (net.py:11)"),
         (source(PLAIN, SMALL.replace("10)", "10, bias=False)")), "has no bias"),
         (source(PLAIN, SMALL.replace("5, 3", "3, 3, dilation=2")), "dilation=(2, 2)"),
@@ -190,7 +200,8 @@ def test_what_is_not_taken_over_is_said(read):
 
 
 SCRIPT = """
-import argparse, not_installed
+import argparse
+import not_installed
 parser = argparse.ArgumentParser()
 parser.add_argument("--maps", type=int, default=3)
 args = parser.parse_args()
@@ -203,7 +214,8 @@ def build():
     x = [nn.Flatten(), nn.Linear(784, args.maps)]
     return nn.Sequential(*x, *(nn.LazyLinear(n) for n in [*sizes, 10]))
 model = build()
-for x, y in not_installed.batches():
+for n, (x, y) in enumerate(not_installed.batches()):
+    torch.set_grad_enabled(True)
     model.train()
     model(x)
 if __name__ == "__main__":
@@ -213,8 +225,7 @@ if __name__ == "__main__":
 
 @pytest.mark.parametrize("name", ["build", "model"])
 def test_a_script_runs_only_as_far_as_its_network_needs(read, name):
-    script = SCRIPT.replace("argparse, not_installed", "argparse\nimport not_installed")
-    assert read(HEADER + script, name).settings["layers"] == "full 3, full 7, full 6"
+    assert read(HEADER + SCRIPT, name).settings["layers"] == "full 3, full 7, full 6"
 
 
 @pytest.mark.parametrize("forward", [PLAIN, "x = x * x\n" + PLAIN], ids=["read", "whole"])

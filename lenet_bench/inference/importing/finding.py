@@ -12,6 +12,7 @@ from inspect import Parameter, signature
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
+from warnings import catch_warnings
 
 import torch
 from torch import nn
@@ -106,7 +107,7 @@ def trying() -> Iterator[None]:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with redirect_stdout(io.StringIO()), seeded(0):
+        with redirect_stdout(io.StringIO()), catch_warnings(action="ignore"), seeded(0):
             yield
     finally:
         torch.set_num_threads(threads)
@@ -117,7 +118,7 @@ def fitted(maker: Maker, label: str) -> tuple[nn.Module, Shape]:
     faults = []
     for channels, side in dict.fromkeys(_SHAPES):
         shape = channels, side, side
-        module = made(maker, shape, label)
+        module = _made(maker, shape, label)
         try:
             outputs_of(module, shape)
             return module, shape
@@ -129,7 +130,7 @@ def fitted(maker: Maker, label: str) -> tuple[nn.Module, Shape]:
     )
 
 
-def made(maker: Maker, shape: Shape, label: str) -> nn.Module:
+def _made(maker: Maker, shape: Shape, label: str) -> nn.Module:
     try:
         with seeded(0):
             return maker(shape, CLASSES)
@@ -168,6 +169,6 @@ def _reset(module: nn.Module) -> nn.Module:
     copy = deepcopy(module).cpu().float()
     copy.zero_grad()
     for part in copy.modules():
-        if hasattr(part, "reset_parameters"):
-            part.reset_parameters()
+        if reset := getattr(part, "reset_parameters", None):
+            reset()
     return copy

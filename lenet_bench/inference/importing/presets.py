@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from lenet_bench.inference.importing.finding import Found, fitted, made, outputs_of
+from lenet_bench.inference.importing.finding import CLASSES, Found, fitted, outputs_of
 from lenet_bench.inference.importing.proving import TRAINING, proved, sample, settings_of
 from lenet_bench.inference.importing.reading import Reading, Step
 from lenet_bench.inference.importing.scripts import training_calls
@@ -32,9 +32,14 @@ def preset_of(found: Found, label: str, architecture: str) -> tuple[Preset, int 
     """
     module, shape = fitted(found.maker, label)
     channels, side, _ = shape
-    other_size = _at(found, (channels, side + 16, side + 16), label)
+    larger, recoloured = (channels, side + 16, side + 16), (4 - channels, side, side)
+    other_size, other_colour = _at(found, larger), _at(found, recoloured)
+    other_classes = _at(found, shape, 5 * CLASSES)
     try:
         settings, reading = proved(module, shape)
+        for other, its_shape in ((other_classes, shape), (other_colour, recoloured)):
+            if other and not _reads_alike(other, settings, its_shape):
+                raise Unreadable("its hidden layers depend on the data's classes or channels")
     except Exception as error:
         why = str(error) if isinstance(error, Unreadable) else described(error)
         adopt_architecture(architecture, found.maker, found.file, found.text)
@@ -43,8 +48,13 @@ def preset_of(found: Found, label: str, architecture: str) -> tuple[Preset, int 
         warnings = [f"{label} trains whole on PyTorch, and its layers cannot be varied: {why}"]
         warnings += _endings(label, _ends_in(module, shape), "It is kept")
         notes = []
+        if isinstance(found.maker.target, nn.Module) and (kept := _never_reset(module)):
+            warnings.append(
+                f"every seed of {label} starts from the instance's own {kept}, as no "
+                "reset_parameters draws it; name the class instead"
+            )
     else:
-        if other_size and _reads_alike(other_size, settings, (channels, side + 16, side + 16)):
+        if other_size and _reads_alike(other_size, settings, larger):
             settings |= {"architecture": "mlp", "image_size": None}
         description = f"Your module, read as {_summary(settings)}"
         warnings = list(_endings(label, reading.ending, "It was left out"))
@@ -57,7 +67,7 @@ def preset_of(found: Found, label: str, architecture: str) -> tuple[Preset, int 
     if settings["image_size"]:
         notes.insert(0, f"It takes {side}×{side} images, so any others are resized.")
     if isinstance(found.maker.target, nn.Module):
-        notes.append("The instance's weights are not taken over: each seed draws its own.")
+        notes.append("Each seed draws its layers' weights anew, in place of the instance's.")
     calls = training_calls(ast.parse(found.text))
     theirs = f" Not taken over from its file: {'; '.join(calls)}." if calls else ""
     notes.append(f"Training and the pixels' range are {TRAINING}'s unless you set them.{theirs}")
@@ -67,26 +77,29 @@ def preset_of(found: Found, label: str, architecture: str) -> tuple[Preset, int 
         {**PRESETS[TRAINING].settings, **settings},
         departures=tuple(notes),
         warnings=tuple(warnings),
-        channels=None if _at(found, (4 - channels, side, side), label) else channels,
+        channels=None if other_colour else channels,
     )
     outputs = outputs_of(module, shape)
-    with suppress(Exception):
-        if outputs_of(found.maker(shape, outputs + 1), shape) != outputs:
-            return preset, None
-    return preset, outputs
+    follows_data = other_classes and outputs_of(other_classes, shape) != outputs
+    return preset, None if follows_data else outputs
 
 
-def _at(found: Found, shape: Shape, label: str) -> nn.Module | None:
-    """The module as made for other images, if it takes them."""
+def _at(found: Found, shape: Shape, classes: int = CLASSES) -> nn.Module | None:
+    """The module as made for other data, if it takes that."""
     with suppress(Exception):
-        outputs_of(module := made(found.maker, shape, label), shape)
+        outputs_of(module := found.maker(shape, classes), shape)
         return module
     return None
 
 
+def _never_reset(module: nn.Module) -> str:
+    owners = {n: m for n, m in module.named_modules() if not hasattr(m, "reset_parameters")}
+    return ", ".join(n for at, m in owners.items() for n, _ in m.named_parameters(at, False))
+
+
 def _reads_alike(module: nn.Module, settings: dict[str, Any], shape: Shape) -> bool:
     with suppress(Exception):
-        other = settings_of(Reading(module.double().train(), sample(shape)))
+        other = settings_of(Reading(deepcopy(module).double().train(), sample(shape)))
         return other | {"image_size": settings["image_size"]} == settings
     return False
 

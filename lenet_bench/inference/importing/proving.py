@@ -43,13 +43,14 @@ def proved(module: nn.Module, shape: Shape) -> tuple[dict[str, Any], Reading]:
         ours = LeNet(network, recipe, initial_weights(network, recipe, 0), ()).double()
         for step in reading.steps:  # new statistics and weights would hide a misplaced norm
             for tensor in step.tensors.values() if step.spec.word == "norm" else ():
-                torch.nn.init.uniform_(tensor, 0.5, 1.5)
+                assert tensor is not None
+                tensor.data.uniform_(0.5, 1.5)
         for training in (False, True):
             x = sample(shape, 5)
             theirs = Reading(module.train(training), x)
             pairs = list(paired(ours, theirs))
             for mine, their in pairs:
-                mine.data.copy_(0 if their is None else their.data.view(mine.shape))
+                mine.data.copy_(torch.zeros(()) if their is None else their.data.view(mine.shape))
             for child in layers_of(ours):
                 child.train(training and not isinstance(child.layer, Dropout))
             trained = [pair for pair in pairs if pair[1] is not None and pair[1].requires_grad]
@@ -142,8 +143,8 @@ def _check_repeats(module: nn.Module, images: Tensor) -> None:
     def state() -> Any:
         Reading(module, images)
         for part in module.modules():
-            if hasattr(part, "reset_running_stats"):
-                part.reset_running_stats()
+            if reset := getattr(part, "reset_running_stats", None):
+                reset()
         draws = random.getstate(), np.random.get_state(), torch.get_rng_state()
         return Captured(draws).digest, Captured(module).digest
 

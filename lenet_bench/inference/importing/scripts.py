@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
+from symtable import symtable
 
 _DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _CHANGES = re.compile(
@@ -50,16 +51,13 @@ def _on_import(tree: ast.Module) -> list[ast.stmt]:
 
 def _globals_used(statement: ast.AST) -> set[str]:
     """A function's own variables are left out: a script may well have an `x` too."""
-    used = {statement.id} if isinstance(statement, ast.Name) else set()
-    for child in ast.iter_child_nodes(statement):
-        used |= _globals_used(child)
-    if isinstance(statement, ast.FunctionDef):
-        inside = [node for part in statement.body for node in _run_at_once(part)]
-        own = {n.id for n in inside if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-        own |= _parameters(statement)
-        own -= {name for node in inside if isinstance(node, ast.Global) for name in node.names}
-        outside = (statement.args, *statement.decorator_list)
-        used = used - own | {name for part in outside for name in _globals_used(part)}
+    used, scopes = set(), [symtable(ast.unparse(statement), "", "exec")]
+    for scope in scopes:
+        scopes += scope.get_children()
+        inner = scope.get_type() == "function"
+        for symbol in scope.get_symbols():
+            if symbol.is_global() if inner else symbol.is_referenced():
+                used.add(symbol.get_name())
     return used
 
 
@@ -116,12 +114,9 @@ def _run_at_once(node: ast.AST) -> Iterator[ast.AST]:
                     yield from _run_at_once(child) if isinstance(child, ast.AST) else ()
 
 
-def _parameters(function: ast.FunctionDef) -> set[str]:
-    return {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)}
-
-
 def _root(node: ast.AST) -> Iterator[str]:
     while isinstance(node, ast.Attribute | ast.Subscript):
         node = node.value
-    if isinstance(node, ast.Name):
+    # A library's settings shape no layer, and would outlast the reading.
+    if isinstance(node, ast.Name) and node.id not in ("torch", "np", "numpy"):
         yield node.id
