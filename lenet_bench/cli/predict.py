@@ -3,7 +3,7 @@
 import json
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,12 +11,15 @@ from lenet_bench.cli import options
 from lenet_bench.errors import InputError
 from lenet_bench.notices import note
 
+if TYPE_CHECKING:
+    from lenet_bench.inference.prediction import Prediction
+
 
 def predict(
     run: Annotated[str, typer.Argument(metavar="RUN", help="A run id, or a unique prefix.")],
     images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", help="Photos or drawings.")],
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print a list of {file, label, confidence}.")
+        bool, typer.Option("--json", help="Print a list of {file, label, confidence, digits}.")
     ] = False,
     maps: Annotated[
         Path | None,
@@ -28,40 +31,44 @@ def predict(
     out: options.Out = Path(),
 ) -> None:
     """Label your own pictures with a trained run."""
-    from lenet_bench.recipes.plugins import load_entry_points, load_plugin
     from lenet_bench.results.store import Store
 
     record = Store(out).find(run)
-    load_entry_points()
-    for plugin in plugins or []:
-        load_plugin(plugin)
 
+    from lenet_bench.inference.models import load_code
     from lenet_bench.inference.prediction import Predictor
 
+    load_code(record, plugins or [])
     predictor = Predictor(record)
-    figures = _figure_paths(maps, images) if maps else {}
+    if maps:
+        _make_folder(maps)
+    taken = {str(image.absolute()).casefold() for image in images}
     answers: list[dict[str, Any]] = []
     width = max(len(_shown(image)) for image in images)
     for image in images:
-        answers.append({"file": str(image), "label": None, "confidence": None})
+        answers.append({"file": str(image), "label": None, "confidence": None, "digits": []})
         try:
             prediction = predictor.predict(image)
         except InputError as error:
             note(f"error: {error}")
             answers[-1]["error"] = str(error)
             continue
-        answers[-1] |= {"label": prediction.label, "confidence": round(prediction.confidence, 4)}
+        digits = prediction.digits
+        answers[-1] |= _answer(prediction) | {"digits": [_answer(digit) for digit in digits]}
         if not as_json:
-            typer.echo(f"{_shown(image):{width}}  {prediction.label}  {prediction.confidence:.1%}")
+            line = f"{_shown(image):{width}}  {prediction.label}  {prediction.confidence:.1%}"
+            each = ", ".join(f"{digit.label}: {digit.confidence:.0%}" for digit in digits)
+            typer.echo(f"{line}  ({each})" if len(digits) > 1 else line)
         if maps:
             from lenet_bench.reports.layer_maps import draw_layer_maps
 
-            title, layers = _shown(Path(image.name)), predictor.maps(prediction)
-            shares, label = prediction.probabilities, prediction.label
-            figures[image].write_bytes(
-                draw_layer_maps(title, prediction.seen, layers, shares, label)
-            )
-            note(f"Saved {figures[image]}")
+            for number, digit in enumerate(digits, 1):
+                which = f"-digit{number}" if len(digits) > 1 else ""
+                title = _shown(Path(image.name)) + which.replace("-digit", ", digit ")
+                figure = _free_path(maps, f"{image.stem}{which}-maps", taken)
+                shown = digit.seen, predictor.maps(digit), digit.probabilities, digit.label
+                figure.write_bytes(draw_layer_maps(title, *shown))
+                note(f"Saved {figure}")
     if as_json:
         typer.echo(json.dumps(answers, indent=2))
     if any("error" in answer for answer in answers):
@@ -72,17 +79,20 @@ def _shown(path: Path) -> str:
     return typer.format_filename(path)
 
 
-def _figure_paths(folder: Path, images: list[Path]) -> dict[Path, Path]:
-    """A name for each image's figure, numbered if an image or another figure has it."""
+def _answer(prediction: "Prediction") -> dict[str, Any]:
+    return {"label": prediction.label, "confidence": round(prediction.confidence, 4)}
+
+
+def _make_folder(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"--maps needs a folder, and {folder} gave: {error.strerror}") from None
-    taken = {str(image.absolute()).casefold() for image in images}
-    paths = {}
-    for image in dict.fromkeys(images):
-        names = (f"{image.stem}-maps{f'-{n}' if n > 1 else ''}.png" for n in count(1))
-        free = (folder / n for n in names if str((folder / n).absolute()).casefold() not in taken)
-        paths[image] = next(free)
-        taken.add(str(paths[image].absolute()).casefold())
-    return paths
+
+
+def _free_path(folder: Path, stem: str, taken: set[str]) -> Path:
+    """A figure's name, numbered if an image or another figure has it."""
+    paths = (folder / f"{stem}{f'-{n}' if n > 1 else ''}.png" for n in count(1))
+    path = next(path for path in paths if str(path.absolute()).casefold() not in taken)
+    taken.add(str(path.absolute()).casefold())
+    return path

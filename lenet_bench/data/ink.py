@@ -1,33 +1,70 @@
 """Finding what is drawn in a photograph: the sheet, its lighting, then the ink on it."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
+from lenet_bench.data.frames import find_frames
+from lenet_bench.data.marks import (
+    LARGE,
+    Box,
+    Mask,
+    Pieces,
+    Plane,
+    box_of,
+    is_ruled,
+    reading_order,
+    without_rules,
+)
 from lenet_bench.data.pictures import border
 from lenet_bench.data.profile import INK_THRESHOLD, measure_glyph
 
-Plane = NDArray[np.float32]
-
-_LARGE = 200
-"""From this side up, a picture is smoothed against grain and may show the table around a sheet."""
 _FAINTEST = 0.06
 """The least contrast that counts as ink, however clean the paper."""
 _SMALLEST = 0.025
 """The share of the picture's side below which a mark is a speck."""
-_TOUCHING = np.ones((3, 3), bool)
 
 
-def find_ink(grey: Plane, strokes: bool) -> Plane | None:
-    """The main mark of a picture, from 0 for paper to 1, or None if it is blank.
+class Mark(NamedTuple):
+    box: Box
+    """Where it is, with some paper around it."""
+    ink: Plane
+    """Of that box, from 0 for paper to 1."""
+    height: int
+    width: int
 
-    `strokes` says that it is written with a pen, and so is narrow and evenly dark.
+
+def find_marks(grey: Plane, strokes: bool, several: bool = False) -> list[Mark]:
+    """The main mark of a picture, or each of `several` in reading order. None if it is blank.
+
+    `strokes` says that they are written with a pen, and so are narrow and evenly dark.
     """
-    side = max(grey.shape)
-    if side >= _LARGE:
+    if max(grey.shape) >= LARGE:
         grey = _without_table(ndimage.gaussian_filter(grey, 0.8))
+    return _framed_marks(grey, several) if strokes else _open_marks(grey, False, False)
+
+
+def _framed_marks(grey: Plane, several: bool) -> list[Mark]:
+    """The marks in a picture's frames, or if those hold none, the marks outside them."""
+    frames = find_frames(grey)
+    ordered = (frames[at] for at in reading_order([frame.box for frame in frames]))
+    held = [mark for frame in ordered for mark in _framed_marks(frame.inside, several)]
+    # A bar alone is the middle of a square 8.
+    if marks := [mark for mark in held if mark.width <= 4 * mark.height]:
+        return marks if several else marks[:1]
+    empty = np.zeros(grey.shape, bool)
+    for box, inside in frames:
+        empty[box] = min(inside.shape) > 0.7 * max(grey[box].shape)  # else it may be a 0 or a 1
+    marks = _open_marks(grey, True, several)
+    return [mark for mark in marks if np.average(empty[mark.box], weights=mark.ink) < 0.5]
+
+
+def _open_marks(grey: Plane, strokes: bool, several: bool) -> list[Mark]:
+    side = max(grey.shape)
     # The paper is what remains when everything narrower than this window is wiped away.
     window = (side // 3 if strokes else side) | 1
     bright, dim = _closed(grey, window), -_closed(-grey, window)
@@ -44,17 +81,16 @@ def find_ink(grey: Plane, strokes: bool) -> Plane | None:
     }
     if level is None:
         for contrast in (contrasts[dark_ink], contrasts[not dark_ink]):
-            if (ink := _main_mark(contrast, strokes)) is not None:
-                # A patch of light can be as strong as pencil, but never has so even an outline.
-                faint = np.average(contrast, weights=ink) < 0.2
-                if _outline_evenness(ink, grey) > (0.65 if faint else 0.3):
-                    return ink
-        return None
-    ink = _main_mark(contrasts[dark_ink], strokes)
-    if ink is not None and border(ink).max() >= INK_THRESHOLD:
+            found = _marks_in(contrast, strokes, several, False)
+            marks = [mark for mark in found if _is_drawn(mark, contrast, grey)]
+            if 2 * sum(mark.ink.sum() for mark in marks) > sum(mark.ink.sum() for mark in found):
+                return marks
+        return []
+    marks = _marks_in(contrasts[dark_ink], strokes, several, True)
+    if any(border(mark.ink).max() >= INK_THRESHOLD for mark in marks):
         # In a drawing that is cropped tight, a stroke along the edge has passed for shadow.
-        return _main_mark((level - grey if dark_ink else grey - level) / 255, strokes)
-    return ink
+        return _marks_in((level - grey if dark_ink else grey - level) / 255, strokes, several, True)
+    return marks
 
 
 def _closed(grey: Plane, window: int) -> Plane:
@@ -111,7 +147,7 @@ def _quadrilateral_area(points: NDArray) -> float:
     return float(np.ptp(points @ (dy, -dx))) / 2
 
 
-def _main_mark(contrast: Plane, strokes: bool) -> Plane | None:
+def _marks_in(contrast: Plane, strokes: bool, several: bool, flat: bool) -> list[Mark]:
     """Take the paper's grain, specks and faint ruling out of a map of contrast with the paper."""
     side = max(contrast.shape)
     # Two and one deviations below the paper's mean: so low that there is surely no ink.
@@ -119,23 +155,41 @@ def _main_mark(contrast: Plane, strokes: bool) -> Plane | None:
     grain = float(low - lowest)
     contrast = contrast - np.float32(low + grain)
     inked = contrast >= max(INK_THRESHOLD * _peak(contrast), 4 * grain)
-    if ruled := _is_ruled(inked):
+    if ruled := is_ruled(inked):
         ruling = np.percentile(border(contrast)[border(inked)], 90)
         contrast, grain = contrast - ruling, max(grain, float(ruling) / 14)
     peak = _peak(contrast)
     if peak < max(_FAINTEST, 7 * grain):
-        return None
-    pieces, _ = ndimage.label(contrast >= max(INK_THRESHOLD * peak, 4 * grain), _TOUCHING)
-    mark, size = _gathered(pieces, contrast)
-    if size < max(_SMALLEST * side, 3):
-        return None
-    if ruled and (border(mark).any() or np.count_nonzero(mark.any(axis=1)) < size / 8):
-        return None  # a stretch of a line, where a shadow has darkened it
-    # Keep the soft edge around the mark, and bring most of a stroke to full strength.
-    ink = np.where(ndimage.maximum_filter(mark, 3 + 2 * (size // 60)), contrast, 0)
-    return (
-        (ink / np.percentile(contrast[mark], 60 if strokes else 99)).clip(0, 1).astype(np.float32)
-    )
+        return []
+    inked = contrast >= max(INK_THRESHOLD * peak, 4 * grain)
+    pieces = Pieces(without_rules(inked) if strokes and not ruled else inked, contrast)
+    if strokes:
+        pieces.drop_surrounds()
+    masks = pieces.digits(flat) if several else [pieces.main_mark()]
+    boxes, marks = [box_of(mask) for mask in masks], []
+    for at in reading_order(boxes):
+        mask = masks[at]
+        size = max(mask[boxes[at]].shape)
+        # In a shadow, a stretch of a ruled line is as dark as ink.
+        line = ruled and (border(mask).any() or mask.any(axis=1).sum() < size / 8)
+        if size >= max(_SMALLEST * side, 3) and not line:
+            marks.append(_mark(mask, boxes[at], contrast, strokes))
+    return marks
+
+
+def _mark(mask: Mask, box: Box, contrast: Plane, strokes: bool) -> Mark:
+    """Keep the soft edge around a mark, and bring most of a stroke to full strength."""
+    height, width = mask[box].shape
+    size = max(height, width)
+    box = _grown(box, 4 + size // 3)
+    ink = np.where(ndimage.maximum_filter(mask[box], 3 + 2 * (size // 60)), contrast[box], 0)
+    full = np.percentile(contrast[mask], 60 if strokes else 99)
+    return Mark(box, (ink / full).clip(0, 1).astype(np.float32), height, width)
+
+
+def _grown(box: Box, pixels: int) -> Box:
+    rows, columns = (slice(max(axis.start - pixels, 0), axis.stop + pixels) for axis in box)
+    return rows, columns
 
 
 def _peak(contrast: Plane) -> float:
@@ -144,21 +198,17 @@ def _peak(contrast: Plane) -> float:
     return float(np.partition(contrast.ravel(), -rank)[-rank])
 
 
-def _is_ruled(inked: NDArray[np.bool_]) -> bool:
-    """Whether ink meets two opposite edges of a large picture again and again."""
-    edges = (inked[:, 0], inked[:, -1], inked[0], inked[-1])
-    left, right, top, bottom = (ndimage.label(edge)[1] for edge in edges)
-    return max(inked.shape) >= _LARGE and max(min(left, right), min(top, bottom)) >= 4
+def _is_drawn(mark: Mark, contrast: Plane, grey: Plane) -> bool:
+    """A patch of light can be as strong as pencil, but never has so even an outline."""
+    faint = np.average(contrast[mark.box], weights=mark.ink) < 0.2
+    return _outline_evenness(mark.ink, grey[mark.box]) > (0.65 if faint else 0.3)
 
 
 def _outline_evenness(ink: Plane, grey: Plane) -> float:
     """The picture's weak steps around the mark over its strong ones: near 1 for a stroke."""
     glyph = measure_glyph(ink)
     reach = 2 + int(glyph.stroke / 3)
-    box = tuple(
-        slice(max(axis.start - 2 * reach, 0), axis.stop + 2 * reach)
-        for axis in (glyph.rows, glyph.columns)
-    )
+    box = _grown((glyph.rows, glyph.columns), 2 * reach)
     slopes = (
         [ndimage.gaussian_filter(plane[box], reach / 2, order) for order in ((0, 1), (1, 0))]
         for plane in (ink, grey)
@@ -171,26 +221,3 @@ def _outline_evenness(ink: Plane, grey: Plane) -> float:
         return 0
     weak, strong = np.percentile(steps * np.sign(steps.sum()), [10, 75])
     return float(weak / strong) if strong > 0 else 0
-
-
-def _gathered(pieces: NDArray[np.int32], contrast: Plane) -> tuple[NDArray[np.bool_], int]:
-    """The heaviest piece with those near it, as a 5's loose bar is, and their longer side."""
-    masses = np.bincount(pieces.ravel(), contrast.ravel())[1:]
-    # What runs out of the picture is more likely a shadow, a finger or the edge of the page.
-    at_edge = np.isin(np.arange(1, len(masses) + 1), border(pieces))
-    main = int(np.where(at_edge, masses / 8, masses).argmax())
-    starts, stops = (
-        np.array([[getattr(axis, end) for axis in box] for box in ndimage.find_objects(pieces)])
-        for end in ("start", "stop")
-    )
-    chosen = np.arange(len(masses)) == main
-    while True:
-        start, stop = starts[chosen].min(axis=0), stops[chosen].max(axis=0)
-        size = int((stop - start).max())
-        gaps = np.maximum(starts - stop, start - stops).max(axis=1)
-        within = ((starts >= start) & (stops <= stop)).all(axis=1)
-        fits = (stops - starts).max(axis=1) <= 2 * size
-        near = (gaps <= 0.4 * size) & (masses >= 0.03 * masses[main]) & (fits | ~at_edge)
-        if not (added := (near | within & (masses >= 0.01 * masses[main])) & ~chosen).any():
-            return np.append(False, chosen)[pieces], size
-        chosen |= added

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from lenet_bench.data.ink import Plane, find_ink
+from lenet_bench.data.ink import find_marks
 from lenet_bench.data.limits import MAX_FOLDER_SIDE
+from lenet_bench.data.marks import MAX_DIGITS, Plane, TooManyMarks
 from lenet_bench.data.pictures import border, fitted, grey, read_picture, scaled
 from lenet_bench.data.profile import Profile, measure_glyph
 from lenet_bench.errors import InputError
@@ -18,8 +19,12 @@ _THIN = 0.6
 """A stroke below this share of the training images' is widened to theirs."""
 
 
-def normalised_photo(path: Path, profile: Profile) -> NDArray[np.uint8]:
-    """The picture in a file as (channels, height, width) of the data set. Raises `InputError`."""
+def images_in_photo(path: Path, profile: Profile, several: bool = True) -> NDArray[np.uint8]:
+    """The picture in a file as images of the data set: (count, channels, height, width).
+
+    There is one, unless the data set is of handwriting and `several` characters may stand side by
+    side. Raises `InputError`.
+    """
     shape = profile.channels, profile.height, profile.width
     side = max(*shape, _WORKING_SIDE if profile.paper is not None else MAX_FOLDER_SIDE)
     picture = read_picture(path, side)
@@ -27,22 +32,26 @@ def normalised_photo(path: Path, profile: Profile) -> NDArray[np.uint8]:
     if profile.paper is None:
         if np.ptp(picture, axis=(1, 2)).max() < 8:
             raise blank
-        return fitted(picture, *shape)
+        return fitted(picture, *shape)[None]
 
     plane = grey(picture)
     for candidate in (plane, 255 - plane):
         if _is_in_place(candidate, profile):
-            return fitted(candidate[None], *shape)
+            return fitted(candidate[None], *shape)[None]
     strokes = bool(profile.size) and not profile.solid
-    ink = find_ink(plane, strokes)
-    if ink is None:
+    try:
+        marks = find_marks(plane, strokes, several)
+    except TooManyMarks:
+        raise InputError(f"{path} has more marks than the limit of {MAX_DIGITS}") from None
+    if not marks:
         raise blank
     if profile.size is None:
-        dark_ink = np.average(plane, weights=ink) < np.average(plane, weights=1.001 - ink)
-        return fitted((plane if dark_ink == (profile.paper > 127) else 255 - plane)[None], *shape)
-    ink = _widened(ink, profile.stroke / profile.size) if strokes else ink
-    ink = _placed(ink, profile.size, profile)
-    return np.rint(profile.paper + (profile.ink - profile.paper) * ink)[None].astype(np.uint8)
+        dark_ink = np.average(plane[marks[0].box], weights=marks[0].ink) < plane.mean()
+        plane = plane if dark_ink == (profile.paper > 127) else 255 - plane
+        return fitted(plane[None], *shape)[None]
+    inks = [_widened(m.ink, profile.stroke / profile.size) if strokes else m.ink for m in marks]
+    placed = np.stack([_placed(ink, profile.size, profile) for ink in inks])[:, None]
+    return np.rint(profile.paper + (profile.ink - profile.paper) * placed).astype(np.uint8)
 
 
 def _is_in_place(plane: Plane, profile: Profile) -> bool:

@@ -1,13 +1,15 @@
 """A trained run's answers for the user's own pictures, and a figure of how it reached one."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
+from math import prod
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lenet_bench.data.photos import normalised_photo
+from lenet_bench.data.photos import images_in_photo
 from lenet_bench.data.profile import Profile
 from lenet_bench.errors import InputError
 from lenet_bench.inference.models import model_of
@@ -22,6 +24,9 @@ class Prediction:
     probabilities: dict[str, float]
     seen: NDArray[np.float32]
     """The network's input: (channels, height, width) in 0 to 1."""
+    digits: tuple["Prediction", ...] = ()
+    """Each digit's own, in reading order. `label` joins their labels, `confidence` multiplies
+    their confidences, and `probabilities` and `seen` are the first one's."""
 
 
 class Predictor:
@@ -35,15 +40,23 @@ class Predictor:
 
     def predict(self, path: Path) -> Prediction:
         """Raises `InputError` for a file that is no picture, or a blank one."""
-        inputs = self._model.prepare(normalised_photo(path, self._profile)[None])
+        classes = self._model.classes
+        # A kana or a drawing may be of pieces side by side, as a digit or a Latin letter is not.
+        several = all(re.fullmatch("[0-9]+|[A-Za-z]", name) for name in classes)
+        inputs = self._model.prepare(images_in_photo(path, self._profile, several))
         with torch.no_grad():
-            scores = self._model(inputs)[0].double().numpy()
-        if not np.isfinite(scores).all():
+            outputs = self._model(inputs).double().numpy()
+        if not np.isfinite(outputs).all():
             raise InputError(f"the network's outputs for {path} are not finite")
-        shares = self._probabilities(scores).clip(0, 1).tolist()
-        best, classes = int(scores.argmax()), self._model.classes
-        probabilities = dict(zip(classes, shares, strict=True))
-        return Prediction(classes[best], shares[best], probabilities, inputs[0].numpy())
+        digits = []
+        for scores, seen in zip(outputs, inputs.numpy(), strict=True):
+            shares, best = self._probabilities(scores).clip(0, 1).tolist(), int(scores.argmax())
+            probabilities = dict(zip(classes, shares, strict=True))
+            digits.append(Prediction(classes[best], shares[best], probabilities, seen))
+        joint = "" if all(len(name) == 1 for name in classes) else " "
+        label = joint.join(digit.label for digit in digits)
+        confidence = prod(digit.confidence for digit in digits)
+        return replace(digits[0], label=label, confidence=confidence, digits=tuple(digits))
 
     def _probabilities(self, scores: NDArray) -> NDArray:
         """Squared error teaches a network the mean of its targets, which gives the classes' shares.

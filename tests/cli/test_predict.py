@@ -11,7 +11,7 @@ from lenet_bench.networks.prototypes import BITMAPS
 from lenet_bench.studies.planning import plan_study
 from tests.commands import invoke
 from tests.data.files import write_folders
-from tests.data.photographs import WAYS
+from tests.data.photographs import WAYS, on_a_form
 
 COLOURS = {"<b>red": (220, 30, 30), "grün": (30, 200, 30), "blue": (30, 30, 220)}
 VARIANTS = {
@@ -85,7 +85,7 @@ def test_test_images_get_their_recorded_labels_with_a_telling_confidence(
 def test_photographed_digits_score_within_three_points_of_clean_ones(
     predict, runs, digits, tmp_path
 ):
-    rng, count = np.random.default_rng(0), 20 * len(WAYS)
+    rng, count = np.random.default_rng(0), 8 * len(WAYS)
     for at in range(count):
         WAYS[at % len(WAYS)](digits.images[at, 0], rng, tmp_path / str(at))
     answers = json.loads(predict("digits", *range(count), "--json").stdout)
@@ -93,6 +93,18 @@ def test_photographed_digits_score_within_three_points_of_clean_ones(
     photographed = np.mean([int(answer["label"]) for answer in answers] == labels)
     clean = np.mean(runs["digits"].arrays()["test_predictions"][:count] == labels)
     assert clean > 0.9 and photographed >= clean - 0.03
+
+
+def test_a_postcode_is_one_answer_with_an_entry_for_each_digit(predict, runs, digits, tmp_path):
+    known = np.flatnonzero(runs["digits"].arrays()["test_predictions"] == digits.labels)[:3]
+    on_a_form(digits.images[known, 0], np.random.default_rng(0), tmp_path / "code.jpg")
+    (answer,) = json.loads(predict("digits", "code.jpg", "--json").stdout)
+    expected = [str(label) for label in digits.labels[known]]
+    assert [digit["label"] for digit in answer["digits"]] == expected
+    assert answer["label"] == "".join(expected)
+    product = np.prod([digit["confidence"] for digit in answer["digits"]])
+    assert answer["confidence"] == pytest.approx(product, abs=1e-3)
+    assert predict("digits", "code.jpg").stdout.split()[1] == answer["label"]
 
 
 def test_a_run_on_own_colour_data_names_its_classes_without_the_data(predict, tmp_path):

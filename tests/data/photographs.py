@@ -1,6 +1,7 @@
 """A data set's digits, rendered as people photograph, scan and draw them."""
 
 import numpy as np
+from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
@@ -123,7 +124,99 @@ def ruled_paper(digit, rng, path):
     grey(photographed(np.maximum(on_page(digit, rng), ruled_page()), rng)).save(path, "jpeg")
 
 
+def askew(ink, rng):
+    """As a camera held by hand sees a page: a little turned, and from a little to one side."""
+    image = Image.fromarray(np.pad(ink, 30).astype(np.float32))
+    width, height = image.size
+    quad = np.array([0, 0, 0, height, width, height, width, 0]) + rng.uniform(-9, 9, 8)
+    turned = image.transform(image.size, Image.Transform.QUAD, quad, Image.Resampling.BILINEAR)
+    return np.asarray(turned.rotate(rng.uniform(-3, 3), Image.Resampling.BILINEAR))
+
+
+def outlined(ink, shape, boxes, width=3):
+    lines = Image.new("F", ink.shape[::-1])
+    for box in boxes:
+        getattr(ImageDraw.Draw(lines), shape)(box, outline=0.9, width=width)
+    return np.maximum(ink, lines)
+
+
+def in_a_box(digit, rng, path):
+    ink = np.pad(on_page(digit, rng, (150, 130), (0.6, 0.9)), 40)
+    ink = outlined(ink, "rectangle", [(40, 40, 170, 190)], int(rng.integers(2, 6)))
+    grey(photographed(askew(ink, rng), rng)).save(path, "jpeg")
+
+
+def touching_its_box(digit, rng, path):
+    ink = np.pad(enlarged(digit, 150), 40)
+    rows = np.flatnonzero(ink.max(axis=1) > 0.5)
+    ink = outlined(ink, "rectangle", [(45, rows[0] - 25, 190, rows[-1] - rng.integers(5))])
+    grey(photographed(askew(ink, rng), rng)).save(path, "jpeg")
+
+
+def circled(digit, rng, path):
+    ink = outlined(np.pad(enlarged(digit, 110), 70), "ellipse", [(40, 35, 210, 215)], 5)
+    grey(photographed(askew(ink, rng), rng)).save(path, "jpeg")
+
+
+def plotted(digit, rng, path):
+    """Matplotlib's imshow, in one of three colour maps, with or without a colour bar."""
+    axes = Figure((4, 3), 80).subplots()
+    shown = axes.imshow(digit, cmap=rng.choice(["viridis", "gray", "binary"]))
+    axes.set_title("Sample 128")
+    if rng.random() < 0.5:
+        axes.figure.colorbar(shown)
+    axes.figure.savefig(path, format="png")
+
+
+def enlarged(digit, side):
+    large = Image.fromarray(digit).resize((side, side), Image.Resampling.BICUBIC)
+    return np.asarray(large, np.float32) / 255
+
+
+def written(digits, rng, gaps=(8, 30), width=520):
+    """Digits of somewhat different sizes in a line, with so many pixels between their boxes."""
+    ink, left = np.zeros((130, width), np.float32), 10
+    for digit in digits:
+        large = enlarged(digit, int(rng.integers(75, 95)))
+        large = large[:, ndimage.binary_fill_holes(large.max(axis=0) > 0.3)]
+        top = rng.integers(12, 28)
+        place = ink[top : top + len(large), left : left + large.shape[1]]
+        np.maximum(place, large, out=place)
+        left += large.shape[1] + rng.integers(*gaps)
+    return ink
+
+
+def in_a_line(digits, rng, path):
+    grey(photographed(askew(written(digits, rng), rng), rng)).save(path, "jpeg")
+
+
+def crowded(digits, rng, path):
+    """Neighbours overlap by up to a tenth of their height, and often touch."""
+    grey(photographed(askew(written(digits, rng, (-6, 8)), rng), rng)).save(path, "jpeg")
+
+
+def in_two_lines(digits, rng, path):
+    ink = np.vstack([written(line, rng, width=330)[10:120] for line in (digits[:3], digits[3:])])
+    grey(photographed(askew(ink, rng), rng)).save(path, "jpeg")
+
+
+def underlined(digits, rng, path):
+    ink = outlined(written(digits, rng), "rectangle", [(5, 120, 500, 122)])
+    grey(photographed(askew(ink, rng), rng)).save(path, "jpeg")
+
+
+def on_a_form(digits, rng, path):
+    """A box for each digit and one to spare, joined or apart."""
+    cells = [np.pad(enlarged(digit, 80), 10) for digit in (*digits, 0 * digits[0])]
+    inset = rng.choice([0, 6])
+    boxes = [(5 + 100 * at + inset, 5, 107 + 100 * at - inset, 105) for at in range(len(cells))]
+    ink = outlined(np.pad(np.hstack(cells), (5, 10)), "rectangle", boxes)
+    grey(photographed(askew(ink, rng), rng)).save(path, "jpeg")
+
+
 WAYS = [
     *(dark_on_paper, light_on_dark, small_in_a_corner, thin_pen, uneven_light, phone),
     *(transparent, sixteen_bit, cropped_tight, sheet_on_a_table, ruled_paper),
+    *(in_a_box, touching_its_box, circled, plotted),
 ]
+WAYS_OF_SEVERAL = [in_a_line, in_two_lines, underlined, on_a_form, crowded]

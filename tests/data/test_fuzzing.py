@@ -13,7 +13,7 @@ from hypothesis.extra import numpy as arrays
 from PIL import Image
 
 from lenet_bench.data.own.arrays import from_arrays
-from lenet_bench.data.photos import normalised_photo
+from lenet_bench.data.photos import images_in_photo
 from lenet_bench.data.prepare import prepare
 from lenet_bench.data.profile import Profile
 from lenet_bench.errors import InputError
@@ -113,7 +113,7 @@ def test_a_damaged_picture_is_read_or_refused(tmp_path, kind, edits):
     content = written(lambda stream: Image.fromarray(np.pad(X[0], 2)).save(stream, kind))
     (tmp_path / "picture").write_bytes(edited(content, edits))
     with suppress(InputError):
-        assert normalised_photo(tmp_path / "picture", DIGIT).shape == (1, 28, 28)
+        assert images_in_photo(tmp_path / "picture", DIGIT).shape[1:] == (1, 28, 28)
 
 
 @ROUNDS
@@ -124,4 +124,4 @@ def test_a_damaged_picture_is_read_or_refused(tmp_path, kind, edits):
 def test_any_small_pattern_at_any_size_is_read_or_refused(tmp_path, pixels, zoom):
     Image.fromarray(pixels.repeat(zoom[0], 0).repeat(zoom[1], 1)).save(tmp_path / "picture.png")
     with suppress(InputError):
-        assert normalised_photo(tmp_path / "picture.png", DIGIT).shape == (1, 28, 28)
+        assert images_in_photo(tmp_path / "picture.png", DIGIT).shape[1:] == (1, 28, 28)

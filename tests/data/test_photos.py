@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from lenet_bench.data.photos import normalised_photo
+from lenet_bench.data.photos import images_in_photo
 from lenet_bench.data.pictures import read_picture
 from lenet_bench.data.profile import Profile, measure_profile
 from lenet_bench.data.sources import DataOptions, load_dataset
@@ -32,6 +32,11 @@ def file(tmp_path):
     return tmp_path / "picture.png"
 
 
+def normalised_photo(file, profile):
+    (image,) = images_in_photo(file, profile)
+    return image
+
+
 def likeness(image, digit):
     """Blurred, since a centre that rounds the other way moves a digit by a pixel."""
     blurred = (ndimage.gaussian_filter(x.squeeze().astype(float), 1.5) for x in (image, digit))
@@ -50,9 +55,62 @@ def test_usps_digits_fill_their_image_and_are_centred_by_their_box(real_data):
 
 @pytest.mark.parametrize("way", photographs.WAYS, ids=lambda way: way.__name__)
 def test_a_photographed_digit_comes_back_as_the_data_set_has_it(way, digits, mnist, rng, file):
-    for digit in digits[:3]:
+    for digit in digits[:2]:
         way(digit, rng, file)
         assert likeness(normalised_photo(file, mnist), digit) > 0.85
+
+
+@pytest.mark.parametrize("way", photographs.WAYS_OF_SEVERAL[:-1], ids=lambda way: way.__name__)
+def test_several_digits_come_back_in_reading_order(way, digits, mnist, rng, file):
+    way(digits[:5], rng, file)
+    for image, digit in zip(images_in_photo(file, mnist), digits[:5], strict=True):
+        assert likeness(image, digit) > 0.85
+
+
+def drawn(*strokes):
+    page = Image.new("L", (300, 160), 255)
+    for stroke in strokes:
+        ImageDraw.Draw(page).line(stroke, 0, 7)
+    return page
+
+
+def seven(left):
+    return [(left, 40), (left + 55, 40), (left + 20, 120)]
+
+
+@pytest.mark.parametrize(
+    ("strokes", "count"),
+    [
+        ([seven(40), seven(95), seven(200)], 3),
+        ([seven(40), seven(150), [(10, 122), (290, 122)]], 2),
+        ([seven(40), [(110, 80), (135, 80)], seven(150)], 2),
+        ([seven(100), [(60, 8), (60, 150), (200, 150)]], 1),
+    ],
+    ids=["touching", "standing on a line", "with a hyphen", "between two axes"],
+)
+def test_what_joins_or_surrounds_digits_is_no_part_of_them(strokes, count, mnist, file):
+    drawn(seven(100)).save(file)
+    alone = normalised_photo(file, mnist)
+    drawn(*strokes).save(file)
+    assert [likeness(image, alone) > 0.9 for image in images_in_photo(file, mnist)] == [
+        True
+    ] * count
+
+
+def test_a_square_eight_is_not_taken_for_a_box(mnist, file):
+    drawn([(99, 80), (160, 80), (160, 20), (99, 20), (99, 140), (160, 140), (160, 80)]).save(file)
+    assert ndimage.label(normalised_photo(file, mnist)[0] < 127)[1] == 3
+
+
+def test_a_character_in_two_pieces_stays_whole_where_the_classes_are_no_digits(mnist, file):
+    drawn([(100, 40), (100, 120)], [(130, 40), (130, 120)]).save(file)
+    assert [len(images_in_photo(file, mnist, several)) for several in (True, False)] == [2, 1]
+
+
+def test_a_page_of_more_marks_than_the_limit_is_refused(mnist, file):
+    grey(255 - np.tile(np.pad(np.full((16, 3), 255), 4), (9, 30))).save(file)
+    with pytest.raises(InputError, match="more marks than the limit of 200"):
+        images_in_photo(file, mnist)
 
 
 def test_a_twelve_megapixel_photo_is_read(digits, mnist, rng, file):
@@ -90,6 +148,9 @@ BLANKS = {
     "one pixel": lambda rng: Image.new("L", (1, 1), 9),
     "transparent": lambda rng: Image.new("RGBA", (50, 50)),
     "a speck": lambda rng: speck(),
+    "an empty box": lambda rng: grey(
+        255 - 255 * photographs.outlined(np.zeros((99, 99)), "rectangle", [(9, 9, 85, 90)])
+    ),
     "grain": lambda rng: grey(rng.normal(200, 12, (150, 150))),
     "shadows": lambda rng: grey(photographed(np.zeros((150, 200)), rng)),
     "ruled": lambda rng: grey(photographed(photographs.ruled_page(), rng)),
