@@ -85,7 +85,10 @@ class Study(Keys):
     plugins: Annotated[list[str], BeforeValidator(listed)] = Field(
         [], description="Python files to load, relative to the study file."
     )
-    base: str = Field("lenet5-modern", description="The preset that every variant starts from.")
+    base: str = Field(
+        "lenet5-modern",
+        description="The preset that every variant starts from, or your module: my_net.py:Net.",
+    )
     set: Settings = Field({}, description="Settings for every variant.")
     grid: Settings = Field({}, description="Every combination of these values.")
     variants: Labelled = Field({}, description="Labelled variants, each with its own settings.")
