@@ -1,5 +1,6 @@
 """A study's result in the terminal."""
 
+import shlex
 from collections.abc import Sequence
 from math import nan
 
@@ -9,6 +10,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from lenet_bench.analysis.tables import Tables
+from lenet_bench.processes import command_line
 from lenet_bench.reports.document import Column, Table, table_of
 from lenet_bench.reports.escaping import one_line
 from lenet_bench.reports.study.advice import advice
@@ -69,7 +71,8 @@ def print_report(plan: Plan, tables: Tables, console: Console, command: str = ""
         console.print()
         print_text(console, text)
     if step:  # never folded or transliterated, so that it can be pasted
-        console.print(Text(f"  {one_line(step)}", "bold"), soft_wrap=True)
+        typed = one_line(command_line(shlex.split(step)))
+        console.print(Text(f"  {typed}", "bold"), soft_wrap=True)
 
 
 def print_text(console: Console, text: str, style: str = "") -> None:

@@ -152,7 +152,8 @@ def test_a_miss_gives_only_a_bound():
     study = {"set": {"epochs": 3}, "metric": "samples_to_target", "target": 2, "seeds": 6}
 
     assert answer(found(make, variants=variants, **study)).endswith(
-        "“slow” (6 of 6 seeds missed the target) is worse by at least 8,000 samples."
+        "“slow” (6 of 6 seeds missed the target) is worse by 8,000 samples or more "
+        "(95% interval from 8,000)."
     )
 
 

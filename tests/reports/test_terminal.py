@@ -29,6 +29,17 @@ def test_piped_each_variant_is_one_plain_line_with_its_run_id(study):
     assert "\x1b" not in output
 
 
+def test_the_next_step_is_the_last_line_and_is_never_folded():
+    make, variants = by_label({"a": 3, "b": 3})
+    command = f"lenet-bench run {'a-long-folder/' * 8}study.yaml"
+    stream = StringIO()
+    console = Console(file=stream, width=80, color_system=None, force_terminal=True)
+
+    print_report(*tabulated(make, variants=variants, seeds=1), console, command)
+
+    assert stream.getvalue().splitlines()[-1].strip() == f"{command} --seeds auto"
+
+
 def test_a_narrow_terminal_folds_labels_and_keeps_numbers_whole(study):
     output = printed(study, force_terminal=True)
 

@@ -286,7 +286,8 @@ def _size(findings: Findings, row: Any) -> str:
         return ""
     size = findings.scale.amount(abs(row.difference))
     if not isfinite(row.wide_high - row.wide_low):
-        return f" by at least {size}"
+        least = abs(row.wide_low if isfinite(row.wide_low) else row.wide_high)
+        return f" by {size} or more (95% interval from {findings.scale.number(least)})"
     return f" by {size}{_interval(findings, *sorted(map(abs, (row.wide_low, row.wide_high))))}"
 
 
