@@ -10,6 +10,7 @@ import re
 import shlex
 import signal
 import subprocess
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -33,7 +34,7 @@ _starting = threading.Lock()  # while one child starts, its pipes are inheritabl
 
 def command_line(words: Sequence[str]) -> str:
     """A command for the user to type on this system. Windows knows no single quotes."""
-    if os.name != "nt":
+    if sys.platform != "win32":
         return shlex.join(words)
     return " ".join(
         f'"{w}"' if _SPECIAL.fullmatch(w) else subprocess.list2cmdline([w]) for w in words

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -43,6 +44,8 @@ def ui(
             note("Ctrl-C stops it")
             if browser and sys.stdout.isatty():
                 webbrowser.open(page)
-            raise typer.Exit(1 if server.wait() else 0)
+            while server.poll() is None:
+                time.sleep(0.2)  # on Windows, Ctrl-C cannot interrupt a wait
+            raise typer.Exit(1 if server.returncode else 0)
     except KeyboardInterrupt:
         raise typer.Exit(130) from None

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 from mlflow import MlflowClient
-from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 
 from lenet_bench.results import database
 from lenet_bench.results.record import Record
@@ -126,6 +126,10 @@ class ClientWriter:
     def add(self, run: str, metrics: Sequence[Metric]) -> None:
         self._client.log_batch(run, metrics)
 
+    def tag(self, tags_by_run: Mapping[str, Mapping[str, str]]) -> None:
+        for run, tags in tags_by_run.items():
+            self._client.log_batch(run, tags=[RunTag(*tag) for tag in tags.items()])
+
 
 class RowWriter(ClientWriter):
     """For the workspace's database. If a later MLflow refuses the rows, its client writes."""
@@ -153,6 +157,14 @@ class RowWriter(ClientWriter):
                 self._insert_metrics(run, metrics)
         except sqlite3.Error:
             super().add(run, metrics)
+
+    def tag(self, tags_by_run: Mapping[str, Mapping[str, str]]) -> None:
+        rows = [(run, *tag) for run, tags in tags_by_run.items() for tag in tags.items()]
+        try:
+            with self._database:
+                self._insert("tags", "run_uuid, key, value", rows, "REPLACE")
+        except sqlite3.Error:
+            super().tag(tags_by_run)
 
     def _insert_run(self, run: str, entry: Entry) -> None:
         row = {

@@ -5,26 +5,27 @@ holds. Runs without a key are the user's, and are never touched. Filters see has
 MLflow cannot quote a label.
 """
 
-import json
 import logging
 import os
 import re
 import warnings
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import mlflow
 import numpy as np
-from mlflow.entities import Metric, RunTag
+from mlflow.entities import Metric
 
 from lenet_bench.results import database, entries
 from lenet_bench.results.record import Record
 from lenet_bench.results.store import workspace_lock
 from lenet_bench.results.tracking import Experiment, Group, ModelLoader, digest
+from lenet_bench.results.view import rounded, saved_view
 
 KEY = "lenet_bench.key"
 VERSION = "lenet_bench.version"
@@ -32,9 +33,6 @@ MODEL = "lenet_bench.model"
 REPORT = "lenet_bench.report"
 _NOTE = "mlflow.note.content"
 _VIEW = f"mlflow.sharedViewState.{database.VIEW}"
-_DETAILS = ("_n", "_median", "_ci_low", "_ci_high")
-"""Left out of the view, so that the means fit on a screen."""
-_MOST_COLUMNS = 24
 _MARKUP = re.compile(r"[\\`*_\[\]|#~<>&]")
 
 _Maker = Callable[[Mapping[str, Any]], entries.Entry]
@@ -47,7 +45,7 @@ class _Mirrored:
     id: str
     tags: dict[str, str]
     params: set[str]
-    metrics: dict[str, float] = field(default_factory=dict)
+    metrics: dict[str, float]
 
 
 class Mirror:
@@ -60,7 +58,8 @@ class Mirror:
         self._lock = workspace_lock(workspace, "mlflow")
         self._known: dict[str, _Mirrored] = {}
         self._parents: dict[str, _Mirrored] = {}
-        self._columns: set[str] = set()
+        self._children: dict[str, dict[str, _Mirrored]] = defaultdict(dict)
+        self._columns: Counter[str] = Counter()
         self._alone = not experiment.uri
         """Whether nobody else can have written since we learnt what is there."""
         with self._lock:
@@ -103,7 +102,7 @@ class Mirror:
         if load_model and MODEL not in run.tags:
             from lenet_bench.results.logged_model import log_model
 
-            self._tag(run, {MODEL: log_model(run.id, load_model(record))})
+            self._tag((run, {MODEL: log_model(run.id, load_model(record))}))
 
     def add_metrics(self, group: Group, record: Record, metrics: Mapping[str, float]) -> None:
         run = self._child(group, record, group.name_of(record))
@@ -111,30 +110,33 @@ class Mirror:
 
     def summarise(self, group: Group, metrics: dict[str, float], tags: dict[str, str]) -> None:
         run = self._parent(group)
-        shown = [entries.legal(name) for name in metrics if not name.endswith(_DETAILS)]
-        self._columns |= {f"metrics.`{n}`" for m in shown for n in (m, m.removesuffix("_mean"))}
-        self._columns |= {f"tags.`{name}`" for name in tags if name.endswith("verdict")}
         self._measure(run, metrics, 0)
-        self._tag(run, tags)
+        figures = entries.as_text(rounded(metrics))
+        averaged = [name.removesuffix("_mean") for name in figures if name.endswith("_mean")]
+        seeds = [
+            (child, rounded({k: child.metrics[k] for k in averaged if k in child.metrics}))
+            for child in self._children[run.id].values()
+        ]
+        self._tag((run, tags | figures), *seeds)
+        self._columns.update(dict.fromkeys((name for _, own in seeds for name in own), 1))
+        self._columns.update([*figures, *(name for name in tags if name.endswith("verdict"))])
 
     def attach_report(self, group: Group, folder: Path, content: str) -> None:
         holder = self._parent(group)
         if holder.tags.get(REPORT) != content or not self._client.list_artifacts(holder.id):
             with workspace_lock(self._workspace, "report"):
                 self._client.log_artifacts(holder.id, str(folder), "report")
-            self._tag(holder, {REPORT: content})
+            self._tag((holder, {REPORT: content}))
         page = f"#/experiments/{self._experiment}/runs/{holder.id}/artifacts/report/index.html"
-        for run in self._parents.values():
-            self._tag(run, {_NOTE: f"[The report]({page})"})
-        self._tag_experiment(_VIEW, self._view())
-
-    def _view(self) -> str:
-        return json.dumps({"selectedColumns": sorted(self._columns)[:_MOST_COLUMNS]})
+        self._tag(*((run, {_NOTE: f"[The report]({page})"}) for run in self._parents.values()))
+        view = saved_view((run.tags["variant"] for run in self._parents.values()), self._columns)
+        if self._client.get_experiment(self._experiment).tags.get(_VIEW) != view:
+            self._client.set_experiment_tag(self._experiment, _VIEW, view)
 
     def _open(self, experiment: Experiment, location: str | None) -> str:
         found = self._client.get_experiment_by_name(experiment.name)
         if found is None:
-            tags = {"mlflow.experimentKind": "custom_model_development", _VIEW: self._view()}
+            tags = {"mlflow.experimentKind": "custom_model_development", _VIEW: "{}"}
             experiment_id = self._client.create_experiment(experiment.name, location, tags)
         else:
             experiment_id = found.experiment_id
@@ -144,10 +146,6 @@ class Mirror:
             as_text = _MARKUP.sub(lambda mark: f"&#{ord(mark[0])};", experiment.description)
             self._client.set_experiment_tag(experiment_id, _NOTE, as_text[:5000])
         return experiment_id
-
-    def _tag_experiment(self, name: str, value: str) -> None:
-        if self._client.get_experiment(self._experiment).tags.get(name) != value:
-            self._client.set_experiment_tag(self._experiment, name, value)
 
     def _parent(self, group: Group) -> _Mirrored:
         key = digest("parent", group.label, group.identity)
@@ -162,7 +160,8 @@ class Mirror:
         tags = {"mlflow.parentRunId": parent, "variant": group.label}
         entry = partial(entries.entry_of, name, tags, record=record)
         key = digest(group.label, record.id)
-        return self._ensure(key, (parent, record.checksum), params, entry)
+        self._children[parent][key] = self._ensure(key, (parent, record.checksum), params, entry)
+        return self._children[parent][key]
 
     def _ensure(
         self, key: str, source: tuple[str, ...], params: Mapping[str, Any], make: _Maker
@@ -186,7 +185,9 @@ class Mirror:
             self._client.delete_run(run.id)
         entry = make(params)
         entry.tags.update({KEY: key, VERSION: digest(*source, dict(params))})
-        self._known[key] = _Mirrored(self._writer.create(entry), entry.tags, set(entry.params))
+        final = {metric.key: metric.value for metric in entry.metrics}
+        run_id = self._writer.create(entry)
+        self._known[key] = _Mirrored(run_id, entry.tags, set(entry.params), final)
         return self._known[key]
 
     def _measure(self, run: _Mirrored, metrics: Mapping[str, float], step: int) -> None:
@@ -200,10 +201,13 @@ class Mirror:
             self._writer.add(run.id, [Metric(k, v, now, step) for k, v in changed.items()])
             run.metrics |= changed
 
-    def _tag(self, run: _Mirrored, tags: Mapping[str, str]) -> None:
-        if changed := entries.as_text(tags).items() - run.tags.items():
-            self._client.log_batch(run.id, tags=[RunTag(*tag) for tag in changed])
-            run.tags.update(changed)
+    def _tag(self, *changes: tuple[_Mirrored, Mapping[str, str]]) -> None:
+        news = {}
+        for run, tags in changes:
+            if changed := dict(entries.as_text(tags).items() - run.tags.items()):
+                news[run.id] = changed
+                run.tags |= changed
+        self._writer.tag(news)
 
     def _closed_runs(self, condition: str) -> Iterator[_Mirrored]:
         """The closed runs that match, oldest first. Open ones were cut short, and are removed."""

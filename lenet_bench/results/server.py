@@ -8,9 +8,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
+
+import psutil
 
 from lenet_bench.errors import InputError
 from lenet_bench.processes import Child
@@ -64,7 +66,7 @@ def serve(workspace: Path, port: int | None) -> Iterator[tuple[str, subprocess.P
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
     command += ["--backend-store-uri", database.RELATIVE_URI, "--workers", "1"]
     environment = os.environ | database.MLFLOW_ENVIRONMENT | {"PYTHONSAFEPATH": "1"}
-    with tempfile.TemporaryFile("w+") as log:
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
         server = subprocess.Popen(command, cwd=workspace, env=environment, stdout=log, stderr=log)
         try:
             while not _answers(port):
@@ -74,8 +76,17 @@ def serve(workspace: Path, port: int | None) -> Iterator[tuple[str, subprocess.P
                 time.sleep(0.2)
             yield f"http://{HOST}:{port}", server
         finally:
-            server.terminate()
-            server.wait()
+            _stop(server)
+
+
+def _stop(server: subprocess.Popen) -> None:
+    """With the process that listens, its child: on Windows a terminated parent cannot stop it."""
+    if server.poll() is None:
+        family = [psutil.Process(server.pid), *psutil.Process(server.pid).children(recursive=True)]
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                process.terminate()
+    server.wait()
 
 
 def _free_port(wanted: int | None) -> int:
@@ -86,7 +97,7 @@ def _free_port(wanted: int | None) -> int:
         if wanted is None:
             return _free_port(0)
         raise InputError(
-            f"cannot listen on port {wanted}: {os.strerror(error.errno or 0)}; "
+            f"cannot listen on port {wanted}: {str(error.strerror).partition(' (')[0]}; "
             "leave out --port to get a free one"
         ) from None
 

@@ -9,7 +9,7 @@ from threading import Thread
 import psutil
 import pytest
 
-from tests.cli.workspaces import LABELS, assert_mirrored, runs_in_database, stored
+from tests.cli.workspaces import LABELS, assert_mirrored, runs_in_database, stored, table
 from tests.commands import finish, free_port, invoke, start, wait_until
 
 
@@ -27,8 +27,8 @@ def ui(workspace, port):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_a_browser_shows_the_variants_with_their_labels_as_text(finished):
-    from playwright.sync_api import sync_playwright
+def test_a_laptops_screen_shows_each_variants_label_as_text_its_mean_and_its_verdict(finished):
+    from playwright.sync_api import expect, sync_playwright
 
     with ui(finished, free_port()) as (process, servers, address), sync_playwright() as playwright:
         listening = [
@@ -39,12 +39,17 @@ def test_a_browser_shows_the_variants_with_their_labels_as_text(finished):
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=[only_loopback]
         )
-        page = browser.new_page(viewport={"width": 2000, "height": 900})
+        page = browser.new_page(viewport={"width": 1280, "height": 800})
         page.set_default_timeout(300_000)
+        page.route("**/ajax-api/**/assistant/**", lambda route: route.abort())
         page.goto(address)
         for label in LABELS:
             page.get_by_role("link", name=label, exact=True).wait_for()
-        page.get_by_text("test_error_mean").first.wait_for()
+        means = [f"{mean:.2f}" for mean in table(finished, "summary")["mean"]]
+        for text in ("test_error_mean", *means, table(finished, "comparisons").verdict[0]):
+            expect(page.get_by_text(text, exact=True).first).to_be_in_viewport(
+                ratio=0.9, timeout=300_000
+            )
         process.terminate()
         finish(process)
     assert not psutil.wait_procs(servers, timeout=60)[1]

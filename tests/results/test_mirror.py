@@ -1,5 +1,6 @@
 """The mirror in this process, and the tracker with a stand-in for its child."""
 
+import json
 import logging
 import os
 import shutil
@@ -173,6 +174,24 @@ def test_later_metrics_join_the_run_once_under_names_that_mlflow_takes(workspace
     assert client.get_run(run_id).data.metrics["all_error"] == 1.5
     for name in added:
         client.log_metric(run_id, name, 0)
+
+
+def test_the_view_opens_with_the_mean_and_verdict_as_rounded_copies(workspace):
+    (workspace / "report").mkdir()
+    (workspace / "report/index.html").write_text("page")
+    with Tracker(workspace, "study", TrackingOptions()) as tracker:
+        tracker.log(GROUP, replace(NETWORK, metrics={"cost": 12345.678}))
+        figures = {"cost_n": 3, "cost_sd": 1 / 30, "cost_mean": 7 / 3}
+        tracker.summarise(GROUP, figures, {"baseline": "other", "verdict": "worse"})
+        tracker.attach_report(GROUP, workspace / "report")
+    parent, child = (runs(workspace)[key].data for key in (None, NETWORK.id))
+    assert parent.metrics == figures
+    experiment = mlflow.MlflowClient(uri(workspace)).get_experiment_by_name("study")
+    seed, *columns = json.loads(experiment.tags["mlflow.sharedViewState.results"])[
+        "selectedColumns"
+    ]
+    shown = [(parent.tags | child.tags)[column.split("`")[1]] for column in columns]
+    assert (seed, shown) == ("params.`seed`", ["2.33", "worse", "12,346", "0.0333"])
 
 
 def test_runs_have_the_keys_that_release_1_gave_them(workspace):
