@@ -1,10 +1,15 @@
-"""The native engine as a loop to time, in this process or in one without AVX-512."""
+"""The native engine as a loop to time, in this process or in one with other code or features."""
 
-from functools import cache, partial
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
+from pathlib import Path
 
 import numpy as np
-from llvmlite import binding
 
 from benchmarks.timing import Loop
 from lenet_bench.data.prepare import prepare
@@ -15,10 +20,17 @@ from lenet_bench.engines.protocol import Member
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.layers import Network
 from lenet_bench.networks.weights import initial_weights
-from lenet_bench.processes import Child
 from lenet_bench.recipes.recipe import Recipe
 
 MNIST_EPOCH = 60_000
+_SERVE = """
+import json, sys
+from benchmarks.ours import Recipe, native
+
+loop = native(Recipe(**json.loads(sys.argv[1])))
+for _ in sys.stdin:
+    print(loop(), flush=True)
+"""
 
 
 def set_up(recipe: Recipe) -> tuple[Network, Examples]:
@@ -26,10 +38,23 @@ def set_up(recipe: Recipe) -> tuple[Network, Examples]:
     return build_network(recipe), Examples(data.images[:3840], data.labels[:3840])
 
 
+def _engine(recipe: Recipe) -> tuple[NativeEngine, Examples]:
+    network, data = set_up(recipe)
+    if network.connections > 5_000_000:  # so that a turn stays short
+        data = Examples(data.images[:640], data.labels[:640])
+    return NativeEngine(
+        network, [Member(recipe, 0, initial_weights(network, recipe, 0))], data
+    ), data
+
+
+def evaluating(recipe: Recipe) -> Loop:
+    engine, data = _engine(recipe)
+    return lambda: engine.evaluate(data).losses.size
+
+
 def native(recipe: Recipe) -> Loop:
     """One epoch, with as large a share of curvature estimation as an epoch of MNIST has."""
-    network, data = set_up(recipe)
-    engine = NativeEngine(network, [Member(recipe, 0, initial_weights(network, recipe, 0))], data)
+    engine, data = _engine(recipe)
     order = np.random.default_rng(0).permutation(len(data))[None]
     probes = order[:, : recipe.curvature_samples * len(data) // MNIST_EPOCH]
     rates = np.full((1, len(data) // recipe.batch_size), recipe.lr)
@@ -44,19 +69,15 @@ def native(recipe: Recipe) -> Loop:
     return loop
 
 
-def without_avx512(recipe: Recipe) -> Loop:
-    """The same loop, in a process whose kernels are compiled for narrower registers."""
-    return partial(_narrow_process().call, _turn, recipe)
+@contextmanager
+def apart(recipe: Recipe, checkout: Path, **environment: str) -> Iterator[Loop]:
+    """The `native` loop of a checkout, in a process of its own."""
+    command = [sys.executable, "-c", _SERVE, json.dumps(recipe.model_dump(exclude_defaults=True))]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=checkout, env=os.environ | environment, **pipes) as child:
 
+        def loop() -> float:
+            print(file=child.stdin, flush=True)
+            return float(child.stdout.readline())
 
-@cache
-def _narrow_process() -> Child:
-    features = binding.get_host_cpu_features().flatten().replace("+avx512", "-avx512")
-    return Child({"NUMBA_CPU_FEATURES": features})
-
-
-_kept = cache(native)
-
-
-def _turn(recipe: Recipe) -> float:
-    return _kept(recipe)()
+        yield loop

@@ -1,11 +1,17 @@
-"""Training samples a second on one core: the native engine beside its peers.
+"""Samples a second on one core: the native engine beside its peers and release 1.
 
 Run it on an idle machine. `--presets` times every preset against plain PyTorch instead.
 """
 
 import argparse
 import os
+import subprocess
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from itertools import product
 from math import prod
+from pathlib import Path
 
 # Before any library starts its threads: XLA has no setting that holds it to one.
 if hasattr(os, "sched_setaffinity"):
@@ -16,20 +22,28 @@ import torch
 from llvmlite import binding
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from benchmarks.ours import native, set_up, without_avx512
-from benchmarks.peers import jax_scan, plain_pytorch
+from benchmarks.command import CHECKOUT, RELEASE_1
+from benchmarks.jax_peer import jax_loop
+from benchmarks.ours import apart, evaluating, native, set_up
+from benchmarks.peers import plain_pytorch, tuned_pytorch
 from benchmarks.timing import Loop, interleaved_rates
 from lenet_bench.networks.layers import Convolution, Dense, Network
 from lenet_bench.recipes.presets import PRESETS, make_recipe
+from lenet_bench.recipes.recipe import Recipe
 
+WIDE = "conv 32 3x3, conv 64 3x3, pool, full 128"
 WORK = {
     "LeNet-5, per-sample, SDLM": make_recipe("lenet5"),
     "1989 net, per-sample, SDLM": make_recipe("lenet1989"),
+    "`lenet5-modern`, batch 32": make_recipe("lenet5-modern", batch_size=32),
     "`lenet5-modern`, batch 128": make_recipe("lenet5-modern"),
+    f"`{WIDE}`, batch 64": make_recipe("lenet5-modern", layers=WIDE, image_size=28, batch_size=64),
+    "`caffe`, batch 64": make_recipe("caffe"),
     "784-300-10, per-sample, SDLM": make_recipe("lenet5", architecture="mlp", head="squashed"),
     "784-300-10, batch 128, Adam": make_recipe("lenet5-modern", architecture="mlp"),
 }
-JAX_EPOCH = 512
+TRIAL = (3, 0.1)
+"""Repeats and seconds in which a peer's fastest form is found."""
 
 
 def gemm() -> Loop:
@@ -37,50 +51,109 @@ def gemm() -> Loop:
     return lambda: 2.0 * np.matmul(a, b, out=c).size * len(a)
 
 
-def flops(network: Network) -> int:
-    """Of one sample's step, in convolutions and full layers alone and without their biases.
+def flops(network: Network, training: bool = True) -> int:
+    """Of one sample, in convolutions and full layers alone and without their biases.
 
-    Each connection is passed three times, but the first layer's twice.
+    Training passes each connection three times, but the first layer's twice.
     """
     weighted = (layer for layer in network.layers if isinstance(layer, Convolution | Dense))
     counts = [layer.connections - prod(layer.output) for layer in weighted]
-    return 2 * (3 * sum(counts) - counts[0])
+    return 2 * (3 * sum(counts) - counts[0] if training else sum(counts))
 
 
 def row(*cells: str) -> None:
     print("| " + " | ".join(cells) + " |", flush=True)
 
 
-def against_peers(repeats: int, seconds: float) -> None:
-    peers = ("Plain PyTorch", "`torch.compile`", "JAX scan")
-    row("Work", "Ours", *peers, "Share of GEMM rate", "Without AVX-512")
-    row("---", *["---:"] * 6)
+def fastest(
+    peer: Callable[..., Loop], forms: list[dict[str, bool]], *arguments: object
+) -> tuple[str, Loop]:
+    loops = {
+        ", ".join(k for k, on in form.items() if on): peer(*arguments, **form) for form in forms
+    }
+    rates = interleaved_rates(loops, *TRIAL)
+    best = max(rates, key=rates.get)
+    return best, loops[best]
+
+
+def best_peers(recipe: Recipe) -> dict[str, tuple[str, Loop]]:
+    """Forms that are known to lose are left out: `torch.compile` is far behind JAX per-sample, and
+    in a scan XLA convolves a batch far more slowly."""
+    network, data = set_up(recipe)
+    single = recipe.batch_size == 1
+    convolves = any(isinstance(layer, Convolution) for layer in network.layers)
+    either = (False, True) if convolves else (False,)
+    forms = [{"channels_last": last, "onednn": True} for last in either]
+    if single:
+        forms += [form | {"onednn": False} for form in forms]
+    else:
+        forms.append(forms[-1] | {"compiled": True})
+    scans = (True,) if single else (False,) if convolves else (False, True)
+    jax_forms = [{"scan": scan, "unfolded": flat} for scan, flat in product(scans, either)]
+    few = 128 if convolves and not single else 1024
+    torch.compiler.reset()
+    return {
+        "torch": fastest(tuned_pytorch, forms, network, recipe, data.images, data.labels),
+        "jax": fastest(jax_loop, jax_forms, network, recipe, data.images[:few], data.labels[:few]),
+    }
+
+
+def against_peers(repeats: int, seconds: float, release_1: Path) -> None:
+    features = binding.get_host_cpu_features().flatten()
+    narrow = features.replace("+avx512", "-avx512")
+    heads = ("Plain PyTorch", "Tuned PyTorch", "JAX", "Release 1")
+    row("Work", "Ours", *heads, "Share of GEMM rate", *["Without AVX-512"] * (narrow != features))
+    row("---", *["---:"] * (6 + (narrow != features)))
+    notes = []
     for work, recipe in WORK.items():
         network, data = set_up(recipe)
-        arguments = network, recipe, data.images, data.labels
-        torch.compiler.reset()
-        loops = {
-            "ours": native(recipe),
-            peers[0]: plain_pytorch(*arguments),
-            peers[1]: plain_pytorch(*arguments, compiled=True),
-            peers[2]: jax_scan(network, recipe, data.images[:JAX_EPOCH], data.labels[:JAX_EPOCH]),
-            "gemm": gemm(),
-        }
-        if binding.get_host_cpu_features().get("avx512f"):
-            loops["narrow"] = without_avx512(recipe)
-        rates = interleaved_rates(loops, repeats, seconds)
-        ours, narrow = rates["ours"], rates.get("narrow")
+        peers = best_peers(recipe)
+        notes.append(f"{work}: " + "; ".join(f"{k} ({form})" for k, (form, _) in peers.items()))
+        with ExitStack() as others:
+            loops = {name: loop for name, (_, loop) in peers.items()} | {"ours": native(recipe)}
+            loops |= {
+                "plain": plain_pytorch(network, recipe, data.images, data.labels),
+                "gemm": gemm(),
+            }
+            if not recipe.layers:
+                loops["before"] = others.enter_context(apart(recipe, release_1))
+            if narrow != features:
+                loops["narrow"] = others.enter_context(
+                    apart(recipe, CHECKOUT, NUMBA_CPU_FEATURES=narrow)
+                )
+            rates = interleaved_rates(loops, repeats, seconds)
+        ours = rates["ours"]
         row(
             work,
             f"{ours:,.0f}",
-            *(f"{rates[peer]:,.0f} ({ours / rates[peer]:.1f}×)" for peer in peers),
-            f"{ours * flops(network) / rates['gemm']:.0%} of {rates['gemm'] / 1e9:.0f} GFLOP/s",
-            f"{narrow / ours:.0%}" if narrow else "not on this core",
+            *(
+                f"{rates[k]:,.0f} ({ours / rates[k]:.{2 if ours < 4 * rates[k] else 1}f}×)"
+                if k in rates
+                else ""
+                for k in ("plain", "torch", "jax", "before")
+            ),
+            share(ours * flops(network), rates["gemm"]),
+            *([f"{rates['narrow'] / ours:.0%}"] if "narrow" in rates else []),
         )
-    recipes = {kind: make_recipe("lenet5", augment=kind) for kind in ("none", "affine", "elastic")}
-    rates = interleaved_rates({k: native(r) for k, r in recipes.items()}, repeats, seconds)
+    print("\nThe peers' fastest forms:", *notes, sep="\n- ")
+
+
+def share(ours: float, peak: float) -> str:
+    return f"{ours / peak:.0%} of {peak / 1e9:.0f} GFLOP/s"
+
+
+def beside_training(repeats: int, seconds: float) -> None:
+    recipe = make_recipe("lenet5")
+    loops = {
+        kind: native(make_recipe("lenet5", augment=kind)) for kind in ("none", "affine", "elastic")
+    }
+    rates = interleaved_rates(
+        loops | {"clean": evaluating(recipe), "gemm": gemm()}, repeats, seconds
+    )
+    work = rates["clean"] * flops(set_up(recipe)[0], training=False)
+    print(f"\nEvaluating `lenet5`: {rates['clean']:,.0f} a second, {share(work, rates['gemm'])}")
     costs = (f"{kind} {rates['none'] / rates[kind]:.2f}×" for kind in ("affine", "elastic"))
-    print("\nCost of training `lenet5` on distortions:", ", ".join(costs))
+    print("Cost of training it on distortions:", ", ".join(costs))
 
 
 def every_preset(repeats: int, seconds: float) -> None:
@@ -103,11 +176,17 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.3, help="the least that a repeat lasts")
     options = parser.parse_args()
     torch.set_num_threads(1)
-    with threadpool_limits(1):
+    with threadpool_limits(1), tempfile.TemporaryDirectory() as old:
         print(f"One {binding.get_host_cpu_name()} core, torch {torch.__version__}")
         kernels = {blas.get("architecture") for blas in threadpool_info()} - {None}
         print(f"GEMM by NumPy's BLAS, with its kernels for {', '.join(kernels) or 'this core'}\n")
-        (every_preset if options.presets else against_peers)(options.repeats, options.seconds)
+        if options.presets:
+            every_preset(options.repeats, options.seconds)
+            return
+        subprocess.run(["git", "clone", "--quiet", "--no-checkout", CHECKOUT, old], check=True)
+        subprocess.run(["git", "checkout", "--quiet", RELEASE_1], cwd=old, check=True)
+        against_peers(options.repeats, options.seconds, Path(old))
+        beside_training(options.repeats, options.seconds)
 
 
 if __name__ == "__main__":

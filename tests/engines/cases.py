@@ -69,11 +69,13 @@ def draw_layers(draw, **allowed):
 
 
 class Case:
-    def __init__(self, recipe, count=12, channels=1, classes=10, seed=3, plane=(9, 9)):
+    def __init__(self, recipe, count=12, channels=1, classes=10, seed=3, plane=(9, 9), ink=1):
         rng = np.random.default_rng(seed)
         self.recipe = recipe
         self.network = build_network(recipe, (channels, *plane), classes)
         images = rng.integers(0, 256, (count, *self.network.input), dtype=np.uint8)
+        if ink < 1:
+            images *= rng.random(images.shape) < ink
         self.data = Examples(images, rng.integers(0, classes, count))
         self.weights = initial_weights(self.network, recipe, seed)
         self.seed = seed

@@ -8,6 +8,8 @@ the batch, leaving only the rounding of much larger terms, so there the floor is
 import numpy as np
 import pytest
 
+from lenet_bench.engines.native.lowering import Lowered
+from lenet_bench.engines.native.sparse_nodes import InkNode, WinnersNode
 from lenet_bench.engines.native.support import SUPPORTED
 from lenet_bench.networks.layers import BatchNorm
 from lenet_bench.recipes.presets import PRESETS, make_recipe
@@ -155,6 +157,45 @@ def test_smooth_recipes_agree_over_several_steps(drawn, draw):
 def test_each_optimizer_agrees_per_sample_and_in_large_ragged_batches(optimizer, batch_size):
     recipe = make_recipe("net5", optimizer=optimizer, batch_size=batch_size, init="lecun")
     assert_training_agrees(Case(recipe, count=4 * batch_size + 3), 1e-3)
+
+
+def has(node, case):
+    return any(isinstance(n, node) for n in Lowered(case.network, case.recipe, 5, ink=0.2).nodes)
+
+
+@pytest.mark.parametrize("batch_size", [1, 67])
+@pytest.mark.parametrize(
+    "layers",
+    [
+        "conv 30 2x2, conv 9 3x3, pool",
+        "conv 11 1x1, dropout 0.25, conv 17 5x5 pad 2, pool 3x3 stride 2, full 5",
+        "conv 65 1x1 tanh, conv 3 2x2 pad 1 stride 2 none, pool stride 3 gelu",
+    ],
+)
+def test_wide_convolutions_agree_when_they_follow_the_winners_of_max_pooling(layers, batch_size):
+    settings = {"architecture": "mlp", "layers": layers, "batch_size": batch_size}
+    case = Case(
+        make_recipe("lenet5-modern", optimizer="sdlm", **settings),
+        70,
+        plane=(9, 70 // batch_size + 9),
+    )
+    assert has(WinnersNode, case)
+    assert_passes_agree(case)
+
+
+@pytest.mark.parametrize("background", [0, -0.1, -1])
+@pytest.mark.parametrize(("optimizer", "batch_size"), [("sgd", 1), ("sdlm", 1), ("sdlm", 70)])
+def test_a_full_layer_agrees_when_it_skips_blank_pixels(optimizer, batch_size, background):
+    settings = {"optimizer": optimizer, "batch_size": batch_size, "background": background}
+    recipe = make_recipe("lenet5", architecture="mlp", hidden=100, head="squashed", **settings)
+    case = Case(recipe, count=batch_size + 9, plane=(17, 17), ink=0.2)
+    assert has(InkNode, case)
+    assert_training_agrees(case, 1e-3)
+
+
+def test_a_full_layer_too_large_for_the_caches_agrees_in_blocks():
+    settings = {"layers": "conv 8 1x1, full 150, full 500", "image_size": 8, "batch_size": 7}
+    assert_passes_agree(Case(make_recipe("lenet5-modern", optimizer="sdlm", **settings)))
 
 
 @pytest.mark.parametrize("engine", ["native", "torch"])

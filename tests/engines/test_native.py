@@ -201,6 +201,9 @@ EVERY_KERNEL = [
     {"layers": "conv 3 3x3 pad 1 gelu, pool 3x3 stride 2 max, norm, dropout 0.5, full 5 tanh"},
     {"layers": "conv 9 2x2 silu, pool subsample elu, conv 2 2x2 relu", "optimizer": "momentum"},
     {"layers": "full 20 leaky-relu, full 7", "optimizer": "sdlm", "batch_size": 1},
+    {"layers": "full 100", "optimizer": "sgd", "batch_size": 1, "background": -1},
+    {"layers": "full 100"},
+    {"layers": "conv 30 4x4, conv 3 3x3, pool"},
 ]
 
 
@@ -209,7 +212,7 @@ def test_no_kernel_touches_more_than_it_declares_to_the_checker():
     rng, tried = np.random.default_rng(0), set()
     for settings in EVERY_KERNEL:
         case = Case(make_recipe("lenet5-modern", **SMALL | settings))
-        lowered = Lowered(case.network, case.recipe, 2)
+        lowered = Lowered(case.network, case.recipe, 2, ink=0.2)
         program = lowered.program("train", case.recipe.batch_size)
         start = rng.random(lowered.memory.starts[-1], np.float32)
         for line, (code, *_) in enumerate(program.instructions):
@@ -231,3 +234,9 @@ def run_alone(program, line, block):
     pixels, scores, losses = (np.ones(shape, np.float32) for shape in ((1, 81), (1, 10), 1))
     example = (pixels, zero, zero, np.ones(1), 0, 0, scores, losses)
     run_program(program.instructions, loops, program.tables, block, *example)
+
+
+def test_denormals_count_as_zero_inside_the_kernels():
+    case = Case(make_recipe("net1", head="linear"), count=1)
+    case.weights["output.weight"][:] = 1e-39
+    assert not case.engine("native").evaluate(case.data).scores.any()

@@ -7,24 +7,28 @@ registers while t runs. Rows are written one after the other, so with `out` as `
 overlap, which is how a convolution's gradient is scattered back onto its input.
 """
 
+from functools import partial
 from itertools import product
 from typing import Any
 
 from llvmlite import ir
-from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from lenet_bench.engines.native.operations import Offsets, Pointer, count, operation
 from lenet_bench.engines.native.tiles import TILES, Tile, pieces
 from lenet_bench.engines.native.vectors import (
     FLOAT,
     LANES,
+    LINE,
     emit_call,
+    emit_integer,
     emit_load,
+    emit_moved,
+    emit_prefetch,
     emit_shuffle,
     emit_splat,
     emit_store,
+    one_of,
 )
 
 _EVEN, _ODD = [*range(0, 2 * LANES, 2)], [*range(1, 2 * LANES, 2)]
@@ -48,35 +52,17 @@ def contract(
     terms: Offsets,
     width: int,
     tile: int,
+    ahead: int,
 ) -> None:
-    """One block of `tiling`. `rows` lists (out_row, base_row, a_row); `terms`, (a_term, b_term)."""
-    _switch_tile(tile, (out, base, a, b, rows, count(rows), terms, count(terms), width))
+    """One block of `tiling`. `rows` lists (out_row, base_row, a_row); `terms`, (a_term, b_term).
+
+    With `ahead`, each tile asks for its rows of `base`, and for so many terms of b's next lanes.
+    """
+    _switch_tile(tile, (out, base, a, b, rows, count(rows), terms, count(terms), width, ahead))
 
 
-@intrinsic
-def _switch_tile(_: Any, tile: Any, arguments: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        tile, arguments = values[0], cgutils.unpack_tuple(builder, values[1])
-        done = builder.append_basic_block("done")
-        switch = builder.switch(tile, done)
-        for number, shape in enumerate(TILES):
-            case = builder.append_basic_block("tile")
-            switch.add_case(tile.type(number), case)
-            builder.position_at_end(case)
-            kind = ir.FunctionType(ir.VoidType(), [value.type for value in arguments])
-            function = ir.Function(builder.module, kind, f"contract_{number}")
-            function.linkage = "internal"
-            function.attributes.add("noinline")
-            _emit_tiles(ir.IRBuilder(function.append_basic_block()), shape, *function.args)
-            builder.call(function, arguments)
-            builder.branch(done)
-        builder.position_at_end(done)
-
-    return types.void(tile, arguments), generate
-
-
-def _emit_tiles(builder: Any, tile: Tile, *arguments: Any) -> None:
-    out, base, a, b, rows, row_count, terms, term_count, width = arguments
+def _emit_tiles(tile: Tile, builder: Any, *arguments: Any) -> None:
+    out, base, a, b, rows, row_count, terms, term_count, width, ahead = arguments
     number = width.type
     row_step, term_step = (2 if tile.paired == axis else 1 for axis in ("rows", "terms"))
     own_rows, own_terms = range(0, tile.rows, row_step), range(0, tile.run, term_step)
@@ -87,14 +73,10 @@ def _emit_tiles(builder: Any, tile: Tile, *arguments: Any) -> None:
         for r, u in product(own_rows, own_terms)
     )
 
-    def moved(pointer: Any, *offsets: Any) -> Any:
-        for offset in offsets:
-            pointer = builder.gep(pointer, [number(offset) if isinstance(offset, int) else offset])
-        return pointer
+    moved = partial(emit_moved, builder)
 
     def entry(table: Any, columns: int, row: Any, column: int) -> Any:
-        cell = moved(table, builder.mul(row, number(columns)), column)
-        return builder.sext(builder.load(cell), number)
+        return emit_integer(builder, moved(table, builder.mul(row, number(columns)), column))
 
     def steps(stop: Any, step: int) -> Any:
         return cgutils.for_range_slice(builder, number(0), stop, number(step))
@@ -119,9 +101,24 @@ def _emit_tiles(builder: Any, tile: Tile, *arguments: Any) -> None:
         halves = [emit_shuffle(builder, whole[0], whole[0], lanes) for lanes in (_EVEN, _ODD)]
         return [halves[r % 2]] if tile.paired == "rows" else halves
 
+    def prefetch(i: Any, j: Any) -> None:
+        def lines(row: Any) -> None:
+            for first in range(0, tile.width, LINE):
+                emit_prefetch(builder, moved(row, j, first))
+
+        for r in range(tile.rows):
+            lines(moved(base, entry(rows, 3, i, 3 * r + 1)))
+        done = builder.mul(builder.udiv(i, number(tile.rows)), ahead)
+        with steps(ahead, 1) as (t, _):
+            t = builder.add(done, t)
+            with builder.if_then(builder.icmp_signed("<", t, term_count)):
+                lines(moved(b, entry(terms, 2, t, 1), tile.width))
+
     start = entry(terms, 2, number(0), 1)
     b_run = [moved(b, builder.sub(entry(terms, 2, number(u), 1), start)) for u in range(tile.run)]
     with steps(width, tile.width) as (j, _), steps(row_count, tile.rows) as (i, _):
+        with builder.if_then(builder.icmp_signed("!=", ahead, number(0))):
+            prefetch(i, j)
         sums = {
             (bank, r, first): cgutils.alloca_once_value(builder, ir.VectorType(FLOAT, lanes)(None))
             for bank, r, (first, lanes) in product(banks, own_rows, registers)
@@ -143,12 +140,16 @@ def _emit_tiles(builder: Any, tile: Tile, *arguments: Any) -> None:
                     builder.store(emit_call(builder, "fmuladd", *operands), cell)
 
         # A load stalls on a recent store that it overlaps in part, so neighbours go far apart.
-        for r in sorted(range(tile.rows), key=lambda r: r % 3):
-            out_row = moved(out, j, entry(rows, 3, i, 3 * r))
-            base_row = moved(base, j, entry(rows, 3, i, 3 * r + 1))
+        order = sorted(range(tile.rows), key=lambda r: r % 3)
+        # The table is read before any store: some systems let no load pass an unknown address.
+        starts = [[entry(rows, 3, i, 3 * r + column) for column in (0, 1)] for r in order]
+        for r, (out_start, base_start) in zip(order, starts, strict=True):
+            out_row, base_row = moved(out, j, out_start), moved(base, j, base_start)
             for first, lanes in pieces(tile.width):
                 value = emit_load(builder, moved(base_row, first), lanes)
                 for part in results(r, first):
                     value = builder.fadd(value, part)
                 emit_store(builder, moved(out_row, first), value)
-    builder.ret_void()
+
+
+_switch_tile = one_of([partial(_emit_tiles, tile) for tile in TILES])

@@ -21,9 +21,11 @@ _CHUNK = 256
 class _Learner:
     """One run's memory and optimizer state."""
 
-    def __init__(self, network: Network, member: Member, examples: int) -> None:
+    def __init__(self, network: Network, member: Member, train: Examples) -> None:
         self.recipe, self.seed = member.recipe, member.seed
-        self.lowered = Lowered(network, self.recipe, min(self.recipe.batch_size, examples))
+        some = train.images[:: len(train) // _CHUNK + 1]
+        ink = np.count_nonzero(some) / max(some.size, 1)
+        self.lowered = Lowered(network, self.recipe, min(self.recipe.batch_size, len(train)), ink)
         self.parameters = self.lowered.memory.parameters
         self.trained = {name: p for name, p in self.parameters.items() if p.trained}
         self.block = self.lowered.memory.block()
@@ -106,7 +108,7 @@ class NativeEngine:
     def __init__(self, network: Network, members: Sequence[Member], train: Examples) -> None:
         self.parameters = network.parameters
         self._train = train
-        self._learners = [_Learner(network, member, len(train)) for member in members]
+        self._learners = [_Learner(network, member, train) for member in members]
 
     def estimate_curvature(self, examples: NDArray[np.int64]) -> None:
         for learner, probes in zip(self._learners, examples, strict=True):

@@ -14,17 +14,27 @@ from lenet_bench.engines.native import (
     activation_kernels,
     batch_norm_kernels,
     contraction,
+    ink_kernels,
     layer_kernels,
     pooling_kernels,
+    sparse_product,
     training_kernels,
 )
 from lenet_bench.engines.native.operations import Offsets, Operation, Pointer, Turn
 from lenet_bench.engines.native.vectors import FLUSH_DENORMALS, at, start_of, swap_float_mode
 
-_MODULES = activation_kernels, batch_norm_kernels, contraction, layer_kernels, pooling_kernels
 OPERATIONS = [
     value
-    for module in (*_MODULES, training_kernels)
+    for module in (
+        activation_kernels,
+        batch_norm_kernels,
+        contraction,
+        ink_kernels,
+        layer_kernels,
+        pooling_kernels,
+        sparse_product,
+        training_kernels,
+    )
     for value in vars(module).values()
     if isinstance(value, Operation)
 ]
@@ -64,14 +74,21 @@ def _perform(
         }
         done = builder.append_basic_block("done")
         switch = builder.switch(word(0), done)
-        for code, (compiled, operands, _) in enumerate(OPERATIONS):
+        for code, (compiled, operands, _, usual) in enumerate(OPERATIONS):
             case = builder.append_basic_block(compiled.__name__)
             switch.add_case(number(code), case)
             builder.position_at_end(case)
             callee = types.Dispatcher(compiled)
             call = typing.resolve_function_type(callee, [kinds[k] for k in operands.values()], {})
-            arguments = [readers[kind](1 + 2 * i) for i, kind in enumerate(operands.values())]
-            context.get_function(callee, call)(builder, arguments)
+            given = {
+                name: readers[kind](1 + 2 * i) for i, (name, kind) in enumerate(operands.items())
+            }
+            for name, value in usual.items():
+                with builder.if_then(builder.icmp_signed("==", given[name], number(value))):
+                    fixed = given | {name: number(value)}
+                    context.get_function(callee, call)(builder, list(fixed.values()))
+                    builder.branch(done)
+            context.get_function(callee, call)(builder, list(given.values()))
             builder.branch(done)
         builder.position_at_end(done)
 
@@ -107,6 +124,8 @@ def run_program(
                     dropout_key=dropout_key,
                     rate=np.float32(rates[update]),  # type: ignore[arg-type]
                     update=updates_done + update + 1,
+                    is_first=update == 0,
+                    is_last=update == len(rates) - 1,
                     scores=at(start_of(scores), row * scores.shape[1]),
                     loss=at(start_of(losses), row),
                 )

@@ -18,6 +18,7 @@ _noise = vectors.kernel(noise)
 @operation(lambda o: dict(y=o.width, x=o.rows, weight=o.rows * o.width, bias=o.width))
 def dense(y: Pointer, x: Pointer, weight: Pointer, bias: Pointer, rows: int, width: int) -> None:
     """One sample's y = x W + b, reading W once, in order."""
+    vectors.keep_loops_rolled()
     for j in range(0, width, LINE):
         store(y, j, load_line(bias, j))
     for i in range(0, rows, 4):
@@ -50,16 +51,23 @@ def dense_descend(
     turn: Turn,
 ) -> None:
     """One sample's backward pass and its descent step, in one sweep over W."""
+    vectors.keep_loops_rolled()
     for n in range(count(rows)):
         i = rows[n]
         w, step = at(weight, i * width), at(steps, i * width)
         pull, through = vectors.splat_line(-turn.rate * x[i]), vectors.splat_line(0)
-        if x[i] == 0 and not needs_dx:
+        if not needs_dx and x[i] == 0:
             continue
-        for j in range(0, width, LINE):
-            old, delta = load_line(w, j), load_line(dy, j)
-            through = fma(old, delta, through)
-            store(w, j, fma(pull, delta * load_line(step, j) if has_steps else delta, old))
+        if has_steps:
+            for j in range(0, width, LINE):
+                old, delta = load_line(w, j), load_line(dy, j)
+                through = fma(old, delta, through)
+                store(w, j, fma(pull, delta * load_line(step, j), old))
+        else:
+            for j in range(0, width, LINE):
+                old, delta = load_line(w, j), load_line(dy, j)
+                through = fma(old, delta, through)
+                store(w, j, fma(pull, delta, old))
         if needs_dx:
             dx[i] = vectors.total(through)
 
@@ -136,6 +144,7 @@ def multiply(y: Pointer, a: Pointer, b: Pointer, size: int) -> None:
 @operation(lambda o: dict(y=o.rows[0] + o.length, x=o.rows[1] + o.length))
 def copy_rows(y: Pointer, x: Pointer, rows: Offsets, length: int) -> None:
     """`rows` lists each row's offsets in y and in x."""
+    vectors.keep_loops_rolled()
     whole = length - length % LANES
     for i in range(count(rows)):
         to, source = at(y, rows[2 * i]), at(x, rows[2 * i + 1])
@@ -148,6 +157,7 @@ def copy_rows(y: Pointer, x: Pointer, rows: Offsets, length: int) -> None:
 @operation(lambda o: dict(y=o.width, x=(o.rows - 1) * o.stride + o.width))
 def add_rows(y: Pointer, x: Pointer, rows: int, stride: int, width: int) -> None:
     """y += the sum of x's rows: a bias's gradient."""
+    vectors.keep_loops_rolled()
     for j in range(0, width, LANES):
         running, whole = load(y, j), rows - rows % 4
         for row in range(0, whole, 4):
@@ -159,8 +169,11 @@ def add_rows(y: Pointer, x: Pointer, rows: int, stride: int, width: int) -> None
         store(y, j, running)
 
 
-@operation(lambda o: alike("y x", o.rows * o.columns))
-def transpose(y: Pointer, x: Pointer, rows: int, columns: int) -> None:
+@operation(lambda o: dict(y=o.columns * o.y_pitch, x=o.rows * o.x_pitch))
+def transpose(y: Pointer, x: Pointer, rows: int, columns: int, y_pitch: int, x_pitch: int) -> None:
+    vectors.keep_loops_rolled()
     for i in range(0, rows, LANES):
         for j in range(0, columns, LANES):
-            vectors.transpose_block(at(y, j * rows + i), rows, at(x, i * columns + j), columns)
+            vectors.transpose_block(
+                at(y, j * y_pitch + i), y_pitch, at(x, i * x_pitch + j), x_pitch
+            )

@@ -5,10 +5,13 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from lenet_bench.engines.native import nodes
 from lenet_bench.engines.native import training_kernels as kernels
 from lenet_bench.engines.native.memory import Layout, Memory, Parameter, States
 from lenet_bench.engines.native.program import Program, Writer
+from lenet_bench.engines.native.sparse_nodes import InkNode, WinnersNode
 from lenet_bench.engines.native.training_kernels import Loss
 from lenet_bench.engines.native.weighted_nodes import ConvolutionNode, DenseNode
 from lenet_bench.engines.protocol import RMSPROP_DECAY, RMSPROP_EPSILON
@@ -33,7 +36,9 @@ _RISING = {*nodes.SQUASHES, "relu", "leaky-relu", "elu"}
 class Lowered:
     """One recipe's memory map, and its programs for each size of batch."""
 
-    def __init__(self, network: Network, recipe: Recipe, largest_batch: int) -> None:
+    def __init__(self, network: Network, recipe: Recipe, largest_batch: int, ink: float) -> None:
+        """`ink` is the share of the training pixels that are not blank."""
+        self.ink = ink
         self.recipe = recipe
         self.classes = network.classes
         normalised = any(isinstance(layer, BatchNorm) for layer in network.layers)
@@ -48,7 +53,7 @@ class Lowered:
             if isinstance(layer, Pooling | BatchNorm) and x.layout.pitch == 1:
                 x = self._add(nodes.CopyNode(memory, x, Layout.channels_last(layer.input)))
             y = replace(self._output(layer, following, x), learns=x.learns or layer.parameters > 0)
-            x = self._add(self._node(layer, x, y))
+            x = self._add(self._node(layer, following, x, y))
             if layer.activation != "none":
                 self._add(self._activation(layer.activation, x))
         self.scores = x
@@ -66,6 +71,8 @@ class Lowered:
             fused=recipe.optimizer if task == "train" and batch == 1 and plain else None,
         )
         backward = [n for n in self.nodes if n.y.learns and (code.training or code.squared)]
+        taken_over = [node.pool for node in backward if isinstance(node, WinnersNode)]
+        backward = [node for node in backward if node not in taken_over]
         for node in backward:
             node.prepare(code)
         pixels = dict(size=self.image.layout.index.size, background=recipe.background)
@@ -79,6 +86,8 @@ class Lowered:
             code.each(kernels.loss, batch=mean_over, squared=code.squared, **outputs, **self.loss)
             for node in reversed(backward):
                 node.backward(code)
+        for node in backward:
+            node.finish(code)
         done = [node.weight for node in self.nodes if code.fused and isinstance(node, DenseNode)]
         for p in self.memory.parameters.values() if task in ("train", "update") else ():
             if p.trained and p not in done:
@@ -105,14 +114,21 @@ class Lowered:
         used_up = one_loop and _is_max(following) and layer.activation == "none"
         return self.memory.states(layout, keep_value=not used_up, keep_gradient=not one_loop)
 
-    def _node(self, layer: Layer, x: States, y: States) -> nodes.Node:
+    def _node(self, layer: Layer, following: Layer | None, x: States, y: States) -> nodes.Node:
         match layer:
+            case Convolution() if x.learns and WinnersNode.serves(layer, following):
+                return WinnersNode(self.memory, layer, x, y)
             case Convolution():
                 return ConvolutionNode(self.memory, layer, x, y)
+            case Dense() if x is self.image and InkNode.serves(layer, self.ink):
+                return InkNode(self.memory, layer, x, y, self.recipe.background)
             case Dense():
                 return DenseNode(self.memory, layer, x, y)
             case Pooling(kind="max"):
-                return nodes.MaxPoolingNode(self.memory, layer, x, y)
+                pool = nodes.MaxPoolingNode(self.memory, layer, x, y)
+                if self.nodes and isinstance(below := self.nodes[-1], WinnersNode):
+                    below.read_winners(self.memory, pool)
+                return pool
             case Pooling(kind="subsample" | "average"):
                 return nodes.SubsamplingNode(self.memory, layer, x, y)
             case BatchNorm():
@@ -161,7 +177,8 @@ def _loss(recipe: Recipe, head: Layer) -> dict[str, Any]:
     if recipe.targets not in off_targets:
         raise _no_kernel("targets", recipe.targets)
     smoothing = recipe.label_smoothing if recipe.loss == "cross-entropy" else 0
-    constants = dict(scale=recipe.loss_scale, rubbish=-recipe.map_j, smoothing=smoothing)
+    scale, rubbish = np.float32(recipe.loss_scale), np.float32(-recipe.map_j)
+    constants = dict(scale=scale, rubbish=rubbish, smoothing=smoothing)
     return dict(constants, kind=kinds[recipe.loss], off_target=off_targets[recipe.targets])
 
 

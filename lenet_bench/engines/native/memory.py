@@ -19,6 +19,11 @@ from lenet_bench.networks.layers import Mask, Shape
 Index = NDArray[np.int64]
 
 
+def odd_lines(floats: int) -> int:
+    """An odd number of cache lines keeps neighbours out of each other's cache sets."""
+    return padded(floats, LINE) | LINE
+
+
 class Place(NamedTuple):
     """An offset in memory. Sample s of a group has its copy `s × stride` further on."""
 
@@ -98,8 +103,7 @@ class Memory:
         self._contents: list[tuple[Place, Index, NDArray]] = []
 
     def reserve(self, floats: int, per_sample: bool = False) -> Place:
-        # An odd number of cache lines keeps neighbours out of each other's cache sets.
-        stride = padded(floats, LINE) | LINE
+        stride = odd_lines(floats)
         place = Place(self.starts[-1], stride if per_sample else 0)
         self.starts.append(place.offset + stride * (self.capacity if per_sample else 1))
         if self.starts[-1] - place.offset >= 2**31:  # tables of offsets have 32 bits

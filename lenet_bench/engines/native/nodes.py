@@ -39,6 +39,9 @@ class Node:
     def backward(self, code: Writer) -> None:
         raise NotImplementedError
 
+    def finish(self, code: Writer) -> None:
+        """What it leaves to be done once a batch."""
+
 
 class SquashNode(Node):
     """Works in place, like the other activations."""
@@ -127,6 +130,7 @@ class _PoolingNode(Node):
         super().__init__(x, y)
         self.copies = range(0, y.layout.pitch, x.layout.pitch)
         """The first lane of each."""
+        self.size, self.stride = layer.size, layer.stride
         corners = x.layout.positions[:: layer.stride, :: layer.stride][
             : layer.output[1], : layer.output[2]
         ]

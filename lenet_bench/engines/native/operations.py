@@ -20,6 +20,9 @@ class Turn(NamedTuple):
     rate: float
     update: int
     """Counts from 1."""
+    is_first: bool
+    is_last: bool
+    """Of the updates in this call of the compiled loop."""
     scores: Pointer
     loss: Pointer
 
@@ -30,13 +33,15 @@ class Operation(NamedTuple):
     """The kind of each: `Pointer`, `Offsets`, `int`, `bool`, `float` or `Turn`."""
     reach: Callable[[Any], dict[str, int]]
     """From the operands, how many floats it may touch from each pointer on. There a table stands
-    for the largest offset in each of its columns."""
+    for the largest offset in each of its columns, and `<table>_count` for its rows."""
+    usual: dict[str, int]
+    """Values of operands for which it is compiled a second time, with them as constants."""
 
 
-def operation(reach: Callable[[Any], dict[str, int]]) -> Callable[[Any], Operation]:
+def operation(reach: Callable[[Any], dict[str, int]], **usual: int) -> Callable[[Any], Operation]:
     def define(function: Any) -> Operation:
         kinds = {name: kind for name, kind in function.__annotations__.items() if name != "return"}
-        return Operation(kernel(function), kinds, reach)
+        return Operation(kernel(function, inline=bool(usual)), kinds, reach, usual)
 
     return define
 

@@ -16,7 +16,7 @@ def _reach(o: Any) -> dict[str, int]:
     return inputs | outputs | alike("weight bias d_weight d_bias", o.pitch)
 
 
-@operation(_reach)
+@operation(_reach, side=2)
 def subsample(
     y: Pointer,
     x: Pointer,
@@ -29,16 +29,16 @@ def subsample(
 ) -> None:
     for lane in range(0, pitch, LANES):
         for i in range(count(units)):
-            window = splat(0)
+            corner, window = units[2 * i + 1] + lane, splat(0)
             for row in range(side):
                 part = splat(0)
                 for column in range(side):
-                    part = part + load(x, units[2 * i + 1] + lane + row * down + column * pitch)
+                    part = part + load(x, corner + row * down + column * pitch)
                 window = window + part
             store(y, units[2 * i] + lane, fma(load(weight, lane), window, load(bias, lane)))
 
 
-@operation(_reach)
+@operation(_reach, side=2)
 def subsample_backward(
     dx: Pointer,
     dy: Pointer,
@@ -58,11 +58,11 @@ def subsample_backward(
         weight_sum, bias_sum = splat(0), splat(0)
         for i in range(count(units)):
             delta, window = load(dy, units[2 * i] + lane), splat(0)
-            share = coefficient * delta
+            corner, share = units[2 * i + 1] + lane, coefficient * delta
             for row in range(side):
                 part = splat(0)
                 for column in range(side):
-                    j = units[2 * i + 1] + lane + row * down + column * pitch
+                    j = corner + row * down + column * pitch
                     part = part + (load(x, j) * load(x, j) if squared else load(x, j))
                     store(dx, j, load(dx, j) + share if add else share)
                 window = window + part
@@ -71,25 +71,25 @@ def subsample_backward(
         store(d_bias, lane, load(d_bias, lane) + bias_sum)
 
 
-@operation(_reach)
+@operation(_reach, side=2)
 def max_pool(
     y: Pointer, x: Pointer, winners: Pointer, units: Offsets, side: int, pitch: int, down: int
 ) -> None:
     """`winners` gets each maximum's place in its window, in reading order; a tie goes first."""
     for i in range(count(units)):
         for lane in range(0, pitch, LANES):
-            corner = units[2 * i + 1] + lane
+            unit, corner = units[2 * i] + lane, units[2 * i + 1] + lane
             best, winner, place = load(x, corner), splat(0), splat(0)
             for row in range(side):
                 for column in range(side):
                     value = load(x, corner + row * down + column * pitch)
                     winner = if_greater(value, best, place, winner)
                     best, place = if_greater(value, best, value, best), place + 1
-            store(y, units[2 * i] + lane, best)
-            store(winners, units[2 * i] + lane, winner)
+            store(y, unit, best)
+            store(winners, unit, winner)
 
 
-@operation(_reach)
+@operation(_reach, side=2)
 def max_pool_backward(
     dx: Pointer,
     dy: Pointer,
@@ -103,8 +103,9 @@ def max_pool_backward(
     for i in range(count(units)):
         for lane in range(0, pitch, LANES):
             delta, away = load(dy, units[2 * i] + lane), load(winners, units[2 * i] + lane)
+            corner = units[2 * i + 1] + lane
             for row in range(side):
                 for column in range(side):
-                    j = units[2 * i + 1] + lane + row * down + column * pitch
+                    j = corner + row * down + column * pitch
                     share, away = if_greater(away * away, 0, 0, delta), away - 1
                     store(dx, j, load(dx, j) + share if add else share)

@@ -15,7 +15,7 @@ from lenet_bench.engines.native.contraction import contract
 from lenet_bench.engines.native.kernels import OPERATIONS
 from lenet_bench.engines.native.memory import Place
 from lenet_bench.engines.native.operations import Offsets, Operation, Pointer, Turn
-from lenet_bench.engines.native.tiles import TILES, tiling
+from lenet_bench.engines.native.tiles import TILES, blocks, is_far, tiling
 
 _WORDS = 1 + 2 * max(len(operation.operands) for operation in OPERATIONS)
 
@@ -39,6 +39,7 @@ class Program(NamedTuple):
             elif kind is Offsets:
                 columns, rows = self.tables[word - 2 : word].tolist()
                 offsets = self.tables[word : word + rows * columns].reshape(rows, columns)
+                operands[f"{name}_count"] = rows
                 # Read as unsigned, a negative offset reaches past any block.
                 operands[name] = offsets.view(np.uint32).T.copy().max(axis=1).tolist()
         reach = operation.reach(SimpleNamespace(**operands))
@@ -115,18 +116,23 @@ class Writer:
         """`contraction`'s product: out and base with their rows, a with rows and terms, b with
         its terms."""
         rows, terms = table(out[1], base[1], a[1]), table(a[2], b[1])
-        for tile, down, across in tiling(rows[:, 2], terms, width):
-            (self.each if each else self.once)(
-                contract,
-                out=out[0].plus(across.start),
-                base=base[0].plus(across.start),
-                a=a[0],
-                b=b[0].plus(across.start),
-                rows=rows[down.start : down.stop],
-                terms=terms,
-                width=len(across),
-                tile=TILES.index(tile),
-            )
+        again = table(out[1], out[1], a[1])
+        far = is_far(len(rows), len(terms), width)
+        for block, some in blocks(len(rows), len(terms), width):
+            first = some.start == 0
+            for tile, down, across in tiling(rows[block, 2], terms[some], width):
+                (self.each if each else self.once)(
+                    contract,
+                    out=out[0].plus(across.start),
+                    base=(base if first else out)[0].plus(across.start),
+                    a=a[0],
+                    b=b[0].plus(across.start),
+                    rows=(rows if first else again)[block][down.start : down.stop],
+                    terms=terms[some],
+                    width=len(across),
+                    tile=TILES.index(tile),
+                    ahead=-(-len(terms[some]) * tile.rows // len(down)) if far else 0,
+                )
 
     def finish(self) -> Program:
         tables = np.frombuffer(b"".join(self._tables), np.int32).copy()

@@ -6,23 +6,36 @@ reads the same pixel as row r + 1 of term t − 1, so it is loaded once for all.
 """
 
 from functools import cache
+from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numba.core.registry import cpu_target
 from numpy.typing import NDArray
 
-from lenet_bench.engines.native.vectors import LANES
+from lenet_bench.engines.native.vectors import ARM, FEATURES, LANES
 
-_AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-# NEON's 32 registers of four floats count as 16 of eight, like AVX2's.
-_REGISTERS, _WIDEST = (32, 16) if _AVX512 else (16, 8)
-_MOST_ROWS = 10  # each row's pointer takes an integer register
+
+class _Core(NamedTuple):
+    registers: int
+    lanes: int
+    """Floats in a register."""
+    rows: int
+    """The most in a tile, where each row's pointer takes an integer register."""
+    multiply_adds: int
+    loads: int
+    """Of registers in a cycle, as are the multiply-adds."""
+
+
+_AVX512 = "+avx512f" in FEATURES.split(",")
+_NEON = _Core(32, 4, 14, 4, 3)  # Apple's and Neoverse V's four pipes; two need no other tiles
+_CORE = _NEON if ARM else _Core(32, 16, 10, 2, 2) if _AVX512 else _Core(16, 8, 10, 2, 2)
+_CACHED = 32_768
+"""Floats of one operand that stay in a second-level cache beside the others."""
 
 
 def pieces(width: int) -> list[tuple[int, int]]:
     """A tile row's registers, as (first lane, lanes)."""
-    return [(first, min(_WIDEST, width - first)) for first in range(0, width, _WIDEST)]
+    return [(first, min(_CORE.lanes, width - first)) for first in range(0, width, _CORE.lanes)]
 
 
 class Tile(NamedTuple):
@@ -43,8 +56,8 @@ class Tile(NamedTuple):
 _PLAIN = [
     Tile(rows, width)
     for width in range(LANES, 6 * LANES, LANES)
-    for rows in range(1, _MOST_ROWS + 1)
-    if (rows + 1) * len(pieces(width)) + 1 <= _REGISTERS
+    for rows in range(1, _CORE.rows + 1)
+    if (rows + 1) * len(pieces(width)) + 1 <= _CORE.registers
 ]
 """Those whose sums fit in registers, beside a row of b and one value of a."""
 # For the 5×5 kernels of LeNet-5 and LeNet-1: first the forward pass, then the weights' gradient,
@@ -71,9 +84,11 @@ TILES = _PLAIN + _SLIDING
 
 
 def _cycles(rows: int, width: int) -> float:
-    """One term of a tile: two multiply-adds and two loads a cycle, and a latency of four."""
+    """One term of a tile, on a core whose multiply-adds have a latency of four."""
     registers = len(pieces(width))
-    return max(rows * registers / 2, (rows + registers + 2) / 2, 4) + 0.5
+    return (
+        max(rows * registers / _CORE.multiply_adds, (rows + registers + 2) / _CORE.loads, 4) + 0.5
+    )
 
 
 def _cheapest_cover(length: int, costs: dict[int, float]) -> tuple[float, dict[int, int]]:
@@ -92,6 +107,19 @@ def _cheapest_cover(length: int, costs: dict[int, float]) -> tuple[float, dict[i
     cost, sizes = best[length - repeats * bulk]
     sizes += [bulk] * repeats
     return cost, {size: sizes.count(size) for size in sorted(set(sizes), reverse=True)}
+
+
+def is_far(rows: int, terms: int, width: int) -> bool:
+    """Whether a product's b or out is too large to stay in the second-level cache."""
+    return max(rows, terms) * width > _CACHED
+
+
+def blocks(rows: int, terms: int, width: int) -> list[tuple[slice, slice]]:
+    """Split a product's rows and terms, so that what a part reads again is still in the cache."""
+    some = max(_CACHED // width, 128) if terms * width > 2 * _CACHED else terms
+    block = max(_CACHED // width, 120) // 60 * 60 if rows * width > 2 * _CACHED else rows
+    starts = product(range(0, terms, some), range(0, rows, block))
+    return [(slice(row, row + block), slice(term, term + some)) for term, row in starts]
 
 
 def tiling(a_rows: NDArray, terms: NDArray, width: int) -> list[tuple[Tile, range, range]]:
@@ -119,12 +147,12 @@ def _plain_tiling(rows: int, width: int) -> list[tuple[Tile, range, range]]:
         w: _cheapest_cover(rows, {t.rows: _cycles(t.rows, w) for t in _PLAIN if t.width == w})
         for w in sorted({tile.width for tile in _PLAIN})
     }
-    blocks, lane = [], 0
+    parts, lane = [], 0
     _, columns = _cheapest_cover(width, {w: cost for w, (cost, _) in strips.items()})
     for w, across in columns.items():
         row = 0
         for r, down in strips[w][1].items():
-            blocks.append((Tile(r, w), range(row, row + r * down), range(lane, lane + w * across)))
+            parts.append((Tile(r, w), range(row, row + r * down), range(lane, lane + w * across)))
             row += r * down
         lane += w * across
-    return blocks
+    return parts

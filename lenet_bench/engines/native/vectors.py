@@ -5,13 +5,14 @@ every sum is taken in the order written, which is what makes a run repeat bit fo
 """
 
 import operator
-import platform
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 8
@@ -21,17 +22,54 @@ all floats alike may go line by line."""
 
 Vector = Any
 
+_ROLLED = ("noinline", "optsize")
 FLOAT = ir.FloatType()
-INT = ir.IntType(32)
+INT, LONG = ir.IntType(32), ir.IntType(64)
 
 
 def padded(count: int, multiple: int = LANES) -> int:
     return -(-count // multiple) * multiple
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], inline: bool = False) -> Any:
     """Compile a function that only other compiled functions call."""
-    return njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+    bare = dict(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return njit(error_model="numpy", forceinline=inline, **bare)(function)
+
+
+@intrinsic
+def keep_loops_rolled(_: Any) -> Any:
+    """For the kernel that calls this. LLVM would unroll eightfold, at a cost to short loops."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.function.attributes.update(_ROLLED)
+
+    return types.void(), generate
+
+
+def one_of(emitters: Sequence[Callable[..., None]]) -> Any:
+    """A compiled `f(n, arguments)` that runs what `emitters[n](builder, *arguments)` writes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        choice, arguments = values[0], cgutils.unpack_tuple(builder, values[1])
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in arguments])
+        done = builder.append_basic_block("done")
+        switch = builder.switch(choice, done)
+        for number, emit in enumerate(emitters):
+            function = ir.Function(builder.module, kind, builder.module.get_unique_name("variant"))
+            function.linkage = "internal"
+            function.attributes.update(_ROLLED)
+            inner = ir.IRBuilder(function.append_basic_block())
+            emit(inner, *function.args)
+            inner.ret_void()
+            case = builder.append_basic_block("case")
+            switch.add_case(choice.type(number), case)
+            builder.position_at_end(case)
+            builder.call(function, arguments)
+            builder.branch(done)
+        builder.position_at_end(done)
+
+    return intrinsic(lambda _, n, arguments: (types.void(types.int64, arguments), generate))
 
 
 class _VectorType(types.Type):
@@ -46,6 +84,16 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, ir.VectorType(FLOAT, numba_type.lanes))
 
 
+def emit_moved(builder: Any, pointer: Any, *offsets: Any) -> Any:
+    for offset in offsets:
+        pointer = builder.gep(pointer, [LONG(offset) if isinstance(offset, int) else offset])
+    return pointer
+
+
+def emit_integer(builder: Any, pointer: Any) -> Any:
+    return builder.sext(builder.load(pointer), LONG)
+
+
 def emit_load(builder: Any, pointer: Any, lanes: int = LANES) -> Any:
     kind = ir.VectorType(FLOAT, lanes)
     return builder.load(builder.bitcast(pointer, kind.as_pointer()), align=4, typ=kind)
@@ -53,6 +101,12 @@ def emit_load(builder: Any, pointer: Any, lanes: int = LANES) -> Any:
 
 def emit_store(builder: Any, pointer: Any, value: Any) -> None:
     builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=4)
+
+
+def emit_prefetch(builder: Any, pointer: Any) -> None:
+    """Ask for a cache line. It is a hint and no access, so any address will do."""
+    address = builder.bitcast(pointer, cgutils.voidptr_t)
+    _emit_builtin(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT(0), INT(2), INT(1))
 
 
 def emit_shuffle(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
@@ -67,9 +121,12 @@ def emit_splat(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
 def emit_call(builder: Any, name: str, *values: Any) -> Any:
     """Call one of LLVM's lane-wise functions."""
     kind = values[0].type
-    signature = ir.FunctionType(kind, [kind] * len(values))
-    name = f"llvm.{name}.v{kind.count}f32"
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
+    return _emit_builtin(builder, f"llvm.{name}.v{kind.count}f32", kind, *values)
+
+
+def _emit_builtin(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
 
 def _vector_among(*kinds: Any) -> _VectorType | None:
@@ -183,6 +240,12 @@ def at(_: Any, pointer: Any, offset: Any) -> Any:
     return pointer(pointer, types.int64), lambda _, builder, __, v: builder.gep(v[0], [v[1]])
 
 
+@intrinsic
+def as_integers(_: Any, pointer: Any) -> Any:
+    signature = types.CPointer(types.int32)(pointer)
+    return signature, lambda _, builder, __, v: builder.bitcast(v[0], INT.as_pointer())
+
+
 def _loader(lanes: int) -> Any:
     @intrinsic
     def load(_: Any, pointer: Any, offset: Any) -> Any:
@@ -227,25 +290,32 @@ def transpose_block(_: Any, to: Any, to_pitch: Any, source: Any, source_pitch: A
     return types.void(to, types.int64, source, types.int64), generate
 
 
-FLUSH_DENORMALS = 0x9FC0
-"""x86's usual control word, plus flush-to-zero and denormals-are-zero."""
+ARCHITECTURE, _, FEATURES = cpu_target.target_context.codegen().magic_tuple()
+ARM = ARCHITECTURE.startswith(("aarch64", "arm64"))
+
+FLUSH_DENORMALS = 1 << 24 if ARM else 0x9FC0
+"""The usual control word, plus ARM's flush-to-zero, or x86's and its denormals-are-zero."""
 
 
 @intrinsic
 def swap_float_mode(_: Any, mode: Any) -> Any:
-    """Set x86's floating-point control word and return the old one; elsewhere, do nothing.
+    """Set the floating-point control word and return the old one, on x86 and ARM.
 
-    An optimizer's moments decay into denormals behind a dead ReLU, and x86 is slow on those.
+    An optimizer's moments decay into denormals behind a dead ReLU, and those can be slow.
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if platform.machine().lower() not in ("x86_64", "amd64"):
+        call = partial(_emit_builtin, builder)
+        if ARM:
+            old = call("llvm.aarch64.get.fpcr", LONG)
+            call("llvm.aarch64.set.fpcr", ir.VoidType(), values[0])
+            return old
+        if not ARCHITECTURE.startswith("x86_64"):
             return values[0]
-        old, new = cgutils.alloca_once(builder, INT), cgutils.alloca_once_value(builder, values[0])
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
+        new = cgutils.alloca_once_value(builder, builder.trunc(values[0], INT))
+        old = cgutils.alloca_once(builder, INT)
         for name, word in (("llvm.x86.sse.stmxcsr", old), ("llvm.x86.sse.ldmxcsr", new)):
-            function = cgutils.get_or_insert_function(builder.module, kind, name)
-            builder.call(function, [builder.bitcast(word, cgutils.voidptr_t)])
-        return builder.load(old)
+            call(name, ir.VoidType(), builder.bitcast(word, cgutils.voidptr_t))
+        return emit_integer(builder, old)
 
-    return types.int32(types.int32), generate
+    return types.int64(types.int64), generate

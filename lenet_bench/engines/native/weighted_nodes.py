@@ -3,14 +3,21 @@
 import numpy as np
 
 from lenet_bench.engines.native import layer_kernels as kernels
-from lenet_bench.engines.native.memory import Layout, Memory, Parameter, Place, States
+from lenet_bench.engines.native.memory import (
+    Layout,
+    Memory,
+    Parameter,
+    Place,
+    States,
+    odd_lines,
+)
 from lenet_bench.engines.native.nodes import Node
 from lenet_bench.engines.native.program import Writer, table
 from lenet_bench.engines.native.vectors import LANES, LINE, padded
 from lenet_bench.networks.layers import Convolution, Dense
 
 
-class _WeightedNode(Node):
+class WeightedNode(Node):
     """A node with a (rows, width) weight matrix."""
 
     weight: Parameter
@@ -18,15 +25,25 @@ class _WeightedNode(Node):
     def __init__(self, memory: Memory, x: States, y: States, rows: int, width: int) -> None:
         super().__init__(x, y)
         self.rows, self.width = rows, width
-        self.transposed = memory.reserve(rows * width)
+        self.pitch = odd_lines(rows)
+        """Of the transposed weights, which have a row for each output."""
+        self.transposed = memory.reserve(self.pitch * width)
         self.x_squared = memory.reserve(x.layout.size, per_sample=True)
 
     def prepare(self, code: Writer) -> None:
         if self.x.learns:
             w, wt = self.weight.value, self.transposed
-            code.once(kernels.transpose, y=wt, x=w, rows=self.rows, columns=self.width)
+            code.once(
+                kernels.transpose,
+                y=wt,
+                x=w,
+                rows=self.rows,
+                columns=self.width,
+                y_pitch=self.pitch,
+                x_pitch=self.width,
+            )
             if code.squared:
-                code.once(kernels.multiply, y=wt, a=wt, b=wt, size=self.weight.size)
+                code.once(kernels.multiply, y=wt, a=wt, b=wt, size=self.pitch * self.width)
 
     def inputs_for_gradient(self, code: Writer) -> Place:
         if not code.squared:
@@ -36,16 +53,19 @@ class _WeightedNode(Node):
         return self.x_squared
 
 
-class ConvolutionNode(_WeightedNode):
+class ConvolutionNode(WeightedNode):
     """The weights have a row for each (kernel row, kernel column, input lane).
 
     Each kernel row's are padded to whole vectors, its `span`.
     """
 
+    packs = True
+    """Whether the input's padding lanes are left out of those rows."""
+
     def __init__(self, memory: Memory, layer: Convolution, x: States, y: States) -> None:
         side, maps = layer.kernel, np.arange(layer.output[0])
         lanes = x.layout.lanes if x.learns else np.arange(layer.input[0])
-        self.packed_pitch = int(lanes.max()) + 1
+        self.packed_pitch = int(lanes.max()) + 1 if self.packs else x.layout.pitch
         self.span = padded(side * self.packed_pitch)
         super().__init__(memory, x, y, side * self.span, y.layout.pitch)
         self.layer = layer
@@ -62,8 +82,7 @@ class ConvolutionNode(_WeightedNode):
         self.tap_rows = rows.swapaxes(0, 1)
         _, height, width = layer.output
         self.corners = x.layout.positions[:: layer.stride, :: layer.stride][:height, :width]
-        self.packed_size = self.packed_pitch * x.layout.positions.size + LANES
-        self.packed_dx = memory.reserve(self.packed_size)
+        self.packed_dx = memory.reserve(x.layout.size + LANES)
 
     def forward(self, code: Writer) -> None:
         positions = self.y.layout.positions
@@ -99,7 +118,7 @@ class ConvolutionNode(_WeightedNode):
         height, width = self.x.layout.positions.shape
         packed = self.packed_pitch * np.arange(height * width).reshape(height, width)
         columns = np.arange(layer.output[2])
-        code.each(kernels.clear, y=self.packed_dx, size=self.packed_size)
+        code.each(kernels.clear, y=self.packed_dx, size=self.packed_pitch * packed.size + LANES)
         inside = slice(layer.padding, -layer.padding or None)
         for row in range(height)[inside]:
             kernel_rows = row - layer.stride * np.arange(len(positions))
@@ -110,7 +129,7 @@ class ConvolutionNode(_WeightedNode):
                     out=dx,
                     base=dx,
                     a=(self.y.gradient, positions[0], positions[reads, :1] + maps),
-                    b=(self.transposed, self.span * kernel_rows[reads, None] + self.rows * maps),
+                    b=(self.transposed, self.span * kernel_rows[reads, None] + self.pitch * maps),
                     width=self.span,
                     each=True,
                 )
@@ -119,7 +138,7 @@ class ConvolutionNode(_WeightedNode):
         code.each(kernels.copy_rows, y=self.x.gradient, x=self.packed_dx, rows=rows, length=pitch)
 
 
-class DenseNode(_WeightedNode):
+class DenseNode(WeightedNode):
     def __init__(self, memory: Memory, layer: Dense, x: States, y: States) -> None:
         super().__init__(memory, x, y, x.layout.size, padded(y.layout.size, LINE))
         inputs, self.outputs = x.layout.index.ravel(), y.layout.index.ravel()
@@ -155,20 +174,35 @@ class DenseNode(_WeightedNode):
         extent = dict(rows=code.samples, stride=dy.stride, width=self.width)
         code.once(kernels.add_rows, y=self.bias.gradient, x=dy, **extent)
         if code.fused:
-            code.once(
-                kernels.dense_descend,
-                dx=dx,
-                dy=dy,
-                x=self.x.value,
-                weight=self.weight.value,
-                steps=self.weight.steps,
-                rows=table(self.inputs),
-                width=self.width,
-                has_steps=self.is_wired or code.fused == "sdlm",
-                needs_dx=self.x.learns,
-            )
+            self._descend(code)
             return
-        x = self.inputs_for_gradient(code)
+        self._weight_gradient(code)
+        if self.x.learns:
+            code.product(
+                out=(dx, dx.stride * samples),
+                base=(self.zeros, 0),
+                a=(dy, dy.stride * samples, self.outputs),
+                b=(self.transposed, self.pitch * self.outputs),
+                width=self.rows,
+                each=False,
+            )
+
+    def _descend(self, code: Writer) -> None:
+        code.once(
+            kernels.dense_descend,
+            dx=self.x.gradient,
+            dy=self.y.gradient,
+            x=self.x.value,
+            weight=self.weight.value,
+            steps=self.weight.steps,
+            rows=table(self.inputs),
+            width=self.width,
+            has_steps=self.is_wired or code.fused == "sdlm",
+            needs_dx=self.x.learns,
+        )
+
+    def _weight_gradient(self, code: Writer) -> None:
+        x, dy, samples = self.inputs_for_gradient(code), self.y.gradient, np.arange(code.samples)
         gradient = (self.weight.gradient, self.width * self.inputs)
         code.product(
             out=gradient,
@@ -178,12 +212,3 @@ class DenseNode(_WeightedNode):
             width=self.y.layout.size,
             each=False,
         )
-        if self.x.learns:
-            code.product(
-                out=(dx, dx.stride * samples),
-                base=(self.zeros, 0),
-                a=(dy, dy.stride * samples, self.outputs),
-                b=(self.transposed, self.rows * self.outputs),
-                width=self.rows,
-                each=False,
-            )
