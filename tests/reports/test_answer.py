@@ -87,6 +87,13 @@ def test_a_lone_variant_gets_its_mean_and_interval():
     )
 
 
+def test_a_lone_variant_is_named_by_the_network_that_was_trained():
+    findings = found(lambda *_: 3, set={"architecture": "caffe"})
+
+    assert "caffe" in question(findings)
+    assert "caffe" in answer(findings)
+
+
 def test_a_ladder_gives_its_total_and_then_its_steps():
     findings = found(lambda v, _: first([80, 30, 50][len(v.changes)]), ladder=CHANGES)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from lenet_bench.analysis.contrasts import within_data_sets
 from lenet_bench.analysis.verdicts import ALPHA
+from lenet_bench.inference.modules import net_name
 from lenet_bench.notices import counted
 from lenet_bench.reports.study.findings import MOST_NAMED, Findings, judged, listed, quoted
 from lenet_bench.studies.values import show
@@ -44,7 +45,7 @@ def question(findings: Findings) -> str:
         return plan.question
     noun = findings.scale.noun
     if len(plan.variants) == 1:
-        return f"How well does {plan.variants[0].preset} do?"
+        return f"How well does {net_name(plan.variants[0].preset, plan.variants[0].recipe)} do?"
     if plan.design == "base":
         return (
             f"How {'do' if len(plan.grid) > 1 else 'does'} {listed(list(plan.grid))} affect {noun}?"
@@ -121,7 +122,8 @@ def _alone(findings: Findings) -> str:
     scale = findings.scale
     (variant,) = findings.plan.variants
     row = findings.summary[variant.label]
-    text = f"For {variant.preset}, {scale.noun} came to {_level(findings, variant.label)}"
+    net = net_name(variant.preset, variant.recipe)
+    text = f"For {net}, {scale.noun} came to {_level(findings, variant.label)}"
     if row.n == 1:
         text += " on one seed, which gives no interval"
     else:
