@@ -140,7 +140,7 @@ def _print_scorecard(card: "Scorecard") -> None:
     columns = ("id", "measure", "paper", "ours", "interval", "seeds", "verdict")
     for group in listings.by_metric(card):
         if scores := [score for score in group if score.n]:
-            table = listings.claims_table(card, scores, columns)
+            table = listings.claims_table(scores, columns)
             if table.caption:
                 console.print()
                 print_text(console, table.caption, "bold")

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from lenet_bench.recipes.presets import PRESETS, make_recipe
 from lenet_bench.recipes.recipe import Recipe
 
-Verdict = Literal["reproduced", "better", "worse", "not-comparable", "not-run"]
+Verdict = Literal["reproduced", "better", "worse", "inconclusive", "not-comparable", "not-run"]
 
 METRICS = {
     "test_error": "Test error, %",
@@ -43,13 +43,14 @@ class Claim:
     incomparable: str = ""
     """Why ours cannot be held to it, if so."""
 
-    def verdict(self, measured: float) -> Verdict:
+    def verdict(self, measured: float, low: float, high: float) -> Verdict:
+        """`low` and `high` are the ends of our interval: NaN if there is none."""
         if self.paper is None or self.tolerance is None or self.incomparable:
             return "not-comparable"
         # Rounded, since 1.05 − 0.95 exceeds 0.1 in binary.
         if round(abs(measured - self.paper), 9) <= self.tolerance:
             return "reproduced"
-        return "better" if measured < self.paper else "worse"
+        return "better" if high < self.paper else "worse" if low > self.paper else "inconclusive"
 
 
 def share(metric: str, percent: float, where: str, examples: int, **more: Any) -> Claim:
@@ -82,6 +83,8 @@ class Row:
     """None for a method that draws nothing at random, and so is run once."""
     notes: tuple[str, ...] = ()
     """Departures and guesses, beyond those of its preset, its parent and its table."""
+    rereads: str = ""
+    """The row whose published figures this one shares, as another reading of the source."""
 
     def recipe(self, dataset: str) -> Recipe:
         if self.parent:

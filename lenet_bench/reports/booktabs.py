@@ -17,11 +17,12 @@ MARKS = {
     "inconclusive": "?",
     "not-comparable": "†",
 }
+_BLANK = "\u2007"
 _LINE = 26.9
 """A column of LaTeX's two-column article. All widths are in ems of the table's type."""
 _GAP = 0.6
 _SHORTEST, _LONGEST_WORD = 5, 10
-_PAGE = 48
+_PAGE = 46
 """The lines that fit in a column."""
 _WORDS = re.compile(r"[^ =_/-]+[=_/-]* ?|.")
 """What a line is never broken within."""
@@ -31,16 +32,22 @@ _WIDTHS = {
     **dict.fromkeys(".,:;!'’[]|fijl", 0.3),
     **dict.fromkeys("()Icerstz", 0.44),
     **dict.fromkeys("bdhknpquvxy_/μη“”", 0.56),
-    **dict.fromkeys([*MARKS.values(), *"MW…—\u2007"], 1),
+    **dict.fromkeys([*MARKS.values(), _BLANK], 0.7),
+    **dict.fromkeys("MW…—", 1),
 }
 """Of Computer Modern, which is wider than other text faces. Other Latin letters take 0.83."""
+
+
+def marked(text: str, verdict: str | None) -> str:
+    """With a mark, or as much blank, so that the digits stay in line."""
+    return type(text)(f"{text} {MARKS.get(verdict or '', _BLANK)}")
 
 
 def key_to(verdicts: Iterable[object], margin: str = "") -> str:
     """What the marks of these verdicts mean."""
     met, within = set(verdicts), {"equivalent": f" to within {margin}" * bool(margin)}
     return ", ".join(
-        f"{mark} {verdict.replace('-', ' ')}{within.get(verdict, '')}"
+        f"{verdict.replace('-', ' ')}{within.get(verdict, '')} ({mark})"
         for verdict, mark in MARKS.items()
         if verdict in met
     )
@@ -52,17 +59,25 @@ def booktabs(table: Table) -> str:
     Too wide a table is set in parts that repeat the leading columns, and too long a one is cut
     into pages.
     """
-    label = next(i for i, (_, kind) in enumerate(table.columns) if kind == "text")
-    lines = [
-        r"% Needs \usepackage{booktabs}.",
-        rf"\begingroup\footnotesize\setlength{{\tabcolsep}}{{{_GAP / 2}em}}\hyphenpenalty=10000",
-    ]
-    for part in _parts(table, label):
-        lines += _tabulars(part, label)
+    label = _label(table)
+    blocks = [block for part in _parts(table, label) for block in _tabulars(part, label)]
+    text = "\\par\\smallskip\n".join(blocks)
     if table.caption:
-        note = _wrapped(table.caption, _LINE)
-        lines.append(rf"\par\noindent\parbox{{\linewidth}}{{\raggedright {note}}}")
-    return "\n".join([*lines, r"\par\endgroup", ""])
+        note = wrapped(table.caption, _LINE)
+        text += f"\\\\*[3pt]\n\\parbox[t]{{\\linewidth}}{{\\raggedright {note}}}"
+    return (
+        "% Needs \\usepackage{booktabs}.\n"
+        f"\\par\\begingroup\\footnotesize\\hyphenpenalty=10000\n{text}\n\\par\\endgroup\\medskip\n"
+    )
+
+
+def fits(table: Table) -> bool:
+    """Whether it is set in one part."""
+    return len(list(_parts(table, _label(table)))) == 1
+
+
+def _label(table: Table) -> int:
+    return next(i for i, (_, kind) in enumerate(table.columns) if kind == "text")
 
 
 def _parts(table: Table, label: int) -> Iterator[Table]:
@@ -73,13 +88,10 @@ def _parts(table: Table, label: int) -> Iterator[Table]:
     needed = min(max(longest + 1, widths[label] / 3, _SHORTEST), widths[label], _LONGEST_WORD)
     room = _LINE - needed - sum(width + _GAP for width in widths[:label])
     parts: list[list[int]] = [[]]
-    for i in range(label + 1, len(widths)):
-        # A column without a heading has the marks of the one before it.
-        joined = [j for j in (i, i + 1) if j == i or (j < len(widths) and not table.columns[j][0])]
-        full = sum(widths[j] + _GAP for j in (*parts[-1], *joined)) > room
-        if parts[-1] and full and table.columns[i][0]:
-            parts.append([])
-        parts[-1].append(i)
+    for i in reversed(range(label + 1, len(widths))):  # a difference stays with its interval
+        if parts[0] and sum(widths[j] + _GAP for j in (i, *parts[0])) > room:
+            parts.insert(0, [])
+        parts[0].insert(0, i)
     for part in parts:
         kept = [*range(label + 1), *part]
         rows = [[row[i] for i in kept] for row in table.rows]
@@ -88,7 +100,9 @@ def _parts(table: Table, label: int) -> Iterator[Table]:
 
 def _tabulars(table: Table, label: int) -> Iterator[str]:
     widths = _widths(table)
-    others = sum(widths) - widths[label] + _GAP * (len(widths) - 1)
+    gaps = len(widths) - 1
+    gap = round(min(max((_LINE - 2 - sum(widths)) / max(gaps, 1), _GAP), 2 * _GAP), 1)
+    others = sum(widths) - widths[label] + gap * gaps
     room = _LINE - others - 0.3
     specs = ["r" if kind == "number" else "l" for _, kind in table.columns]
     if wraps := widths[label] > room - 1:
@@ -98,25 +112,26 @@ def _tabulars(table: Table, label: int) -> Iterator[str]:
         for i, (name, kind) in enumerate(table.columns)
     )
     top = [
-        rf"\par\noindent\begin{{tabular}}{{@{{}}{''.join(specs)}@{{}}}}",
+        rf"\setlength{{\tabcolsep}}{{{gap / 2:g}em}}",
+        rf"\noindent\begin{{tabular}}{{@{{}}{''.join(specs)}@{{}}}}",
         r"\toprule",
         " & ".join(headings) + r" \\",
         r"\midrule",
     ]
     for page in _pages(table.rows, label, room):
-        yield from top
+        lines = top.copy()
         for row in page:
             cells = list(map(_cell, row))
             if wraps and _width(row[label]) > room - 1:
-                cells[label] = rf"\raggedright\hangindent=1em {_wrapped(row[label], room - 1)}"
-            yield " & ".join(cells) + r" \tabularnewline"
-        yield from (r"\bottomrule", r"\end{tabular}\par\smallskip")
+                cells[label] = rf"\raggedright\hangindent=1em {wrapped(row[label], room - 1)}"
+            lines.append(" & ".join(cells) + r" \tabularnewline")
+        yield "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
 
 
 def _cell(text: str) -> str:
-    """A number's mark, or the figure space in its place, gets a box of one width."""
-    if marked := re.fullmatch(rf"(.*[\d*∞–])([{''.join(MARKS.values())}\u2007])", text):
-        return _cell(type(text)(marked[1])) + rf"\makebox[1em][r]{{{latex(marked[2])}}}"
+    """A number's mark, or the blank in its place, gets a box of one width."""
+    if found := re.fullmatch(rf"(.*[\d*∞–]) ([{''.join(MARKS.values())}{_BLANK}])", text):
+        return _cell(type(text)(found[1])) + rf"\makebox[1em][r]{{{latex(found[2])}}}"
     return rf"\textbf{{{latex(text)}}}" if isinstance(text, Best) else latex(text)
 
 
@@ -145,7 +160,7 @@ def _heading(name: str, width: float, kind: str) -> str:
     return rf"\begin{{tabular}}[b]{{@{{}}{side}@{{}}}}{stacked}\end{{tabular}}"
 
 
-def _wrapped(text: str, width: float) -> str:
+def wrapped(text: str, width: float) -> str:
     """A word may break only if it is wider than the column, and after a sign if that will do."""
     words = []
     for word in one_line(text).split(" "):

@@ -27,6 +27,17 @@ class Link(str):
         return link
 
 
+class Noted(str):
+    """A cell with a remark under it. In LaTeX and the terminal it is plain text."""
+
+    note: str
+
+    def __new__(cls, text: str, note: str) -> "Noted":
+        cell = super().__new__(cls, text)
+        cell.note = note
+        return cell
+
+
 class Best(str):
     """A cell that is set in bold."""
 
@@ -191,6 +202,8 @@ def _markdown_block(block: Block) -> str:
 
 
 def _markdown_text(text: str) -> str:
+    if isinstance(text, Noted) and text.note:
+        return f"{markdown(text)}<br><sub>{markdown(text.note)}</sub>"
     if isinstance(text, Link):
         return f"[{markdown(text)}]({text.target})"
     return f"**{markdown(text)}**" if isinstance(text, Best) else markdown(text)

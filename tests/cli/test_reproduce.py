@@ -47,7 +47,7 @@ def test_the_ranking_counts_the_pairs_that_are_out_of_order(finished):
     *nets, ranking = read(finished[0]).itertuples()
     in_order = [(a, b) for a in nets for b in nets if a.paper > b.paper and a.measured > b.measured]
     assert ranking.measured == 10 - len(in_order)
-    assert ranking.verdict == ("worse" if ranking.measured else "reproduced")
+    assert (ranking.verdict == "reproduced") == (ranking.measured == 0)
 
 
 def test_running_again_trains_nothing_and_mirrors_nothing_twice(finished):

@@ -1,11 +1,14 @@
+import re
 import subprocess
 import sys
+from math import nan
 
 import pytest
 
 from lenet_bench.networks.build import build_network
 from lenet_bench.papers.catalogue import TABLES
 from lenet_bench.papers.claims import METRICS, Claim, share
+from lenet_bench.papers.misses import MISSES
 
 ROWS = [(table, row) for table in TABLES.values() for row in table.rows]
 
@@ -15,7 +18,36 @@ ROWS = [(table, row) for table in TABLES.values() for row in table.rows]
     [(0.84, "better"), (0.85, "reproduced"), (1.05, "reproduced"), (1.06, "worse")],
 )
 def test_a_mean_is_reproduced_up_to_the_very_edge_of_the_tolerance(measured, verdict):
-    assert Claim("test_error", 0.95, "Figure 9", 0.1).verdict(measured) == verdict
+    assert (
+        Claim("test_error", 0.95, "Figure 9", 0.1).verdict(measured, measured, measured) == verdict
+    )
+
+
+@pytest.mark.parametrize(
+    ("ours", "verdict"),
+    [
+        ((0.59, 0.38, 0.80), "inconclusive"),
+        ((0.59, 0.49, 0.69), "better"),
+        ((0.9, 0.7, 1.1), "inconclusive"),
+        ((0.9, 0.71, 1.09), "worse"),
+        ((9, nan, nan), "inconclusive"),
+    ],
+)
+def test_better_and_worse_need_an_interval_that_excludes_the_papers_figure(ours, verdict):
+    assert Claim("test_error", 0.7, "Figure 9", 0.1).verdict(*ours) == verdict
+
+
+def test_every_reason_for_a_miss_and_every_second_reading_names_rows_of_its_table():
+    for name, reasons in MISSES.items():
+        claims = {(row.id, c.metric) for row in TABLES[name].rows for c in row.claims}
+        named = {
+            (x, "test_error") for text in reasons.values() for x in re.findall("{(.+?)}", text)
+        }
+        assert {*reasons, *named} <= claims
+    for table, row in ROWS:
+        if row.rereads and row.claims[0].paper:
+            (first,) = (other for other in table.rows if other.id == row.rereads)
+            assert row.claims[0] == first.claims[0]
 
 
 def test_a_share_is_held_to_the_binomial_margin_of_its_test_set():
@@ -24,7 +56,8 @@ def test_a_share_is_held_to_the_binomial_margin_of_its_test_set():
 
 def test_a_figure_from_other_data_gets_no_verdict_however_close():
     assert (
-        Claim("test_error", 1, "", 0.1, incomparable="Other data.").verdict(1) == "not-comparable"
+        Claim("test_error", 1, "", 0.1, incomparable="Other data.").verdict(1, 1, 1)
+        == "not-comparable"
     )
 
 

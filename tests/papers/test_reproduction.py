@@ -1,7 +1,5 @@
 """The 1998 tables from end to end, cut down to 300 training digits."""
 
-import shutil
-import subprocess
 from dataclasses import replace
 
 import pandas as pd
@@ -16,6 +14,7 @@ from lenet_bench.results.store import Store
 from lenet_bench.results.tracking import TrackingOptions
 from lenet_bench.session import SessionOptions, conduct
 from lenet_bench.subjects.paper import PaperSubject
+from tests.reports.typeset import needs_latex, typeset
 
 SMALL = {"per_class": 8, "candidates": 20, "vectors": 40, "steps": 20, "stream_passes": 4}
 NETWORKS = {"lenet4", "lenet4-distorted", "lenet5", "lenet5-as-printed", "mlp-300-deslanted"}
@@ -84,17 +83,14 @@ def test_the_page_draws_the_figures_and_gives_the_printed_recipes_step_sizes(fig
     assert "| The paper | 1 | 7e−5 | 0.016 |" in (folder / "report.md").read_text()
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_the_latex_table_compiles_and_fits_the_page(figure_9, tmp_path):
-    table = (figure_9[2] / "table.tex").read_text()
-    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
-    (tmp_path / "paper.tex").write_text(f"{preamble}\n{table}\\end{{document}}")
-    done = subprocess.run(
-        ["pdflatex", "-halt-on-error", "-interaction=batchmode", "paper"], cwd=tmp_path
-    )
-    log = (tmp_path / "paper.log").read_text(errors="replace")
-    assert done.returncode == 0, log
-    assert "Overfull" not in log
+@needs_latex
+def test_each_table_has_a_latex_file_with_the_tolerance_that_fits_a_column(figure_9, tmp_path):
+    files = {path.stem: path.read_text("utf-8") for path in figure_9[2].glob("*.tex")}
+    whole = files.pop("table")
+    metrics = ("test-error", "rejected-for-05", "multiply-adds", "memory")
+    assert set(files) == {"departures", *(f"table-{metric}" for metric in metrics)}
+    assert all(text in whole for text in files.values())
+    assert "0.95±0.10" in typeset(tmp_path, whole)
 
 
 def test_a_data_set_of_another_size_earns_no_verdict(figure_9):

@@ -23,10 +23,13 @@ def _figures(
     return (*claims, *(_costs(*costs) if costs else ()))
 
 
-def _costs(multiply_adds: float, memory: float, incomparable: str = "") -> tuple[Claim, ...]:
+def _costs(
+    multiply_adds: float, memory: float, unlike: tuple[str, str] = ("", "")
+) -> tuple[Claim, ...]:
+    """`unlike` says for each why our count does not compare, if so."""
     claims = (
-        amount("multiply_adds", multiply_adds, "Figure 11", incomparable=incomparable),
-        amount("memory", memory, "Figure 12", incomparable=incomparable),
+        amount("multiply_adds", multiply_adds, "Figure 11", incomparable=unlike[0]),
+        amount("memory", memory, "Figure 12", incomparable=unlike[1]),
     )
     # The figures are rounded to whole thousands.
     return tuple(replace(claim, tolerance=max(claim.tolerance or 0, 0.5)) for claim in claims)
@@ -45,6 +48,7 @@ def _deslanted(row: Row, claims: tuple[Claim, ...], seconds: float) -> Row:
         label=f"{row.label}, deslanted",
         claims=claims,
         seconds=seconds,
+        rereads=row.rereads and f"{row.rereads}-deslanted",
         settings={**row.settings, "deslant": True, "crop": True},
         notes=(*row.notes, note),
     )
@@ -62,6 +66,7 @@ def _distorted(row: Row, claims: tuple[Claim, ...]) -> Row:
         label=f"{row.label}, distortions",
         claims=claims,
         seconds=row.seconds * 1.2,
+        rereads=row.rereads and f"{row.rereads}-distorted",
         settings={**row.settings, "augment": "affine", "distortion": 0.5},
         notes=(*row.notes, *notes),
     )
@@ -110,6 +115,7 @@ _SQUASHED = Row(
         "The paper gives one figure for a direct solve and for sigmoid units trained by gradient "
         "descent, and calls them alike. This is the second, with the MLPs' recipe.",
     ),
+    rereads="linear",
 )
 _KNN = Row(
     "knn",
@@ -161,16 +167,30 @@ LENET_1 = Row(
     seeds=5,
     notes=(_SIXTEEN,),
 )
-_FITTED = "Our wiring was fitted to this figure."
+_FITTED = "Costs: our wiring was fitted to the paper's figures."
+_CONNECTIONS = (
+    "Multiply-adds: we count connections. The paper's 401,000 exceed the 340,908 connections that "
+    "it gives this same net, so it counts more than those."
+)
+_HIDDEN_STATES = (
+    "Multiply-adds: we count a search of 120 hidden states, a number that is our guess.",
+    "Memory: we count each training image's hidden states. The paper's figure is that of its "
+    "K-NN, which stores 400 pixels.",
+)
+_TANGENTS = "Memory: we count seven tangents stored with each image, as well as the image."
 _LENET_4 = Row(
-    "lenet4", "LeNet-4", _figures(1.1, 1.8) + _costs(260, 17, _FITTED), 45, preset="lenet4"
+    "lenet4",
+    "LeNet-4",
+    _figures(1.1, 1.8) + _costs(260, 17, (_FITTED, _FITTED)),
+    45,
+    preset="lenet4",
 )
 _LENET_4_DISTORTED = _distorted(_LENET_4, UNPUBLISHED)
 _PRESET = PRESETS["lenet5"]
 LENET_5 = Row(
     "lenet5",
     "LeNet-5",
-    _figures(0.95, costs=(401, 60)),
+    _figures(0.95) + _costs(401, 60, (_CONNECTIONS, "")),
     28,
     settings={
         **_PRESET.settings,
@@ -189,7 +209,13 @@ LENET_5 = Row(
     ),
 )
 _LENET_5_MSE = Row(
-    "lenet5-mse", "LeNet-5, equation 8", _figures(0.95), 28, preset="lenet5", seeds=5
+    "lenet5-mse",
+    "LeNet-5, equation 8",
+    _figures(0.95),
+    28,
+    preset="lenet5",
+    seeds=5,
+    rereads="lenet5",
 )
 
 _ROWS = (
@@ -238,7 +264,7 @@ _ROWS = (
     Row(
         "tangent-distance",
         "Tangent distance, 16×16",
-        _figures(1.1, 1.9, (20_000, 25_000)),
+        _figures(1.1, 1.9) + _costs(20_000, 25_000, ("", _TANGENTS)),
         35,
         settings={"crop": True, "image_size": 16, "resample": "area"},
         **_method(
@@ -247,7 +273,6 @@ _ROWS = (
             f"k and the smoothing: {_TUNED}.",
             "One Euclidean pass picks 300 candidates; the paper's prefilter has several "
             "resolutions.",
-            "The memory counts seven tangents stored with each image, as well as the image.",
             k=3,
             smoothing=0.5,
             candidates=300,
@@ -259,7 +284,8 @@ _ROWS = (
     _reduced(
         _SVM_5,
         820,
-        _figures(1.0) + _costs(650, 650, "Our number of vectors was set from this figure."),
+        _figures(1.0)
+        + _costs(650, 650, ("Costs: our number of vectors was set from the paper's.",) * 2),
     ),
     _SVM_5_DESLANTED,
     _reduced(_SVM_5_DESLANTED, 1585, UNPUBLISHED),
@@ -303,7 +329,7 @@ _ROWS = (
     Row(
         "lenet4-local",
         "LeNet-4 / local",
-        _figures(1.1, 1.4, (20_000, 24_000)),
+        _figures(1.1, 1.4) + _costs(20_000, 24_000, _HIDDEN_STATES),
         8,
         method={"name": "local-head", "k": 200, "ridge": 10},
         parent=_LENET_4,
@@ -312,7 +338,7 @@ _ROWS = (
     Row(
         "lenet4-knn",
         "LeNet-4 / K-NN",
-        _figures(1.1, 1.6, (10_000, 24_000)),
+        _figures(1.1, 1.6) + _costs(10_000, 24_000, _HIDDEN_STATES),
         8,
         method={"name": "knn-head", "k": 3},
         parent=_LENET_4,
@@ -322,7 +348,14 @@ _ROWS = (
     _distorted(LENET_5, _figures(0.8)),
     _LENET_5_MSE,
     _distorted(_LENET_5_MSE, _figures(0.8)),
-    Row("lenet5-as-printed", "LeNet-5 as printed", _figures(0.95), 28, preset="lenet5-as-printed"),
+    Row(
+        "lenet5-as-printed",
+        "LeNet-5 as printed",
+        _figures(0.95),
+        28,
+        preset="lenet5-as-printed",
+        rereads="lenet5",
+    ),
     _LENET_4_DISTORTED,
     Row(
         "lenet4-boosted",

@@ -20,7 +20,7 @@ from lenet_bench.reports.scorecard.listings import number
 from lenet_bench.reports.specimens import Strip, as_tiles, mistaken, sheet
 from lenet_bench.results.record import Record
 
-_BARS_LEGEND = ("paper", "reproduced", "better", "worse", "not-comparable")
+_BARS_LEGEND = ("paper", "reproduced", "better", "worse", "inconclusive", "not-comparable")
 _PARTS = {"test_error": ("test", style.BLUE), "running_error": ("training", style.ORANGE)}
 _ACROSS = 14
 
@@ -164,4 +164,5 @@ def mistakes(label: str, record: Record, images: NDArray) -> Picture:
 
 
 def _colour(kind: str) -> str:
-    return style.PALE if kind == "paper" else style.VERDICT_COLOURS.get(kind, style.GREY)
+    colours = {"paper": style.PALE, "inconclusive": style.ORANGE, **style.VERDICT_COLOURS}
+    return colours.get(kind, style.GREY)

@@ -1,8 +1,7 @@
-"""A scorecard in words and tables, for the page, the LaTeX file and the terminal alike."""
+"""A scorecard in words and tables, for the page, the LaTeX files and the terminal alike."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import groupby
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from math import floor, isfinite, log10
 from typing import get_args
 
@@ -10,7 +9,17 @@ from lenet_bench.analysis.metrics import at_chance
 from lenet_bench.analysis.scorecard import Score, Scorecard
 from lenet_bench.notices import counted
 from lenet_bench.papers.claims import METRICS, Verdict
-from lenet_bench.reports.document import Kind, Table
+from lenet_bench.reports.booktabs import key_to, marked
+from lenet_bench.reports.document import (
+    Best,
+    Bullets,
+    Column,
+    Link,
+    Noted,
+    Section,
+    Table,
+    table_of,
+)
 
 _OWN_TABLE = 4
 """A metric with this many claims has a table to itself."""
@@ -28,11 +37,26 @@ def number(value: float | None, like: float | None = None) -> str:
 
 
 def answer(card: Scorecard) -> str:
-    """The count of each verdict, and the rows that miss their published test error."""
-    counts = Counter(score.verdict for score in card.scores if score.claim.paper is not None)
-    tally = ", ".join(f"{counts[v]} {v.replace('-', ' ')}" for v in get_args(Verdict) if counts[v])
-    text = f"Of {counted(counts.total(), 'published figure')}: {tally}."
-    missed = [s for s in card.scores if s.verdict == "worse" and s.claim.metric == "test_error"]
+    """Each published figure counts once. One whose readings disagree is given no verdict."""
+    readings = defaultdict(list)
+    for score in card.scores:
+        if score.claim.paper is not None:
+            readings[score.figure].append(score)
+    counts: Counter[str] = Counter()
+    split, missed = [], []
+    for own in readings.values():
+        verdict, *others = {score.verdict for score in own if score.n} or {"not-run"}
+        if others:
+            split.append(own[0])
+        else:
+            counts[verdict] += 1
+            missed += own[:1] * (verdict == "worse" and own[0].claim.metric == "test_error")
+    tally = [f"{counts[v]} {v.replace('-', ' ')}" for v in get_args(Verdict) if counts[v]]
+    if split:
+        verb = "depend" if split[1:] else "depends"
+        names = ", ".join(score.figure.removesuffix(" test_error") for score in split)
+        tally.append(f"{len(split)} that {verb} on how the paper is read ({names})")
+    text = f"Of {counted(len(readings), 'published figure')}: {', '.join(tally)}."
     return f"{text} Worse in test error: {_ids(missed)}." if missed else text
 
 
@@ -45,11 +69,16 @@ def cautions(card: Scorecard) -> list[str]:
     if short:
         lines.append(f"Fewer seeds than planned: {', '.join(short.values())}.")
     for row, records in card.records.items():
-        lost = sum(record.status == "diverged" or at_chance(record) for record in records)
-        if lost:
+        # A collapsed net can creep just below chance, and has failed no less.
+        errors = [
+            number(record.metrics["test_error"])
+            for record in records
+            if record.status == "diverged" or at_chance(record) or record.metrics["test_error"] > 50
+        ]
+        if errors:
             lines.append(
-                f"{row}: {lost} of {counted(len(records), 'run')} diverged or stayed at chance, "
-                "and count in its mean."
+                f"{row}: {len(errors)} of {counted(len(records), 'run')} failed to learn (test "
+                f"error {', '.join(errors)}%). Such runs count in its mean."
             )
     return lines
 
@@ -63,71 +92,105 @@ def by_metric(card: Scorecard) -> list[list[Score]]:
     return [*groups, rest] if rest else groups
 
 
-def departures(card: Scorecard) -> list[str]:
-    """Each departure or guess once. The tables refer to them by number, from 1."""
-    return list(dict.fromkeys(text for score in card.scores for text in score.departures))
+def claims_table(scores: Sequence[Score], columns: Sequence[str]) -> Table:
+    """`columns` are keys of `_columns`. A measure that all the scores share is the caption."""
+    known, shared = _columns(scores), _shared_measure(scores)
+    return table_of([known[key] for key in columns if key != "measure" or not shared], shared)
+
+
+def paper_table(scores: Sequence[Score]) -> Table:
+    """Narrow enough for one column of a paper."""
+    known, shared = _columns(scores), _shared_measure(scores)
+    least = min((score.measured for score in scores if isfinite(score.measured)), default=None)
+    ours = []
+    for score, text in zip(scores, known["ours"][2], strict=True):
+        reach = max(score.interval[1] - score.measured, score.measured - score.interval[0])
+        text += f"±{number(reach, score.claim.paper or score.measured)}" * bool(reach > 1e-9)
+        text = marked(text, None if score.claim.paper is None else score.verdict)
+        ours.append(Best(text) if shared and scores[1:] and score.measured == least else text)
+    seeds = sorted({score.n for score in scores if score.n and score.row.seeds}) or [1]
+    note = (
+        "The paper's figure ± its tolerance, and our mean ± half its 95% t interval over "
+        f"{f'{seeds[0]} to ' * (len(seeds) > 1)}{counted(seeds[-1], 'seed')}"
+        f"{'; our lowest is in bold' * any(isinstance(text, Best) for text in ours)}. "
+    )
+    if key := key_to(score.verdict for score in scores if score.claim.paper is not None):
+        note += f"Verdicts: {key}."
+    papers = [text.replace(" ", "") for text in known["paper"][2]]
+    columns: list[Column] = [
+        (shared or "Claim", "text", known["label"][2]),
+        ("Paper", "number", papers),
+        ("Ours", "number", ours),
+    ]
+    return table_of(columns, note.strip())
 
 
 def departures_table(card: Scorecard) -> Table:
-    rows = [(str(place), text) for place, text in enumerate(departures(card), 1)]
-    return Table((("Note", "number"), ("Departure or guess", "text")), rows)
+    """Each departure or guess once, with the rows that it bears on."""
+    bearing = defaultdict(list)
+    for score in card.scores:
+        for text in score.departures:
+            bearing[text].append(score)
+    rows = [
+        (str(place), f"{text} ({'All rows' if len(own) == len(card.scores) else _ids(own)}.)")
+        for place, (text, own) in enumerate(bearing.items(), 1)
+    ]
+    return Table((("#", "number"), ("Departure or guess", "text")), rows)
 
 
-def claims_table(card: Scorecard, scores: Sequence[Score], columns: Sequence[str]) -> Table:
-    """`columns` are keys of `_COLUMNS`. The measure's is left out if all the scores share one."""
-    notes = departures(card)
-    metrics = list(dict.fromkeys(METRICS[score.claim.metric] for score in scores))
-    shown = [key for key in columns if key != "measure" or len(metrics) > 1]
-    cells = (_cells(score, notes, len(metrics) > 1) for score in scores)
-    caption = metrics[0] if len(metrics) == 1 else ""
-    return Table(
-        [_COLUMNS[key] for key in shown], [[c[key] for key in shown] for c in cells], caption
-    )
+def row_notes(card: Scorecard) -> Iterator[Section]:
+    """For each row, why it misses and where it departs. The tables link here."""
+    for row in dict.fromkeys(score.row for score in card.scores):
+        own = [score for score in card.scores if score.row is row]
+        misses = [
+            f"{METRICS[s.claim.metric]}: {number(s.measured, s.claim.paper)} against the paper's "
+            f"{s.claim.paper:,g}. {s.reason}"
+            for s in own
+            if s.reason
+        ]
+        if (lines := list(dict.fromkeys(x for s in own for x in s.departures))) or misses:
+            yield Section(f"{row.label} ({row.id})", [*misses, Bullets(lines)], f"row-{row.id}")
 
 
-_COLUMNS: dict[str, tuple[str, Kind]] = {
-    "id": ("Claim", "code"),
-    "label": ("Claim", "text"),
-    "measure": ("Measure", "text"),
-    "annotated": ("Claim", "text"),
-    "figure": ("Paper", "number"),
-    "paper": ("Paper", "number"),
-    "ours": ("Ours", "number"),
-    "interval": ("95% interval", "number"),
-    "seeds": ("Seeds", "number"),
-    "verdict": ("Verdict", "verdict"),
-    "notes": ("Notes", "text"),
-}
+def _shared_measure(scores: Sequence[Score]) -> str:
+    metric, *others = {score.claim.metric for score in scores}
+    return "" if others else METRICS[metric]
 
 
-def _cells(score: Score, notes: list[str], mixed: bool) -> dict[str, str]:
-    claim = score.claim
-    like = claim.paper or score.measured
-    paper = "–" if claim.paper is None else f"{claim.paper:,g}"
-    low, high = score.interval
-    seeds = f"{score.n} of {score.planned}" if score.n < score.planned else str(score.n)
-    numbers = _ranges(notes.index(text) + 1 for text in score.departures)
-    name = f"{score.row.label}. {METRICS[claim.metric]}" if mixed else score.row.label
+def _columns(scores: Sequence[Score]) -> dict[str, Column]:
+    mixed = not _shared_measure(scores)
+    cells = defaultdict(list)
+    for score in scores:
+        row, claim = score.row, score.claim
+        like = claim.paper or score.measured
+        paper = "–" if claim.paper is None else f"{claim.paper:,g}"
+        low, high = (number(end, like) for end in score.interval)
+        seeds = f"{score.n} of {score.planned}" if score.n < score.planned else str(score.n)
+        notes = ["why"] * bool(score.reason)
+        notes += [counted(len(score.departures), "departure")] * bool(score.departures)
+        for key, text in {
+            "id": row.id,
+            "label": Noted(row.label + f". {METRICS[claim.metric]}" * mixed, row.id),
+            "measure": METRICS[claim.metric],
+            "paper": f"{paper} ± {number(claim.tolerance, like)}" if claim.tolerance else paper,
+            "ours": number(score.measured, like),
+            "interval": f"{low} to {high}" * (low != high),
+            "seeds": "fixed" if row.seeds is None and score.n else seeds,
+            "verdict": score.verdict,
+            "notes": Link(", ".join(notes), f"#row-{row.id}") if notes else "",
+        }.items():
+            cells[key].append(text)
     return {
-        "annotated": f"{name} [{numbers}]" if numbers else name,
-        "figure": paper,
-        "id": score.row.id,
-        "label": name,
-        "measure": METRICS[claim.metric],
-        "paper": f"{paper} ± {number(claim.tolerance, like)}" if claim.tolerance else paper,
-        "ours": number(score.measured, like),
-        "interval": f"{number(low, like)} to {number(high, like)}" if low < high else "",
-        "seeds": "fixed" if score.row.seeds is None and score.n else seeds,
-        "verdict": score.verdict,
-        "notes": numbers,
+        "id": ("Claim", "code", cells["id"]),
+        "label": ("Classifier", "text", cells["label"]),
+        "measure": ("Measure", "text", cells["measure"]),
+        "paper": ("Paper", "number", cells["paper"]),
+        "ours": ("Ours", "number", cells["ours"]),
+        "interval": ("95% interval", "number", cells["interval"]),
+        "seeds": ("Seeds", "number", cells["seeds"]),
+        "verdict": ("Verdict", "verdict", cells["verdict"]),
+        "notes": ("Notes", "text", cells["notes"]),
     }
-
-
-def _ranges(numbers: Iterable[int]) -> str:
-    """As in 1, 4–6."""
-    groups = groupby(enumerate(sorted(set(numbers))), lambda pair: pair[1] - pair[0])
-    runs = ([value for _, value in group] for _, group in groups)
-    return ", ".join(f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def _ids(scores: Iterable[Score]) -> str:

@@ -9,7 +9,7 @@ from lenet_bench.data.dataset import Dataset
 from lenet_bench.notices import counted
 from lenet_bench.papers.tables.lecun1998 import STEP_SIZES
 from lenet_bench.reports.booktabs import booktabs
-from lenet_bench.reports.document import Block, Bullets, Code, Page, Section, Table, render
+from lenet_bench.reports.document import Block, Bullets, Code, Files, Page, Section, Table, render
 from lenet_bench.reports.files import csv_bytes, publish
 from lenet_bench.reports.provenance import provenance_table
 from lenet_bench.reports.scorecard import figures, listings
@@ -18,14 +18,15 @@ from lenet_bench.reports.style import plain_number, plot_style
 from lenet_bench.results.record import Record
 
 _COLUMNS = ("label", "paper", "ours", "interval", "seeds", "verdict", "notes")
-_NARROW = ("annotated", "figure", "ours", "interval", "seeds", "verdict")
 _PRINTED, _WORKING = "lenet5-as-printed", "lenet5-mse"
 
 _READING = (
     "Each published figure has a tolerance, after the ±, that was fixed beforehand: the paper's "
     "own, else the 95% binomial margin of its test set, else a tenth of a loss or a count.",
-    "Our mean is reproduced if it lies within that, and else better or worse. It is "
-    "not-comparable where the data differ, or there is no figure to compare with.",
+    "Our mean is reproduced if it lies within that. Else it is better or worse if our interval "
+    "excludes the paper's figure, and inconclusive if it does not. It is not-comparable where the "
+    "data or the counting differ, or there is no figure to compare with.",
+    "The headline counts each published figure once, however many rows are held to it.",
     "The interval is Student's, over seeds, and leaves out the luck of the test set. One seed "
     'gives none. A "fixed" method draws nothing at random, so it is run once.',
     "What a source leaves open was guessed, or chosen on validation data, as the notes say.",
@@ -36,20 +37,22 @@ def write_scorecard(folder: Path, card: Scorecard, dataset: Dataset, command: st
     table = card.table
     records = list({r.id: r for own in card.records.values() for r in own}.values())
     groups = listings.by_metric(card)
-    claims = [listings.claims_table(card, group, _COLUMNS) for group in groups]
+    papers = {f"table-{_stem(group)}.tex": listings.paper_table(group) for group in groups}
+    latex = {name: booktabs(own) for name, own in papers.items()}
+    latex["departures.tex"] = booktabs(listings.departures_table(card))
+    latex["table.tex"] = "".join(latex.values())
     inputs = {row.label: (dataset, row.recipe(table.dataset)) for row in table.rows}
+    departures = Files("For a paper, these alone, and with all the tables:", list(latex)[-2:])
+    rerun: list[Block] = [Code(command), Files("Every run:", ["runs.csv"])]
     with plot_style():
         sections = [
-            *(
-                Section(_title(group, own), [*_pictures(card, group), replace(own, caption="")])
-                for group, own in zip(groups, claims, strict=True)
-            ),
+            *(_claims(card, group, file) for group, file in zip(groups, papers, strict=True)),
             Section("The printed LeNet-5", list(_collapse(card))),
             Section("Mistakes and filters", list(_specimens(card, dataset))),
             Section("Data", list(training_images(inputs))),
-            Section("Departures and guesses", [listings.departures_table(card)]),
+            Section("Misses, departures and guesses", [departures, *listings.row_notes(card)]),
             Section("How to read this", [Bullets(_READING)]),
-            Section("Rerun", [Code(command), *([provenance_table(records)] if records else [])]),
+            Section("Rerun", [*rerun, provenance_table(records)]),
         ]
     document = Page(
         name=table.name,
@@ -59,34 +62,27 @@ def write_scorecard(folder: Path, card: Scorecard, dataset: Dataset, command: st
         cautions=[*card.notes, *listings.cautions(card)],
         sections=[section for section in sections if section.blocks],
     )
-    files = render(document) | {
-        "claims.csv": csv_bytes(card.claims()),
-        "runs.csv": csv_bytes(card.runs()),
-        "table.tex": _latex(card, groups).encode(),
-    }
-    publish(folder, files)
+    files = {"claims.csv": csv_bytes(card.claims()), "runs.csv": csv_bytes(card.runs())}
+    files |= {name: text.encode() for name, text in latex.items()}
+    publish(folder, files | render(document))
 
 
-def _title(group: list[Score], table: Table) -> str:
+def _stem(group: list[Score]) -> str:
+    metric, *others = {score.claim.metric for score in group}
+    return "claims" if others else metric.replace("_", "-").replace(".", "")
+
+
+def _claims(card: Scorecard, group: list[Score], file: str) -> Section:
+    table = listings.claims_table(group, _COLUMNS)
     places = {score.claim.where for score in group if score.claim.paper is not None}
-    if not table.caption:
-        return "Claims"
-    return f"{table.caption} ({places.pop()})" if len(places) == 1 else table.caption
-
-
-def _latex(card: Scorecard, groups: list[list[Score]]) -> str:
-    """Narrow enough for a paper: one column names the claim and its notes."""
-    tables = []
-    for group in groups:
-        table = listings.claims_table(card, group, _NARROW)
-        # A caption is only a comment there, so the first heading says what is measured.
-        heading = f"{table.caption or 'Claim'} [notes]"
-        tables.append(replace(table, columns=[(heading, "text"), *table.columns[1:]]))
-    return "\\par\\medskip\n".join(map(booktabs, [*tables, listings.departures_table(card)]))
+    title = table.caption or "Claims"
+    title += f" ({places.pop()})" if table.caption and len(places) == 1 else ""
+    table = replace(table, caption="", files=["claims.csv", file])
+    return Section(title, [table, *_pictures(card, group)])
 
 
 def _pictures(card: Scorecard, group: list[Score]) -> Iterator[Block]:
-    """The figures that belong above one table of claims."""
+    """The figures that belong to one table of claims."""
     if not any(score.n for score in group):
         return
     metrics = {score.claim.metric for score in group}
@@ -94,7 +90,7 @@ def _pictures(card: Scorecard, group: list[Score]) -> Iterator[Block]:
         yield figures.error_by_pass(by_pass, card.records[by_pass[0].row.id])
         yield figures.error_by_size([s for s in card.scores if not s.claim.epoch], card)
     elif len(metrics) == 1 and len(group) > 3:
-        yield figures.bars(group, metrics.pop().replace("_", "-").replace(".", ""))
+        yield figures.bars(group, _stem(group))
     if rejected := [s for s in group if s.n and s.claim.metric.startswith("rejected_for_1")]:
         yield figures.rejection(rejected, card)
 
