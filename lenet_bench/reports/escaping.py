@@ -39,6 +39,7 @@ _LATEX = {
     "≡": r"$\equiv$",
     "↓": r"$\downarrow$",
     "↑": r"$\uparrow$",
+    "°": r"$^\circ$",
     "†": r"\dag{}",
     "·": r"$\cdot$",
     "∞": r"$\infty$",

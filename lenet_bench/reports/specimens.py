@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from matplotlib.image import BboxImage
-from matplotlib.transforms import Bbox, TransformedBbox
+from matplotlib.image import AxesImage
+from matplotlib.transforms import Bbox
 from numpy.typing import NDArray
 
 from lenet_bench.data.dataset import Dataset
@@ -59,9 +59,10 @@ def sheet(strips: Sequence[Strip], across: int) -> Figure:
 
 
 def add_image(figure: Figure, box: Bbox, pixels: NDArray) -> None:
-    """At `box`, in inches. This spares the axes, which take longer to make than all the rest."""
-    place = TransformedBbox(box, figure.dpi_scale_trans)
-    image = BboxImage(place, data=np.round(pixels * 255).astype(np.uint8), interpolation="none")
+    """At `box`, in inches, pixel for pixel. All of a figure's images share one unseen axes."""
+    axes = figure.axes[0] if figure.axes else figure.add_axes((0, 0, 1, 1), visible=False)
+    image = AxesImage(axes, interpolation="none", extent=(box.x0, box.x1, box.y0, box.y1))
+    image.set(data=np.round(pixels * 255).astype(np.uint8), transform=figure.dpi_scale_trans)
     figure.add_artist(image)
 
 
@@ -136,8 +137,8 @@ def training_images(inputs: Mapping[str, tuple[Dataset, Recipe]]) -> Iterator[Pi
 
 def first_layers(records: Mapping[str, Record], name: str) -> Iterator[Picture]:
     """The weights with which each labelled run reads the image."""
-    strips = []
-    for label, record in list(records.items())[:_MOST_STRIPS]:
+    strips, coloured = [], any(record.input_shape[0] > 1 for record in records.values())
+    for label, record in list(records.items())[: 2 if coloured else _MOST_STRIPS]:
         layer, weights = next(((n, w) for n, w in record.weights().items() if w.ndim > 1), ("", 0))
         if np.ndim(weights) == 2 and np.shape(weights)[1] == prod(record.input_shape):
             weights = np.reshape(weights, (-1, *record.input_shape))
@@ -148,7 +149,7 @@ def first_layers(records: Mapping[str, Record], name: str) -> Iterator[Picture]:
             "The first layer's learned kernels. Red is positive and blue negative, each kernel on "
             "its own scale."
         )
-        if any(record.input_shape[0] > 1 for record in records.values()):
+        if coloured:
             caption += " A kernel's input channels lie one above the other."
         across = min(max(10, *(len(strip.tiles) for strip in strips)), 16)
         yield picture(sheet(strips, across), name, caption)

@@ -68,7 +68,7 @@ def record(run, wrong, *, status="finished", loss=None, curve=None, parameters=6
             "dataset": "mnist-5k",
             "fingerprint": run.fingerprint,
         },
-        "examples": dict.fromkeys(parts[1:], EXAMPLES),
+        "examples": {"train": 4000, **dict.fromkeys(parts[1:], EXAMPLES)},
         **{"engine": "native", "device": "cpu", "hardware": "Abacus", "platform": "Linux"},
         **{"versions": {"python": "3.11"}, "ended": "1998-11-01T00:00:00"},
         "started": "1998-10-31T23:59:00",

@@ -17,9 +17,9 @@ AWKWARD = (
 )
 
 
-def report(folder, plan, make, trials=()):
+def report(folder, plan, make, trials=(), tried=()):
     records = records_of(plan, make)
     tables = tabulate(plan, records, trials)
     command = "lenet-bench run made-up.yaml"
-    write_report(folder, plan, tables, records, command=command)
+    write_report(folder, plan, tables, records | dict(tried), command=command)
     return folder

@@ -1,29 +1,23 @@
-import shutil
-import subprocess
+import random
+import re
 
-import pytest
-
-from lenet_bench.reports.booktabs import booktabs
-from lenet_bench.reports.document import Table
+from lenet_bench.reports.booktabs import MARKS, booktabs, marked
+from lenet_bench.reports.document import Best, Table
 from lenet_bench.reports.escaping import latex
 from lenet_bench.reports.study.findings import Findings
 from lenet_bench.reports.study.for_papers import paper_tables
-from tests.analysis.made_up import tabulated
+from tests.analysis.made_up import first, tabulated
+from tests.reports.typeset import needs_latex, typeset
 
-needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")
+POOLINGS = {"max": 30, "average": 90, "subsample": 5, "stride": 30}
 
 
-def compiled(folder, table):
-    """The log of a plain article that holds the table."""
-    (folder / "table.tex").write_text(table, encoding="utf-8")
-    (folder / "paper.tex").write_text(
-        r"\documentclass[twocolumn]{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
-    )
-    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
-    result = subprocess.run(command, cwd=folder, capture_output=True, timeout=300)
-    log = result.stdout.decode(errors="replace")
-    assert result.returncode == 0, log
-    return log
+def tables_of(make, **study):
+    return paper_tables(Findings(*tabulated(make, set={"epochs": 1}, **study)))
+
+
+def by_pooling(variant, run):
+    return first(POOLINGS[variant.recipe.pooling] + run.seed % 2)
 
 
 def test_special_characters_are_escaped():
@@ -33,24 +27,70 @@ def test_special_characters_are_escaped():
 
 
 @needs_latex
-def test_a_table_of_awkward_labels_compiles_and_fits_the_page(awkward, tmp_path):
-    assert "Overfull" not in compiled(tmp_path, (awkward / "table.tex").read_text(encoding="utf-8"))
+def test_a_studys_table_fits_a_column_with_whole_labels_the_best_in_bold_and_marks(tmp_path):
+    table = booktabs(tables_of(by_pooling, grid={"pooling": list(POOLINGS)}, margin=1)["table.tex"])
+
+    lines = typeset(tmp_path, table).splitlines()
+
+    rows = {line.split()[0]: line.split()[-1] for line in lines if line.startswith("pooling=")}
+    assert list(rows) == [f"pooling={name}" for name in POOLINGS]
+    assert list(rows.values())[1:] == ["↑", "↓", "≈"]
+    assert re.findall(r"\\textbf{([\d.]+)", table) == ["0.55"]
+
+
+def test_a_grid_over_data_sets_gives_methods_by_data_sets():
+    def make(variant, run):
+        easy = (variant.recipe.dataset == "mnist-5k") == (variant.recipe.pooling == "max")
+        return first((20 if easy else 80) + 2 * run.seed)
+
+    grid = {"dataset": ["mnist-5k", "shifted-digits"], "pooling": ["max", "average"]}
+    tables = tables_of(make, grid=grid, seeds=3)
+
+    table = tables["table.tex"]
+    assert [name for name, _ in table.columns] == ["Method", *grid["dataset"]]
+    assert [[cell.strip() for cell in row] for row in table.rows] == [
+        ["pooling=max", "2.20±0.50", "8.20±0.50"],
+        ["pooling=average", "8.20±0.50 ↑", "2.20±0.50 ↓"],
+    ]
+    bold = [[isinstance(cell, Best) for cell in row[1:]] for row in table.rows]
+    assert bold == [[True, False], [False, True]]
+    assert len(tables["comparisons.tex"].rows) == 4
 
 
 @needs_latex
-def test_a_table_of_sixty_variants_compiles_and_fits_its_pages(tmp_path):
-    grid = {"batch_size": list(range(1, 21)), "pooling": ["max", "average", "subsample"]}
-    plan, tables = tabulated(lambda *_: 3, grid=grid, seeds=2, set={"epochs": 1})
+def test_awkward_labels_and_the_methods_compile_and_fit(awkward, tmp_path):
+    texts = [(awkward / name).read_text("utf-8") for name in ("table.tex", "methods.tex")]
 
-    table = booktabs(paper_tables(Findings(plan, tables))["table.tex"])
+    assert "<script>" in typeset(tmp_path, *texts).replace("\r\n", "")
 
-    assert table.count(r"\tabularnewline") % 60 == 0
-    assert "Overfull" not in compiled(tmp_path, table)
+
+@needs_latex
+def test_tables_of_any_width_and_length_fit_and_lose_no_row(tmp_path):
+    rng = random.Random(0)
+    words = ["pooling=subsample,", "batch_size=128,", "MMWW", "ReLU", "a" * 40, "lr=0.003", "+"]
+    tables = []
+    for rows, columns in [(70, 3), (3, 12), *((4, rng.randint(1, 6)) for _ in range(30))]:
+        most = 10 ** rng.randint(1, 6)
+        cells = [
+            [" ".join(["Row", *rng.choices(words, k=rng.randint(0, 4))])]
+            + [
+                marked(rng.choice([str, Best])(f"{rng.random() * most:,.2f}±1.00"), verdict)
+                for verdict in rng.choices(list(MARKS), k=columns)
+            ]
+            for _ in range(rows)
+        ]
+        names = [("Variant", "text"), *[("Test error (%)", "number")] * columns]
+        tables.append(Table(names, cells, "A note."))
+
+    text = typeset(tmp_path, *map(booktabs, tables))
+
+    assert text.count("±") == sum(len(t.rows) * (len(t.columns) - 1) for t in tables)
+    assert text.count("subsample") >= sum(r[0].count("subsample") for t in tables for r in t.rows)
 
 
 @needs_latex
 def test_every_character_of_the_european_scripts_compiles(tmp_path):
     characters = "".join(map(chr, [*range(0x460), *range(0x2010, 0x2030)])) + "√→≤≥∞−🙂"
-    rows = [[characters[i : i + 20]] for i in range(0, len(characters), 20)]
+    rows = [[characters[i : i + 10]] for i in range(0, len(characters), 10)]
 
-    assert "Output written" in compiled(tmp_path, booktabs(Table([("All", "text")], rows)))
+    assert "FGHIJKLMNO" in typeset(tmp_path, booktabs(Table([("All", "text")], rows)))

@@ -33,3 +33,28 @@ def test_the_page_stands_alone_fits_the_screen_and_runs_nothing(browser, awkward
     assert page.locator("script").count() == 0
     assert [url for url in requests if not url.startswith("data:")] == [page.url]
     assert events == []
+
+
+def test_a_figure_opens_at_full_size_on_a_phone(browser, awkward):
+    page = browser.new_page(viewport={"width": 360, "height": 740})
+    page.goto((awkward / "index.html").as_uri())
+    figure = page.locator("#seeds img")
+
+    figure.dispatch_event("click")
+
+    assert figure.bounding_box()["width"] > 700
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_dark_screen_gets_a_dark_page_and_paper_a_light_one_with_nothing_folded(browser, awkward):
+    page = browser.new_page(color_scheme="dark")
+    page.goto((awkward / "index.html").as_uri())
+    look = """[getComputedStyle(document.body).backgroundColor,
+        [...document.querySelectorAll('details > :not(summary)')].map(x => x.checkVisibility())]"""
+
+    on_screen, shown = page.evaluate(look)
+    page.emulate_media(media="print")
+    on_paper, printed = page.evaluate(look)
+
+    assert (on_screen, on_paper) == ("rgb(22, 22, 22)", "rgb(255, 255, 255)")
+    assert set(shown) == {False} and set(printed) == {True}

@@ -34,6 +34,35 @@ def test_a_failure_while_writing_leaves_the_old_report_whole(tmp_path, monkeypat
     assert contents(tmp_path / "report") == edition(1)
 
 
+def test_a_full_disk_names_the_reports_file(tmp_path, monkeypatch):
+    def fail(path, data):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fail)
+    with pytest.raises(OSError, match="No space") as failure:
+        publish(tmp_path, edition(1))
+
+    assert failure.value.filename == str(tmp_path / "a.csv")
+
+
+def test_a_file_that_windows_holds_open_is_named_and_the_old_report_stays(tmp_path, monkeypatch):
+    publish(tmp_path, edition(1))
+    move, held = Path.replace, tmp_path / "index.html"
+
+    def as_on_windows(path, target):
+        if held in (path, target):
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return move(path, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    with pytest.raises(PermissionError, match=r"open in another program.*index\.html"):
+        publish(tmp_path, edition(2))
+    assert contents(tmp_path) == edition(1)
+
+    publish(tmp_path, edition(1) | {"a.csv": b"new"})
+    assert (tmp_path / "a.csv").read_bytes() == b"new"
+
+
 def test_what_a_killed_rendering_left_is_cleared(tmp_path):
     (tmp_path / "report/.staging/figures").mkdir(parents=True)
     (tmp_path / "report/.staging/figures/9.png").write_bytes(b"half")

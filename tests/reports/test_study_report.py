@@ -57,6 +57,20 @@ def test_both_pages_name_every_run_and_the_command(awkward):
         assert all(word in text(awkward / page) for word in [*ids, "lenet-bench run made-up.yaml"])
 
 
+def test_the_page_links_every_file_that_holds_anything(awkward):
+    linked = set(re.findall(r'href="([^#"]+)"', text(awkward / "index.html"))) - {"data:,"}
+
+    files = {path.relative_to(awkward).as_posix() for path in awkward.rglob("*.*")}
+    empty = {f"{name}.csv" for name in ("effects", "totals", "trials", "importances", "probes")}
+    assert linked == files - empty - {"index.html", "report.md"}
+
+
+def test_nothing_is_cut_off_at_the_edge_of_a_figure(awkward):
+    for path in (awkward / "figures").glob("*.png"):
+        pixels = np.asarray(Image.open(path).convert("L"))
+        assert min(pixels[[0, -1]].min(), pixels[:, [0, -1]].min()) > 250, path.name
+
+
 def test_the_saved_study_gives_the_same_runs(awkward):
     plan = plan_study(awkward / "study.yaml", data=DataOptions())
 
@@ -96,15 +110,20 @@ def test_a_search_over_an_attribution_in_a_grid_gets_every_figure(tmp_path):
         search={"trials": 8, "sampler": "random", "space": space},
         seeds=3,
     )
-    plan, trials = tune(plan, lambda runs, _: {run.id: make(None, run) for run in runs})
+    tried = {}
+    plan, trials = tune(
+        plan, lambda runs, _: {r.id: tried.setdefault(r.id, make(None, r)) for r in runs}
+    )
 
-    folder = report(tmp_path / "all", plan, make, trials)
+    folder = report(tmp_path / "all", plan, make, trials, tried)
 
     searched = {"search-history", "search-slices", "search-importances"}
     designed = {"waterfall", "heat-map", "interaction", "effects", "cost"}
     assert figures(folder) == ALWAYS | searched | designed
     assert pd.read_csv(folder / "trials.csv").groupby("variant")["best"].sum().eq(1).all()
     assert "1 seed of “tanh, batch_size=8” diverged" in text(folder / "index.html")
+    assert "validation: 0 for the seeds' runs, 0.1 for the search's" in text(folder / "report.md")
+    assert "tuned with 8 trials of random sampling" in text(folder / "methods.md")
 
 
 def test_a_new_report_takes_away_old_figures_and_leaves_the_users_files(awkward, tmp_path):

@@ -29,7 +29,7 @@ class Bundle(NamedTuple):
 
 def bundle(plan: Plan, command: str) -> Bundle:
     """`command` is the one that ran the study. Of its flags the saved study lacks two."""
-    code = _Code(getattr(plan, "folders", (plan.data.base, Path())))
+    code = _Code(plan.folders)
     study = code.carried(plan.resolved)
     yaml, text = YAML(), StringIO()
     yaml.default_flow_style = None

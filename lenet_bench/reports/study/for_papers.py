@@ -1,20 +1,20 @@
 """A study's results as the narrow tables that go into a paper."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from math import isfinite, isnan
+from math import isfinite
 from typing import Any
+
+import pandas as pd
 
 from lenet_bench.analysis.tables import portable
 from lenet_bench.notices import counted
-from lenet_bench.reports.booktabs import MARKS, key_to
+from lenet_bench.reports.booktabs import MARKS, fits, key_to, marked
 from lenet_bench.reports.document import Best, Column, Table, table_of
 from lenet_bench.reports.escaping import pdflatex_can_set
 from lenet_bench.reports.study.findings import Findings, quoted
 from lenet_bench.reports.study.scale import Scale
 from lenet_bench.reports.style import plain_number, shorten
 from lenet_bench.studies.values import label_of
-
-OPTIONAL = ("comparisons.tex", "effects.tex", "probes.tex")
 
 
 def paper_tables(findings: Findings) -> dict[str, Table]:
@@ -40,24 +40,38 @@ def _results(findings: Findings) -> Table:
     compared = {row.variant: row for row in findings.tables.comparisons.itertuples()}
     rows = [compared.get(label) for label in labels]
     against = ["" if row is None else str(labels.index(row.baseline) + 1) for row in rows]
-    several = findings.baseline is None and any(against)
+    base = _baselines(findings)
     sizes = findings.tables.runs.groupby("variant")["parameters"].max().reindex(labels)
     means = {label: _mean(findings, label) for label in labels}
     columns = [
-        *_labels("Variant", labels, numbered=several),
+        *_labels("Variant", labels, numbered=not base),
         (scale.heading, "number", _with_best(findings, means)),
         *_differences(scale, rows),
     ]
-    if several:
+    if not base:
         columns.insert(-3, ("vs.", "number", against))
-    if sizes.max() > 1.5 * sizes.min():
-        counts = ["" if isnan(n) else plain_number(float(f"{n:.3g}")) for n in sizes]
-        columns.insert(1 + (columns[0][0] == "#"), ("Params", "number", counts))
     note = _means(findings)
     if compared:
-        base = "the variant under “vs.”" if several else quoted(str(findings.baseline))
-        note += f" Differences are from {base}. {_verdicts(findings, compared.values())}"
-    return table_of(columns, note)  # type: ignore[arg-type]
+        note += f" Differences are from {base or 'the variant under “vs.”'}. "
+        note += _verdicts(findings, compared.values())
+    counts = [plain_number(float(f"{n:.3g}")) if n >= 1e4 else f"{n:,.0f}" * (n > 0) for n in sizes]
+    place = 1 + (columns[0][0] == "#")
+    sized = table_of([*columns[:place], ("Params", "number", counts), *columns[place:]], note)
+    return sized if sizes.max() > 1.5 * sizes.min() and fits(sized) else table_of(columns, note)
+
+
+def _baselines(findings: Findings) -> str:
+    """In words, if a few will say it."""
+    if findings.baseline is not None:
+        return quoted(findings.baseline)
+    above, root, rules = None, None, [True, True]
+    for variant in findings.plan.variants:
+        if variant.baseline is None:
+            root = variant.label
+        else:
+            rules = [rules[0] and variant.baseline == above, rules[1] and variant.baseline == root]
+        above = variant.label
+    return "the row above" if rules[0] else "the nearest row above that has none" * rules[1]
 
 
 def _by_data_set(findings: Findings) -> Table | None:
@@ -70,12 +84,13 @@ def _by_data_set(findings: Findings) -> Table | None:
     if len(names) < 2 or len(cells) < 2:
         return None
     compared = {row.variant: row for row in findings.tables.comparisons.itertuples()}
+    verdicts = {label: row.verdict for label, row in compared.items()}
     columns = _labels("Method", list(cells))
     for name in names:
         labels = [own.get(name, "") for own in cells.values()]
         means = {label: _mean(findings, label) for label in labels if label}
         shown = dict(zip(means, _with_best(findings, means), strict=True))
-        texts = [_marked(shown.get(label, "–"), compared.get(label)) for label in labels]
+        texts = [marked(shown.get(label, "–"), verdicts.get(label)) for label in labels]
         columns.append((shorten(portable(name), 16), "number", texts))
     note = (
         f"{findings.scale.heading}. {_means(findings)} Marks compare a method with its baseline "
@@ -88,14 +103,15 @@ def _by_probe(findings: Findings) -> Table:
     table, scale = findings.tables.probes, findings.probe_scale
     columns = _labels("Variant", list(findings.variants))
     for name, own in table.groupby("probe", sort=False):
-        least = scale.number(own["mean"].min())
-        means = [(scale.number(row.mean), row) for row in own.itertuples()]
-        texts = [_marked(Best(x) if x and x == least else x, row) for x, row in means]
+        tested = [findings.variants[label].test_fingerprint for label in own["variant"]]
+        least = own.groupby(pd.Series(tested, own.index))["mean"].transform("min")
+        means = zip(map(scale.number, own["mean"]), map(scale.number, least), strict=True)
+        shown = [Best(x) if x and x == best and own["n"].size > 1 else x for x, best in means]
+        texts = list(map(marked, shown, own["verdict"]))
         columns.append((shorten(str(name), 16), "number", texts))
-    note = (
-        "Mean error (%) under each probe, the lowest in bold. Marks compare a variant with its "
-        f"baseline, with Holm's correction: {key_to(table['verdict'])}."
-    )
+    note = "Mean error (%) under each probe, the lowest in bold."
+    if key := key_to(table["verdict"]):
+        note += f" Marks compare a variant with its baseline, with Holm's correction: {key}."
     return table_of(columns, note)
 
 
@@ -127,11 +143,6 @@ def _with_best(findings: Findings, texts: Mapping[str, str]) -> list[str]:
         rivals = [other for other in ranked if group(other) == group(label)]
         best += [label] * (len(rivals) > 1 and shown[label] == shown[rivals[0]])
     return [Best(text) if label in best else text for label, text in texts.items()]
-
-
-def _marked(text: str, row: Any) -> str:
-    """A mark, or as much blank, so that the digits stay in line."""
-    return type(text)(text + MARKS.get(row.verdict if row else "", "\u2007"))
 
 
 def _differences(scale: Scale, rows: Sequence[Any]) -> list[Column]:

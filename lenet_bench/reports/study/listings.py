@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from lenet_bench.analysis.differences import NO_SPREAD, UNPAIRED
-from lenet_bench.reports.document import Column, Table, table_of
+from lenet_bench.reports.document import Column, Noted, Table, table_of
 from lenet_bench.reports.study.advice import rules_out
 from lenet_bench.reports.study.findings import Findings, quoted
 from lenet_bench.reports.study.scale import Scale, p_text
@@ -53,8 +53,7 @@ def difference_columns(
     """For comparisons, totals, effects or probes."""
     scale, rows = scale or findings.scale, list(table.itertuples())
     subject = table.columns[0]
-    unsure = table["verdict"].eq("inconclusive")
-    reach, needed = (table[name].where(unsure) for name in ("detectable", "seeds_needed"))
+    reach = table["detectable"].where(table["verdict"].eq("inconclusive"))
     against = ["" if getattr(r, "kind", "") == "interaction" else r.baseline for r in rows]
     against = [name if isinstance(name, str) else "" for name in against]
     cells = table["cell"] if subject == "effect" else [""] * len(rows)
@@ -62,7 +61,7 @@ def difference_columns(
         "label": (subject.capitalize(), "text", list(table[subject])),
         "cell": ("Cell", "text", list(cells)),
         "baseline": ("Against", "text", against),
-        "verdict": ("Verdict", "verdict", list(table["verdict"].fillna(""))),
+        "verdict": ("Verdict", "verdict", [_verdict(findings, row, scale) for row in rows]),
         "difference": (
             scale.difference_heading,
             "number",
@@ -75,8 +74,6 @@ def difference_columns(
         ),
         "seeds": ("Seeds alone", "number", [scale.span(r.ci_low, r.ci_high, "+") for r in rows]),
         "p": ("p (Holm)", "number", [p_text(row.p_holm) for row in rows]),
-        "limit": ("Known to be", "text", [rules_out(findings, r, scale) for r in rows]),
-        "needed": ("Seeds to settle it", "number", [f"{n:,.0f}" * (n > 0) for n in needed]),
         "reach": ("Could have seen", "number", [scale.number(size) for size in reach]),
         "n": ("Seeds", "number", [str(row.n) for row in rows]),
         "note": ("Of note", "text", [_notes(row.note) for row in rows]),
@@ -97,10 +94,12 @@ def difference_table(findings: Findings, table: pd.DataFrame, caption: str, *fil
     columns = difference_columns(findings, table)
     if table["baseline"].nunique() == 1:
         caption += f" The baseline is {quoted(table['baseline'].iloc[0])}."
-        del columns["baseline"]
+    else:
+        columns["label"] = _against(columns["label"], columns["baseline"])
+    del columns["baseline"]
     if (table["n"] == len(findings.plan.seeds)).all():
         del columns["n"]
-    if table["verdict"].eq("inconclusive").any():
+    if any(columns["reach"][2]):
         caption += (
             " “Could have seen” is the true difference that would be found four times in five."
         )
@@ -118,10 +117,24 @@ def probe_table(findings: Findings) -> Table:
     columns = difference_columns(findings, table, scale)
     columns["variant"] = ("Variant", "text", list(table["variant"]))
     columns["mean"] = (scale.heading, "number", list(map(scale.number, table["mean"])))
-    against = ["baseline"] * (findings.baseline is None)
-    keys = ["label", "variant", "mean", *against, "verdict", "difference", "wide", "p", "limit"]
+    if findings.baseline is None:
+        columns["variant"] = _against(columns["variant"], columns["baseline"])
+    keys = ["label", "variant", "mean", "verdict", "difference", "wide", "p"]
     caption = "Each variant minus its baseline, under each probe. Holm's family is the whole table."
     return table_of([columns[key] for key in keys], caption, ["probes.csv"])
+
+
+def _verdict(findings: Findings, row: Any, scale: Scale) -> str:
+    """An inconclusive one says what it rules out, and what would settle it."""
+    if row.verdict != "inconclusive":
+        return row.verdict if isinstance(row.verdict, str) else ""
+    seeds = f"about {row.seeds_needed:,.0f} seeds would settle it" if row.seeds_needed > 0 else ""
+    return Noted(row.verdict, "; ".join(filter(None, (rules_out(findings, row, scale), seeds))))
+
+
+def _against(labels: Column, baselines: Column) -> Column:
+    pairs = zip(labels[2], baselines[2], strict=True)
+    return *labels[:2], [Noted(label, base and f"against {base}") for label, base in pairs]
 
 
 def _flags(row: Any) -> str:

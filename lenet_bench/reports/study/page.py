@@ -33,8 +33,9 @@ from lenet_bench.reports.study.figures.probes import probe_figures
 from lenet_bench.reports.study.figures.search import search_figures
 from lenet_bench.reports.study.figures.variants import cost, seeds
 from lenet_bench.reports.study.findings import Findings
-from lenet_bench.reports.study.for_papers import OPTIONAL, paper_tables
+from lenet_bench.reports.study.for_papers import paper_tables
 from lenet_bench.reports.study.listings import difference_table, probe_table, summary_table
+from lenet_bench.reports.study.methods import methods
 from lenet_bench.reports.study.recipes import (
     facts,
     module_blocks,
@@ -47,6 +48,10 @@ from lenet_bench.results.record import Record
 from lenet_bench.studies.plan import Plan
 
 _LONG_TABLE = 16
+_OPTIONAL = (
+    *("comparisons.tex", "effects.tex", "probes.tex"),
+    *("methods.md", "methods.tex", "methods.bib"),
+)
 _FOLDER = re.compile(r"^.*?[/\\](?=[^/\\]+:\d+: )")
 """Of the study file with which a warning may begin."""
 
@@ -62,6 +67,7 @@ def write_report(
     """`records` are those of the seeds and of a search's trials, by run id."""
     findings = Findings(plan, tables, command)
     papers, carried = paper_tables(findings), bundle(plan, command)
+    paragraph, written = methods(findings, records)
     classes = {name for record in records.values() for name in record.classes}
     with plot_style([*findings.variants, *classes, *plan.probes]):
         cast = Cast(findings)
@@ -80,6 +86,7 @@ def write_report(
             "Mistakes": list(examples(cast, records)) if findings.ranking else [],
             "Data": list(training_images(inputs)),
             "Search": [*search_blocks(findings), *search_figures(cast)],
+            "Methods": [paragraph, Files("For a paper:", list(written))] if written else [],
             "Recipe": list(recipe_blocks(findings, records)),
             "Rerun": list(rerun_blocks(findings, carried)),
         }
@@ -89,7 +96,7 @@ def write_report(
     }
     files |= {name: booktabs(table).encode() for name, table in papers.items()}
     page = _page(findings, facts(findings, records.values()), parts)
-    publish(folder, carried.files | files | render(page), OPTIONAL)
+    publish(folder, carried.files | files | written | render(page), _OPTIONAL)
 
 
 def notebook_html(plan: Plan, tables: Tables) -> str:

@@ -31,7 +31,7 @@ _SQUEEZE = 25
 def forest(cast: Cast, table: pd.DataFrame, name: str) -> Iterator[Picture]:
     """For the comparisons or for the effects."""
     scale, margin = cast.findings.scale, cast.findings.plan.margin
-    table = table[np.isfinite(table["difference"])]
+    table = table[np.isfinite(table[["difference", "wide_low", "wide_high"]]).any(axis=1)]
     if table.empty:
         return
     shown = table.loc[table["p"].fillna(1).nsmallest(MOST_ROWS).index].sort_index()
@@ -57,6 +57,13 @@ def forest(cast: Cast, table: pd.DataFrame, name: str) -> Iterator[Picture]:
         _squeeze(
             axes, max(sizes.min(), sizes.max() / 1e3), ends.min(axis=None), ends.max(axis=None)
         )
+    limits = axes.set_xlim(axes.get_xlim())
+    one_sided = shown["wide_low"].isna() != shown["wide_high"].isna()
+    for i in np.flatnonzero(one_sided):
+        low, high = shown[["wide_low", "wide_high"]].iloc[i]
+        span, head = ([high, limits[0]], "<") if np.isnan(low) else ([low, limits[1]], ">")
+        look = {"color": colours[i], "marker": head, "markevery": [1], "clip_on": False}
+        axes.plot(span, rows[[i, i]], linewidth=1.1, **look)
     unit = " (points)" * scale.percent
     axes.set_xlabel(f"Difference in {scale.name.lower()}{unit}\nLeft of zero is better")
 
@@ -73,6 +80,7 @@ def forest(cast: Cast, table: pd.DataFrame, name: str) -> Iterator[Picture]:
                 " The thick bar is the 95% interval over seeds; the thin one, on which the "
                 "verdict rests, allows for the choice of examples too."
             )
+    caption += " An arrow is an interval with one end unknown." * bool(one_sided.any())
     caption += " The green band is the margin of equivalence." * (margin > 0)
     caption += " Away from zero the axis is logarithmic." * squeezed
     caption += f" Shown are the {len(shown)} clearest of {len(table):,}." * (

@@ -89,12 +89,13 @@ def cost(cast: Cast) -> Iterator[Picture | str]:
     figure, panels = chart(2.6, len(varied), margins=Margins(), sharey=True)
     for axes, name in zip(panels, varied, strict=True):
         counted = points[points[name] > 0]
-        best = counted.sort_values([name, "mean"])
-        best = best[best["mean"] == best["mean"].cummin()]
-        axes.step(best[name], best["mean"], where="post", color=GREY, linewidth=0.6, ls="--")
-        for label, point in best.drop(cast.leads, errors="ignore").iterrows():
-            number = f" {list(findings.variants).index(str(label)) + 1}"
-            axes.text(point[name], point["mean"], number, size=7, va="bottom")
+        ordered = counted.sort_values([name, "mean"])
+        for _, own in ordered.groupby(lambda label: findings.variants[label].test_fingerprint):
+            best = own[own["mean"] == own["mean"].cummin()]
+            axes.step(best[name], best["mean"], where="post", color=GREY, linewidth=0.6, ls="--")
+            for label, point in best.drop(cast.leads, errors="ignore").iterrows():
+                number = f" {list(findings.variants).index(str(label)) + 1}"
+                axes.text(point[name], point["mean"], number, size=7, va="bottom")
         others = counted.drop(cast.leads, errors="ignore")
         axes.plot(others[name], others["mean"], linestyle="", **cast.look(""))
         for label, point in counted.drop(others.index).iterrows():

@@ -1,0 +1,281 @@
+"""A paper's paragraph on methods, made from a study's records, with BibTeX for what it cites."""
+
+import re
+from collections.abc import Iterator, Mapping
+from importlib.resources import files
+from textwrap import fill
+from typing import Any
+
+from lenet_bench.analysis.tables import portable
+from lenet_bench.inference.modules import net_name
+from lenet_bench.networks.build import build_network
+from lenet_bench.networks.description import describe_layers
+from lenet_bench.networks.effective import effective_settings, inert_settings
+from lenet_bench.networks.layers import Convolution, Dense, Layer, Pooling
+from lenet_bench.notices import counted
+from lenet_bench.reports.booktabs import wrapped
+from lenet_bench.reports.escaping import markdown
+from lenet_bench.reports.study.answer import rounded
+from lenet_bench.reports.study.findings import TROUBLES, Findings, listed, quoted
+from lenet_bench.reports.study.recipes import search_share
+from lenet_bench.results.record import Record
+from lenet_bench.studies.plan import Range, Variant
+from lenet_bench.studies.values import show
+
+_MOST_LISTED = 12
+_WIDEST_WORD = 15
+"""In ems."""
+_1998 = "lecun1998gradient"
+_KNOWN = {
+    "architecture": {
+        **{f"net{n}": (f"Net-{n}", "lecun1989generalization") for n in range(1, 6)},
+        "lenet1989": ("the 1989 zip-code net", "lecun1989backpropagation"),
+        "lenet1": ("LeNet-1", "lecun1990handwritten"),
+        "lenet4": ("a reconstruction of LeNet-4", _1998),
+        "lenet5": ("LeNet-5", _1998),
+        "caffe": ("Caffe's LeNet", "jia2014caffe"),
+        "simard": ("Simard's net", "simard2003best"),
+    },
+    "dataset": {
+        "mnist": ("MNIST", _1998),
+        "mnist-5k": ("a 5,000-image subset of MNIST", _1998),
+        "shifted-digits": ("shifted, binarised MNIST digits", _1998),
+        "usps": ("USPS", "hull1994database"),
+        "fashion-mnist": ("Fashion-MNIST", "xiao2017fashion"),
+        "kmnist": ("KMNIST", "clanuwat2018deep"),
+        "qmnist": ("QMNIST", "yadav2019cold"),
+    },
+    "optimizer": {
+        "sgd": ("SGD", ""),
+        "momentum": ("SGD with momentum", ""),
+        "rmsprop": ("RMSprop", ""),
+        "adam": ("Adam", "kingma2015adam"),
+        "adamw": ("AdamW", "loshchilov2019decoupled"),
+        "sdlm": ("the stochastic diagonal Levenberg-Marquardt method", _1998),
+    },
+    "augment": {"elastic": ("elastic", "simard2003best"), "affine": ("affine", _1998)},
+}
+"""What a paper calls a setting's value, and the key of its source."""
+_OF_OPTIMIZER = ("momentum", "mu", "adam_beta1", "adam_beta2")
+"""Stated even at their defaults."""
+_STATED = {
+    *("architecture", "layers", "width", "kernel", "hidden", "pooling", "activation", "head"),
+    *("dense_activation", "connections", "batch_norm", "dropout", "biases", "init", "loss"),
+    *("dataset", "train_size", "validation", "image_size", "background", "ink", "augment"),
+    *("optimizer", "lr", "schedule", "batch_size", "epochs", *_OF_OPTIMIZER),
+}
+_CITATION = re.compile(r" \(@(\w+)\)")
+
+
+def methods(findings: Findings, records: Mapping[str, Record]) -> tuple[str, dict[str, bytes]]:
+    """The paragraph and its files. There are none until a run has finished."""
+    runs = findings.tables.runs.query("status != 'failed'")
+    first = {r.variant: records[r.run_id] for r in runs.drop_duplicates("variant").itertuples()}
+    if not first:
+        return "", {}
+    variant = findings.variants[next(iter(first))]
+    if findings.baseline in first:
+        variant = findings.variants[findings.baseline]
+    used = [
+        records[run]
+        for run in (*runs["run_id"], *findings.tables.trials["run_id"])
+        if run in records
+    ]
+    text = " ".join(
+        (
+            *_recipe(findings, variant, first[variant.label]),
+            *_variants(findings, variant, first),
+            *_tuning(findings, records),
+            *_judging(findings),
+            _versions(used),
+        )
+    )
+    source = files("lenet_bench.reports").joinpath("templates/sources.bib").read_text("utf-8")
+    known = {
+        entry.partition("{")[2].partition(",")[0]: entry for entry in source.strip().split("\n\n")
+    }
+    cited = {key: known[key] for key in _CITATION.findall(text) if key in known}
+
+    def citing(escaped: str, form: Any) -> str:
+        return _CITATION.sub(lambda at: form(at[1]) if at[1] in cited else at[0], escaped)
+
+    def by_name(key: str) -> str:
+        return f" ({_author_and_year(cited[key])})"
+
+    bibtex = "\n\n".join(cited.values()) + "\n"
+    paragraph = citing(wrapped(text, _WIDEST_WORD), lambda key: rf"~\cite{{{key}}}")
+    texts = {
+        "methods.md": f"{citing(markdown(text), by_name)}\n\n```bibtex\n{bibtex}```\n",
+        "methods.tex": "% Its sources are in methods.bib.\n\\begin{sloppypar}\n"
+        + fill(paragraph, 100, break_long_words=False, break_on_hyphens=False)
+        + "\n\\end{sloppypar}\n",
+        "methods.bib": bibtex,
+    }
+    return citing(text, by_name), {name: x.encode() for name, x in texts.items()}
+
+
+def _author_and_year(entry: str) -> str:
+    fields = dict(re.findall(r"(\w+) = \{(.*)\}", entry))
+    names = [author.partition(",")[0] for author in fields["author"].split(" and ")]
+    return f"{names[0] + ' et al.' if names[2:] else ' and '.join(names)}, {fields['year']}"
+
+
+def _named(setting: str, value: Any) -> str:
+    text = show(portable(value))
+    name, key = _KNOWN.get(setting, {}).get(text, (text, ""))
+    return name + f" (@{key})" * bool(key)
+
+
+def _recipe(findings: Findings, variant: Variant, record: Record) -> Iterator[str]:
+    """Of the baseline."""
+    recipe, several = variant.recipe, len(findings.variants) > 1
+    inert = inert_settings(recipe)
+    own = {name: rounded(x) for name, x in recipe.settings().items() if name not in inert}
+    name, size = net_name(variant.preset, recipe), record.metrics["parameters"]
+    subject = f"The baseline, {quoted(variant.label)}, is" if several else "The network is"
+    if "architecture" in recipe.plugin_choices():
+        yield f"{subject} the PyTorch module {name}, with {size:,.0f} parameters."
+    else:
+        if not recipe.layers and recipe.architecture in _KNOWN["architecture"]:
+            name = f"a form of {_named('architecture', recipe.architecture)}"
+        channels, height, width = record.input_shape
+        network = build_network(recipe, (channels, height, width), len(record.classes))
+        wirings = (row["wiring"] for row in describe_layers(network))
+        layers = "; ".join(map(_layer, network.layers, wirings))
+        yield f"{subject} {name}, with {size:,.0f} parameters in these layers: {layers}."
+
+    sizes = record.provenance["examples"]
+    held = f", with {sizes['validation']:,} more for validation" if sizes.get("validation") else ""
+    yield (
+        f"It was trained on {sizes['train']:,} images of {_named('dataset', recipe.dataset)} in "
+        f"{len(record.classes)} classes{held}, given as {'×'.join(map(str, record.input_shape))} "
+        f"values from {own['background']} (blank) to {own['ink']}"
+        + f", with {_named('augment', recipe.augment)} distortions" * (recipe.augment != "none")
+        + "."
+    )
+    constants = ", ".join(
+        f"{name.removeprefix('adam_')}={own[name]}" for name in _OF_OPTIMIZER if name in own
+    )
+    yield (
+        f"Training minimised the {recipe.loss} loss for {counted(recipe.epochs, 'epoch')} in "
+        f"batches of {recipe.batch_size:,} by {_named('optimizer', recipe.optimizer)}"
+        + f" with {constants}" * bool(constants)
+        + f", at a learning rate of {own['lr']} under the {recipe.schedule} schedule"
+        + f", from the {recipe.init} initialisation" * ("init" in own)
+        + "."
+    )
+    if rest := [f"{n}={own[n]}" for n in effective_settings(recipe) if n in own.keys() - _STATED]:
+        yield f"Its other settings were {listed(rest)}."
+
+
+def _layer(layer: Layer, wiring: str) -> str:
+    maps, height, width = layer.output
+    match layer:
+        case Convolution():
+            text = f"convolution ({wiring}) to {counted(maps, 'map')} of {height}×{width}"
+        case Pooling():
+            text = f"pooling ({wiring})"
+        case Dense():
+            text = f"{counted(layer.units, 'unit')} ({wiring})"
+        case _:
+            text = wiring
+    return text + f", {layer.activation}" * (layer.activation not in (None, "", "none"))
+
+
+def _variants(findings: Findings, base: Variant, first: Mapping[str, Record]) -> Iterator[str]:
+    plan = findings.plan
+    if plan.design != "base":
+        reference, arms = base.recipe.settings(), {}
+        for v in plan.variants:
+            if v.cell == base.cell and v is not base:
+                skipped = {*inert_settings(v.recipe), *v.tuned}
+                own = {n: x for n, x in v.recipe.settings().items() if n not in skipped}
+                changes = [f"{n}={_named(n, x)}" for n, x in own.items() if x != reference.get(n)]
+                arms[quoted(v.arm)] = ", ".join(changes) or "no change"
+        if plan.design == "attribute":
+            names = listed(list(map(quoted, plan.changes)))
+            yield f"We trained every combination of the changes {names}, and give Shapley shares."
+        else:
+            described = [f"{arm} ({changes})" for arm, changes in arms.items()]
+            yield f"The variants change it as follows: {listed(described, _MOST_LISTED)}."
+    axes = [
+        f"{name} over {listed([_named(name, x) for x in values], _MOST_LISTED)}"
+        for name, values in plan.grid.items()
+        if len(values) > 1
+    ]
+    if axes:
+        yield f"We varied {'; '.join(axes)} ({counted(len(plan.variants), 'variant')})."
+    data = {findings.variants[label].recipe.dataset: record for label, record in first.items()}
+    if len(data) > 1:
+        sizes = [
+            "{train:,} and {test:,} for ".format(**record.provenance["examples"]) + portable(name)
+            for name, record in data.items()
+        ]
+        yield f"The training and test images number {'; '.join(sizes)}."
+
+
+def _tuning(findings: Findings, records: Mapping[str, Record]) -> Iterator[str]:
+    search = findings.plan.search
+    if search is None:
+        yield "Nothing was tuned within this study."
+        return
+    spaces = {
+        ", ".join(f"{name} {_span(values)}" for name, values in variant.space.items()): None
+        for variant in findings.plan.variants
+        if variant.space
+    }
+    sampler = {"tpe": "TPE", "random": "random sampling"}[search.sampler]
+    yield (
+        f"Each variant was tuned with {counted(search.trials, 'trial')} of {sampler} in Optuna "
+        f"(@akiba2019optuna), with {search.pruner.replace('none', 'no')} pruning, over "
+        f"{', or for other variants '.join(spaces)}. Trials were judged on a share of "
+        f"{search_share(findings, records)} of the training images, held out for validation, and "
+        "never saw the test set. The winners were trained again from other seeds."
+    )
+
+
+def _span(values: Range | tuple[Any, ...]) -> str:
+    if isinstance(values, Range):
+        return f"from {show(values.low)} to {show(values.high)}" + " (log scale)" * values.log
+    return f"in {show(values)}"
+
+
+def _judging(findings: Findings) -> Iterator[str]:
+    plan, summary = findings.plan, findings.tables.summary
+    least, most = summary["n"].min(), summary["n"].max()
+    yield (
+        f"Each variant was trained from {f'{least} to ' * int(least < most)}{counted(most, 'seed')}"
+        f", and we report the mean of {findings.scale.noun}, on {findings.judged_on}."
+    )
+    if plan.max_seeds:
+        yield (
+            f"Seeds were added in rounds that doubled from 10 to at most {plan.max_seeds}, until "
+            "every comparison was clear (p < 0.001, or well within the margin) or precise."
+        )
+    if fates := [f"{n} {verb}" for key, verb in TROUBLES.items() if (n := summary[key].sum())]:
+        yield f"Of the runs, {listed(fates)}; they are kept in the means."
+    if plan.probes:
+        probes = listed([f"{name} ({probe})" for name, probe in plan.probes.items()])
+        yield f"The same networks were also tested under these probes: {probes}."
+    if findings.tables.comparisons["n"].max() > 1:
+        yield (
+            "Differences are paired by seed and, where the test set is shared, by image. Their 95% "
+            "intervals treat both as random, with Satterthwaite's degrees of freedom "
+            "(@satterthwaite1946approximate)."
+            if findings.metric.by_example
+            else "Differences are paired by seed, with 95% t intervals."
+        )
+        margin = findings.scale.with_unit(f"{plan.margin:,g}")
+        yield (
+            "A variant is called better or worse at p < 0.05 after Holm's correction "
+            "(@holm1979simple)"
+            + f", and equivalent if its 90% interval lies within ±{margin}" * (plan.margin > 0)
+            + "."
+        )
+
+
+def _versions(records: list[Record]) -> str:
+    known = [record.provenance for record in records if "versions" in record.provenance]
+    versions = {f"{name} {x}": None for own in known for name, x in own["versions"].items()}
+    machines = {f"the {own['engine']} engine on {own['hardware']}": None for own in known}
+    return f"Runs used {listed(list(versions))}, with {listed(list(machines))}."

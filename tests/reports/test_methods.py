@@ -1,0 +1,36 @@
+import re
+
+from lenet_bench.analysis.tables import tabulate
+from lenet_bench.reports.study.findings import Findings
+from lenet_bench.reports.study.methods import methods
+from tests.analysis.made_up import planned, records_of
+
+
+def methods_of(make, **study):
+    plan = planned(**study)
+    records = records_of(plan, make)
+    return methods(Findings(plan, tabulate(plan, records)), records)
+
+
+def test_the_paragraph_states_what_the_records_hold_and_cites_what_it_names():
+    text, files = methods_of(
+        lambda variant, run: None if run.seed == 3 and variant.baseline else 3,
+        set={"epochs": 2, "optimizer": "adamw", "lr": 0.02, "deslant": True},
+        variants={"plain": {}, "wide": {"width": 2}},
+        seeds=4,
+    )
+
+    for fact in (
+        *("LeNet-5 (LeCun et al., 1998)", "60,000 parameters", "6 maps of 28×28"),
+        *("4,000 images", "2 epochs", "AdamW (Loshchilov and Hutter, 2019)", "rate of 0.02"),
+        *("deslant=true", "“wide” (width=2)", "Nothing was tuned", "3 to 4 seeds"),
+        *("1,000 test images", "Holm", "python 3.11", "Abacus"),
+    ):
+        assert fact in text
+    cited = set(re.findall(r"\\cite{(\w+)}", files["methods.tex"].decode()))
+    assert cited == set(re.findall(r"@\w+{(\w+),", files["methods.bib"].decode()))
+    assert len(cited) == 4 and files["methods.bib"] in files["methods.md"]
+
+
+def test_there_is_no_paragraph_before_any_run_has_finished():
+    assert methods_of(lambda *_: None) == ("", {})
