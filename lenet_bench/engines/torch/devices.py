@@ -21,7 +21,7 @@ CHUNK = 128
 MEMORY_SHARE = 0.8
 """Of a GPU's free memory, what a stack may plan to take."""
 
-Result = TypeVar("Result")
+Trained = TypeVar("Trained")
 
 
 @dataclass
@@ -136,13 +136,13 @@ def free_memory(device: str) -> float:
 
 
 def in_stacks(
-    recipe: Recipe, count: int, data: Splits, device: str, train: Callable[[range], list[Result]]
-) -> list[Result]:
+    recipe: Recipe, count: int, data: Splits, device: str, train: Callable[[range], list[Trained]]
+) -> list[Trained]:
     """Have `train(places)` train `count` runs of one `stack_key`, as many at a time as fit.
 
     A stack that runs out of memory starts again at half the size.
     """
-    results: list[Result] = []
+    results: list[Trained] = []
     limit = count
     while left := count - len(results):
         size = min(limit, stack_size(recipe, data, free_memory(device)))
