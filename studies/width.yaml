@@ -12,9 +12,9 @@ set:
 grid:
   # At 1 the layers have 6 and 16 maps, then 120 and 84 units; at 0.25, 2, 4, 30 and 21.
   width: [1, 0.25, 0.5, 0.75, 2]
-search:  # a narrow net wants a higher rate, so each is judged at its own best
-  trials: 3
-  batch: 3
+search:  # each width is judged at its own best rate, found on validation data
+  trials: 5
+  batch: 5
   pruner: none
   space:
-    lr: [1e-3, 3e-3, 1e-2]
+    lr: [3e-4, 1e-3, 3e-3, 1e-2, 3e-2]

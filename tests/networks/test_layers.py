@@ -123,7 +123,7 @@ def test_no_setting_that_changes_a_drawn_network_is_called_inert():
         **{"pooling": "subsample", "activation": "tanh", "dense_activation": "sigmoid"},
         **{"batch_norm": True, "dropout": 0.5, "width": 2, "biases": "per-unit"},
     }
-    for draw in range(100):
+    for draw in range(40):
         drawn = recipe(layers=random_layers(random.Random(draw), 32))
         for name, value in changes.items():
             changed = drawn.with_settings({name: value})

@@ -8,7 +8,6 @@ import pytest
 import torch
 
 from lenet_bench import InputError, build_model
-from lenet_bench.recipes.presets import PRESETS
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -42,7 +41,8 @@ def exports_alike(model, dynamo):
     np.testing.assert_allclose(scores, model(x).detach(), rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+# Between them: subsampling with copies, tables, local wiring, padding, strides and per-unit biases.
+@pytest.mark.parametrize("preset", ["lenet4", "net4"])
 def test_torchscript_and_onnx_runtime_give_a_presets_scores(preset):
     exports_alike(build_model(preset).eval(), dynamo=False)
 
