@@ -188,10 +188,12 @@ def adopt_architecture(name: str, make: Callable[..., Any], file: str, text: str
 def unload(key: Key) -> None:
     """Forget a plugin, which gives its name back to any built-in choice."""
     kind, name = key
-    del _entries[key], _table(kind)[name]
+    del _entries[key]
     _direct.pop(key, None)
     if name in BUILT_IN.get(kind, ()):
-        CHOICES[kind][name] = BUILT_IN[kind][name]
+        CHOICES[kind][name] = BUILT_IN[kind][name]  # in its own place, which lists and draws follow
+    else:
+        del _table(kind)[name]
 
 
 def restore_built_ins() -> None:
