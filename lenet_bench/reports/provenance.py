@@ -9,7 +9,7 @@ from lenet_bench.results.record import Record
 
 
 def provenance_table(records: Collection[Record]) -> Table:
-    seen = defaultdict(list)
+    seen: dict[str, list[str]] = defaultdict(list)
     for known in (record.provenance for record in records):
         if "versions" not in known:  # its worker died
             continue

@@ -103,7 +103,7 @@ def training_images(inputs: Mapping[str, tuple[Dataset, Recipe]]) -> Iterator[Pi
     ways: dict[tuple, str] = {}
     for label, (dataset, recipe) in inputs.items():
         ways.setdefault((dataset.fingerprint, imaging_key(recipe)), label)
-    strips, keys = [], {}
+    strips, keys = [], []
     for label in list(ways.values())[:_MOST_STRIPS]:
         dataset, recipe = inputs[label]
         classes, labels = dataset.classes[:_MOST_CLASSES], dataset.train.labels.copy()
@@ -119,7 +119,7 @@ def training_images(inputs: Mapping[str, tuple[Dataset, Recipe]]) -> Iterator[Pi
         tiles = np.ones((len(classes), count, *images.shape[2:], 3))
         tiles[np.arange(count) < np.c_[list(map(len, chosen))]] = as_tiles(images, on_paper=False)
         names, key = class_names(dataset.classes)
-        keys[key] = None
+        keys.append(key)
         size = "{}×{}".format(*images.shape[2:])
         title = f"{size}, for {shorten(label, 60)}" if len(ways) > 1 else size
         columns = np.array([mosaic(own, 1, 1, 1)[1:, :-1] for own in tiles])
@@ -132,7 +132,9 @@ def training_images(inputs: Mapping[str, tuple[Dataset, Recipe]]) -> Iterator[Pi
         if len(ways) > _MOST_STRIPS:
             caption += f" Shown are {_MOST_STRIPS} of {len(ways)} ways of preparing them."
         across = min(max(10, *(len(strip.tiles) for strip in strips)), 12)
-        yield picture(sheet(strips, across), "training-images", caption + "".join(keys))
+        yield picture(
+            sheet(strips, across), "training-images", caption + "".join(dict.fromkeys(keys))
+        )
 
 
 def first_layers(records: Mapping[str, Record], name: str) -> Iterator[Picture]:

@@ -74,7 +74,7 @@ def methods(findings: Findings, records: Mapping[str, Record]) -> tuple[str, dic
     if not first:
         return "", {}
     variant = findings.variants[next(iter(first))]
-    if findings.baseline in first:
+    if findings.baseline and findings.baseline in first:
         variant = findings.variants[findings.baseline]
     used = [
         records[run]

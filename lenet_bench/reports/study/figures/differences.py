@@ -62,8 +62,7 @@ def forest(cast: Cast, table: pd.DataFrame, name: str) -> Iterator[Picture]:
     for i in np.flatnonzero(one_sided):
         low, high = shown[["wide_low", "wide_high"]].iloc[i]
         span, head = ([high, limits[0]], "<") if np.isnan(low) else ([low, limits[1]], ">")
-        look = {"color": colours[i], "marker": head, "markevery": [1], "clip_on": False}
-        axes.plot(span, rows[[i, i]], linewidth=1.1, **look)
+        axes.plot(span, rows[[i, i]], f"-{head}", c=colours[i], markevery=[1], clip_on=False)
     unit = " (points)" * scale.percent
     axes.set_xlabel(f"Difference in {scale.name.lower()}{unit}\nLeft of zero is better")
 

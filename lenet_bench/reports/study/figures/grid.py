@@ -1,6 +1,7 @@
 """A grid at a glance: a heat map of its cells, and the response along a numeric axis."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -98,7 +99,9 @@ def response(cast: Cast) -> Iterator[Picture]:
         return
     figure, (axes,) = chart(2.7, margins=Margins())
     lines = zip(cells["rest"].unique(), COLOURS, MARKERS, strict=False)
-    looks = {rest: {"color": colour, "marker": marker} for rest, colour, marker in lines}
+    looks: dict[str, Any] = {
+        rest: {"color": colour, "marker": marker} for rest, colour, marker in lines
+    }
     for rest, line in cells.sort_values("x").groupby("rest"):
         axes.plot(line["x"], line["mean"], **looks[rest])
         axes.vlines(line["x"], line["low"], line["high"], looks[rest]["color"], linewidth=0.8)

@@ -1,6 +1,7 @@
 """Where each variant ends: seed by seed, and against its size."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ from lenet_bench.reports.style import (
     scale_axis,
 )
 
-_FATES = {
+_FATES: dict[str, dict[str, Any]] = {
     "finished": {"color": BLUE, "marker": "o"},
     "diverged": {"color": VERMILION, "marker": "X"},
     "at chance": {"color": ORANGE, "marker": "^"},
