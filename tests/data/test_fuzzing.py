@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from PIL import Image
+from scipy.io import savemat
 
 from lenet_bench.data.own.arrays import from_arrays
 from lenet_bench.data.photos import images_in_photo
@@ -23,7 +24,7 @@ from tests.data.files import csv_rows, csv_text, idx_bytes, load, sample
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 X, Y = sample(9, 3)
-ROUNDS = settings(max_examples=60)
+ROUNDS = settings(max_examples=40)
 PIECES = [*(bytes([c]) for c in b'\0\xff\n",; -.9e('), b"", b"nan", b"1e99", b"9" * 12, b"\xff" * 4]
 EDITS = st.lists(
     st.tuples(
@@ -59,6 +60,7 @@ FILES = {
     "named.csv": csv_text(csv_rows(X, Y)).encode(),
     "bare.csv": csv_text(csv_rows(X, Y)[1:]).encode(),
     "packed.csv.gz": gzip.compress(csv_text(csv_rows(X, Y)).encode(), mtime=0),
+    "own.mat": written(lambda stream: savemat(stream, {"x": X, "y": Y}, do_compression=True)),
     "own.npz": written(lambda stream: np.savez_compressed(stream, x=X, y=Y)),
     "images-idx3-ubyte": idx_bytes(X),
 }

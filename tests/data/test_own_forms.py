@@ -173,9 +173,12 @@ def test_a_table_given_alone_points_out_the_test_table_beside_it(tmp_path):
     assert pairs(dataset) == pairs_of(A, B) and "zip.test.gz is not used" in dataset.notes[-1]
 
 
-def test_an_array_that_is_not_used_is_named(tmp_path):
-    np.savez(tmp_path / "a.npz", x=A, y=B, held=C)
-    assert "as neither images nor labels: held." in load(tmp_path / "a.npz").notes[0]
+@pytest.mark.parametrize(
+    ("key", "note"), [("held", "nor labels: held."), ("x_test", "x_test has no labels")]
+)
+def test_an_array_that_is_not_used_is_named(tmp_path, key, note):
+    np.savez(tmp_path / "a.npz", x=A, y=B, **{key: C})
+    assert note in load(tmp_path / "a.npz").notes[0]
 
 
 def test_the_lines_that_come_with_a_refused_pickle_convert_it(tmp_path, monkeypatch):

@@ -155,6 +155,9 @@ def from_arrays(name: str, arrays: Mapping[str, NDArray], notes: Sequence[str] =
     if unused := [key for key in arrays if not _role(key)]:
         notes.append(f"Left out of {name}, as neither images nor labels: {', '.join(unused)}.")
     for part in dict.fromkeys(part for role, part in keys if role != "classes"):
+        if part != "train" and ("labels", part) not in keys:
+            notes.append(f"{keys['images', part]} has no labels, so it is left out.")
+            continue
         for role in ("images", "labels"):
             if (role, part) not in keys:
                 raise InputError(f"{name} has no {role} for its {part} part")

@@ -115,7 +115,8 @@ def _folder_reader(name: str, folder: Path) -> Reader:
     if split and None not in parts:
         raise InputError(
             f"{folder} has the parts {' and '.join(sorted(classes))}, but no classes; put each "
-            "class in a folder of its own inside them, or add a CSV of filename,label"
+            "class in a folder of its own inside them, or list them in a CSV with a filename and a "
+            "label in each row"
         )
     if len(classes) > 1:
         for table in sorted(folder.glob("[!.]*.[ct]sv")):

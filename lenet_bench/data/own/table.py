@@ -16,6 +16,7 @@ from lenet_bench.data.own.cells import number, read_cells
 from lenet_bench.data.own.parts import Part, part_named
 from lenet_bench.data.own.values import as_images, as_labels, flat_shape, from_stored, upright
 from lenet_bench.errors import InputError
+from lenet_bench.notices import counted
 
 LABEL_COLUMNS = ("label", "labels", "class", "digit", "target", "category", "character", "y")
 ID_COLUMNS = ("id", "index", "imageid")
@@ -76,7 +77,8 @@ def _parse(path: Path, notes: list[str]) -> Part:
             lines, cells = lines[body], cells[body]
         for at in np.flatnonzero((cells[:, max(*pixels, *kept)] == "") | (cells[:, width] != "")):
             if (length := np.flatnonzero(cells[at] != "")[-1] + 1) != width:
-                raise InputError(f"{path}:{lines[at]}: the row has {length} cells, not {width}")
+                fault = f"the row has {counted(length, 'cell')}, not {width}"
+                raise InputError(f"{path}:{lines[at]}: {fault}")
         read.append((lines, cells[:, kept], numbers(cells[:, pixels], lines)))
         check_size(path, count := count + len(lines), 4 * count * len(pixels))
     if not count:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from math import isqrt
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,7 +105,8 @@ def _as_bytes(images: NDArray, span: tuple[int, int], locate: Locate) -> NDArray
             worst = image.flat[np.abs(image - (low + high) / 2).argmax()]
             raise InputError(
                 f"{locate(at)} has a pixel of {worst:g}, outside the range of {low} to {high}; "
-                "pixels run from 0 to 255, from 0 to 1 or from −1 to 1"
+                "pixels run from 0 to 255, from 0 to 1 or from −1 to 1, or are whole numbers "
+                "with no thousands mark"
             )
         result[at] = np.rint((image - low) * (255 / (high - low)))
     return result
@@ -131,6 +133,13 @@ def as_labels(values: NDArray, source: str, locate: Locate | None = None) -> NDA
             if counts[name] == 1 or re.fullmatch(_MISSING, name, re.IGNORECASE):
                 place = locate(names.index(name))
                 raise InputError(f'{place} has the label "{name}", where the others have numbers')
+    usual: dict[str, str] = {}
+    for name, count in counts.most_common():
+        # Classes may differ in case alone, as a and A do, but then neither is rare.
+        common = usual.setdefault(normalize("NFKC", name).casefold().rstrip("."), name)
+        if len(name) > 1 and counts[common] >= 5 * count:
+            place = locate(names.index(name))
+            raise InputError(f'{place} has the label "{name}", where others have "{common}"')
     return np.array(names, str)
 
 
@@ -143,7 +152,7 @@ def _label_name(value: object, locate: Locate, at: int) -> str:
         raise InputError(f"{locate(at)} has a label of {len(text):,} characters; the limit is 255")
     if re.fullmatch(r"[-+]?\d+", text):
         return str(int(text))
-    if re.fullmatch(r"[-+]?\d+[.,]\d*([eE][-+]?\d+)?", text):
+    if re.fullmatch(r"[-+]?\d+([.,]\d*([eE][-+]?\d+)?|[eE][-+]\d+)", text):
         number = float(text.replace(",", "."))
         return str(int(number)) if number.is_integer() else str(number)
     return text
