@@ -90,8 +90,11 @@ class Pieces:
         if len(tall) > MAX_DIGITS:
             raise TooManyMarks
         count, groups = connected_components(self._one_digit(tall))
-        if count == 1:
-            return _cut_apart(self.main_mark(), 2, 0)
+        whole = self.main_mark()
+        if count == 1 or _is_broken(
+            whole | self.mask(np.isin(np.arange(len(shares)), tall)), height
+        ):
+            return _cut_apart(whole, 2, 0)
         cores = [np.isin(np.arange(len(shares)), tall[groups == at]) for at in range(count)]
         # Of two digits as near, a loose piece belongs to the one that it is above or below.
         gaps = np.array([self.gaps(core) for core in cores])
@@ -143,6 +146,13 @@ def without_rules(inked: Mask) -> Mask:
             standing = (piece & (reach < above) & (above <= reach + 2)).any(axis=0)
             kept[box] &= ~(piece & (np.abs(above) <= reach) & ~standing)
     return kept if kept.any() else inked
+
+
+def _is_broken(mark: Mask, height: int) -> bool:
+    """Whether pieces all but touch and have one digit's proportions, as where a pen has skipped."""
+    mark = mark[box_of(mark)]
+    bridged = ndimage.distance_transform_edt(~mark) <= 0.07 * height
+    return mark.shape[1] <= 1.35 * len(mark) and ndimage.label(bridged, TOUCHING)[1] == 1
 
 
 def _cut_apart(mark: Mask, widest: float, usual: float) -> list[Mask]:

@@ -97,6 +97,11 @@ def test_what_joins_or_surrounds_digits_is_no_part_of_them(strokes, count, mnist
     ] * count
 
 
+def test_a_four_in_two_strokes_that_all_but_touch_is_one_digit(mnist, file):
+    drawn([(105, 35), (100, 90), (135, 90)], [(144, 35), (144, 120)]).save(file)
+    assert len(images_in_photo(file, mnist)) == 1
+
+
 def test_a_square_eight_is_not_taken_for_a_box(mnist, file):
     drawn([(99, 80), (160, 80), (160, 20), (99, 20), (99, 140), (160, 140), (160, 80)]).save(file)
     assert ndimage.label(normalised_photo(file, mnist)[0] < 127)[1] == 3
