@@ -10,9 +10,16 @@ from markdown_it import MarkdownIt
 from PIL import Image
 
 from lenet_bench.data.sources import DataOptions
+from lenet_bench.reports.study.figures.cast import Cast
+from lenet_bench.reports.study.figures.curves import learning_curves
+from lenet_bench.reports.study.figures.variants import cost
+from lenet_bench.reports.study.findings import Findings
+from lenet_bench.reports.study.for_papers import paper_tables
+from lenet_bench.reports.study.page import notebook_html
+from lenet_bench.reports.style import plot_style
 from lenet_bench.studies.planning import plan_study
 from lenet_bench.studies.search import tune
-from tests.analysis.made_up import first, noisy, planned, record
+from tests.analysis.made_up import by_label, first, noisy, planned, record, tabulated
 from tests.reports.reported import AWKWARD, QUESTION, report
 
 ALWAYS = {"differences", "seeds", "curves", "confusion", "rejection", "disagreements"}
@@ -124,6 +131,33 @@ def test_a_search_over_an_attribution_in_a_grid_gets_every_figure(tmp_path):
     assert "1 seed of “tanh, batch_size=8” diverged" in text(folder / "index.html")
     assert "validation: 0 for the seeds' runs, 0.1 for the search's" in text(folder / "report.md")
     assert "tuned with 8 trials of random sampling" in text(folder / "methods.md")
+
+
+def test_a_width_study_says_how_small_the_net_can_be_and_names_unlike_engines():
+    def make(variant, run):
+        width = variant.recipe.width
+        made = record(run, first(20 + 60 * (width < 0.5) + run.seed), parameters=60_000 * width)
+        return replace(
+            made, provenance=made.provenance | {"engine": ["native", "torch"][width < 1]}
+        )
+
+    findings = Findings(*tabulated(make, grid={"width": [1, 0.5, 0.25]}, margin=1, seeds=3))
+    with plot_style():
+        _, sentence = cost(Cast(findings))
+        (curves,) = learning_curves(Cast(findings))
+
+    assert "“width=1” is “width=0.5”, with 50% of its parameters" in sentence
+    assert "do not compare across engines: native trained “width=1”; torch" in curves.caption
+    assert [row[1] for row in paper_tables(findings)["table.tex"].rows] == ["60k", "30k", "15k"]
+
+
+def test_a_notebook_gets_the_answer_with_labels_as_text_and_no_links():
+    make, variants = by_label({"<b>": 3, "other": 9})
+
+    html = notebook_html(*tabulated(make, variants=variants, seeds=3))
+
+    assert "is worse by" in html and "&lt;b&gt;" in html
+    assert "<b>" not in html and "href" not in html
 
 
 def test_a_new_report_takes_away_old_figures_and_leaves_the_users_files(awkward, tmp_path):

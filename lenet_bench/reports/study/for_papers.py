@@ -5,6 +5,7 @@ from math import isfinite
 from typing import Any
 
 import pandas as pd
+from scipy.special import stdtrit
 
 from lenet_bench.analysis.tables import portable
 from lenet_bench.notices import counted
@@ -123,10 +124,11 @@ def _labels(heading: str, labels: Sequence[str], numbered: bool = False) -> list
 
 
 def _mean(findings: Findings, label: str) -> str:
-    """The interval may be cut at 0 or 100, and its longer half is then the whole one."""
+    """The half-width is that of the interval before it is cut at 0 or 100."""
     scale, row = findings.scale, findings.summary[label]
-    reach = max(row.ci_high - row.mean, row.mean - row.ci_low)
-    text = scale.number(row.mean) + f"±{scale.number(reach)}" * isfinite(reach)
+    text = "≥" * bool(row.missed_target) + scale.number(row.mean)
+    if row.n > 1 and isfinite(row.ci_high - row.ci_low):
+        text += f"±{scale.number(stdtrit(row.n - 1, 0.975) * row.sd / row.n**0.5)}"
     return text + "*" * bool(findings.trouble(label))
 
 

@@ -23,8 +23,8 @@ from lenet_bench.studies.plan import Range, Variant
 from lenet_bench.studies.values import show
 
 _MOST_LISTED = 12
-_WIDEST_WORD = 15
-"""In ems."""
+_WIDEST_WORD = 20
+"""In ems: less than a column, and more than any citation."""
 _1998 = "lecun1998gradient"
 _KNOWN = {
     "architecture": {
@@ -232,6 +232,13 @@ def _tuning(findings: Findings, records: Mapping[str, Record]) -> Iterator[str]:
         f"{search_share(findings, records)} of the training images, held out for validation, and "
         "never saw the test set. The winners were trained again from other seeds."
     )
+    winners = [
+        f"{', '.join(f'{name}={rounded(x)}' for name, x in v.tuned.items())} for {quoted(v.label)}"
+        for v in findings.plan.variants
+        if v.tuned
+    ]
+    if 0 < len(winners) <= _MOST_LISTED:
+        yield f"They were {'; '.join(winners)}."
 
 
 def _span(values: Range | tuple[Any, ...]) -> str:
@@ -253,7 +260,8 @@ def _judging(findings: Findings) -> Iterator[str]:
             "every comparison was clear (p < 0.001, or well within the margin) or precise."
         )
     if fates := [f"{n} {verb}" for key, verb in TROUBLES.items() if (n := summary[key].sum())]:
-        yield f"Of the runs, {listed(fates)}; they are kept in the means."
+        bound = ", and a miss makes its mean a lower bound" * bool(summary["missed_target"].any())
+        yield f"Of the runs, {listed(fates)}; such runs are kept in the means{bound}."
     if plan.probes:
         probes = listed([f"{name} ({probe})" for name, probe in plan.probes.items()])
         yield f"The same networks were also tested under these probes: {probes}."

@@ -1,6 +1,7 @@
 """A study's report: what goes into it, and in what order."""
 
 import re
+import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +23,7 @@ from lenet_bench.reports.files import csv_bytes, publish
 from lenet_bench.reports.specimens import first_layers, training_images
 from lenet_bench.reports.study.advice import advice
 from lenet_bench.reports.study.answer import answer, question
-from lenet_bench.reports.study.bundle import bundle
+from lenet_bench.reports.study.bundle import STUDY, bundle
 from lenet_bench.reports.study.cautions import cautions
 from lenet_bench.reports.study.figures.cast import Cast
 from lenet_bench.reports.study.figures.curves import learning_curves
@@ -101,7 +102,8 @@ def write_report(
 
 def notebook_html(plan: Plan, tables: Tables) -> str:
     """The answer and its tables, for a notebook to show."""
-    findings = Findings(plan, tables)
+    saved = f"reports/{plan.name}/{STUDY}"
+    findings = Findings(plan, tables, shlex.join(["lenet-bench", "run", saved]))
     shown = [_foldable("variants", summary_table(findings))]
     if tables.comparisons["n"].any():
         compared = difference_table(findings, tables.comparisons, "Below zero is better.")

@@ -52,6 +52,8 @@ def forest(cast: Cast, table: pd.DataFrame, name: str) -> Iterator[Picture]:
 
     scale_axis(axes.xaxis, [0], ticks=5)
     ends = shown[["difference", "wide_low", "wide_high"]]
+    axes.update_datalim([(x, 0) for x in ends.to_numpy().flat if isfinite(x)], updatey=False)
+    axes.autoscale(axis="x")
     sizes = ends.abs().max(axis=1).loc[lambda size: size > 0]
     if squeezed := bool(len(sizes) and sizes.max() > _SQUEEZE * max(sizes.min(), 3 * margin)):
         _squeeze(

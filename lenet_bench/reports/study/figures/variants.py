@@ -124,6 +124,8 @@ def _smallest(cast: Cast, parameters: pd.Series) -> Iterator[str]:
     base, table = cast.findings.baseline, cast.findings.tables.comparisons
     if base not in parameters or parameters.min() > 0.8 * parameters[base]:
         return
+    if table["verdict"].isna().all():
+        return
     sound = table.loc[table["verdict"].isin(("equivalent", "better")), "variant"]
     shares = parameters[sound] / parameters[base]
     if shares.empty or shares.min() >= 1:
