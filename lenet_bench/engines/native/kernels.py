@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.core import event
+from numba.core import event, sigutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -40,10 +40,11 @@ OPERATIONS = [
 ]
 """An instruction is a place in this list, then two integers for each operand."""
 
-_SIGNATURE = (
-    "void(i8[:, ::1], i8[:, ::1], i4[::1], f4[::1], f4[:, ::1], i8[::1], i8[::1], f8[::1], i8, i8, "
-    "f4[:, ::1], f4[::1])"
+_ARGUMENTS, _ = sigutils.normalize_signature(
+    "i8[:, ::1], i8[:, ::1], i4[::1], f4[::1], f4[:, ::1], i8[::1], i8[::1], f8[::1], i8, i8, "
+    "f4[:, ::1], f4[::1]"
 )
+"""Those of `run_program`, in the form under which a first call would look it up in the cache."""
 
 
 @intrinsic
@@ -152,4 +153,4 @@ class _Announcer(event.Listener):
 def ensure_compiled(announce: Callable[[str], None]) -> None:
     """Load the kernels from Numba's cache, or say so and compile them."""
     with event.install_listener("numba:compile", _Announcer(announce)):
-        run_program.compile(_SIGNATURE)
+        run_program.compile(_ARGUMENTS)

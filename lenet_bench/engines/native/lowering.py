@@ -1,7 +1,7 @@
 """From a network and a recipe to nodes, and from nodes to programs."""
 
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -58,10 +58,17 @@ class Lowered:
                 self._add(self._activation(layer.activation, x))
         self.scores = x
         self.loss = _loss(recipe, network.layers[-1])
-        self.program = cache(self._program)
+        self._programs = _shelf(
+            recipe.model_dump_json(), network.input, self.classes, *memory.starts
+        )
 
-    def _program(self, task: str, batch: int) -> Program:
+    def program(self, task: str, batch: int) -> Program:
         """The program for one batch: `train`, `evaluate`, `gradient`, `curvature` or `update`."""
+        if (task, batch) not in self._programs:
+            self._programs[task, batch] = self._write(task, batch)
+        return self._programs[task, batch]
+
+    def _write(self, task: str, batch: int) -> Program:
         recipe = self.recipe
         plain = recipe.optimizer in ("sgd", "sdlm") and not recipe.weight_decay
         code = Writer(
@@ -147,6 +154,12 @@ class Lowered:
         if name == "relu":
             return nodes.ReLUNode(x, x)
         raise _no_kernel("activation", name)
+
+
+@lru_cache(maxsize=32)
+def _shelf(*identity: object) -> dict[tuple[str, int], Program]:
+    """The programs that a recipe's seeds share. Writing them takes as long as a small run."""
+    return {}
 
 
 def _no_kernel(setting: str, value: str) -> ValueError:

@@ -38,10 +38,10 @@ class Program(NamedTuple):
                 operands[name] = Place(word, words[2 * i + 1])
             elif kind is Offsets:
                 columns, rows = self.tables[word - 2 : word].tolist()
-                offsets = self.tables[word : word + rows * columns].reshape(rows, columns)
-                operands[f"{name}_count"] = rows
                 # Read as unsigned, a negative offset reaches past any block.
-                operands[name] = offsets.view(np.uint32).T.copy().max(axis=1).tolist()
+                offsets = self.tables[word : word + rows * columns].view(np.uint32)
+                operands[name] = [int(offsets[c::columns].max()) for c in range(columns)]
+                operands[f"{name}_count"] = rows
         reach = operation.reach(SimpleNamespace(**operands))
         for name, place in operands.items():
             if isinstance(place, Place):
@@ -58,7 +58,10 @@ class Program(NamedTuple):
 
 
 def table(*columns: ArrayLike) -> NDArray[np.int32]:
-    return np.stack([np.ravel(c) for c in np.broadcast_arrays(*columns)], 1).astype(np.int32)
+    rows = np.empty((*np.broadcast(*columns).shape, len(columns)), np.int32)
+    for i, column in enumerate(columns):
+        rows[..., i] = column
+    return rows.reshape(-1, len(columns))
 
 
 class Writer:
@@ -116,18 +119,18 @@ class Writer:
         """`contraction`'s product: out and base with their rows, a with rows and terms, b with
         its terms."""
         rows, terms = table(out[1], base[1], a[1]), table(a[2], b[1])
-        again = table(out[1], out[1], a[1])
         far = is_far(len(rows), len(terms), width)
         for block, some in blocks(len(rows), len(terms), width):
-            first = some.start == 0
+            if some.start:  # later terms add to the earlier ones' sums
+                base, rows[:, 1] = out, rows[:, 0]
             for tile, down, across in tiling(rows[block, 2], terms[some], width):
                 (self.each if each else self.once)(
                     contract,
                     out=out[0].plus(across.start),
-                    base=(base if first else out)[0].plus(across.start),
+                    base=base[0].plus(across.start),
                     a=a[0],
                     b=b[0].plus(across.start),
-                    rows=(rows if first else again)[block][down.start : down.stop],
+                    rows=rows[block][down.start : down.stop],
                     terms=terms[some],
                     width=len(across),
                     tile=TILES.index(tile),
