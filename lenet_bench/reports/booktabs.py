@@ -46,8 +46,8 @@ def marked(text: str, verdict: str | None) -> str:
 def key_to(verdicts: Iterable[object], margin: str = "") -> str:
     """What the marks of these verdicts mean."""
     met, within = set(verdicts), {"equivalent": f" to within {margin}" * bool(margin)}
-    return ", ".join(
-        f"{verdict.replace('-', ' ')}{within.get(verdict, '')} ({mark})"
+    return "; ".join(
+        f"{mark}: {verdict.replace('-', ' ')}{within.get(verdict, '')}"
         for verdict, mark in MARKS.items()
         if verdict in met
     )
@@ -67,7 +67,8 @@ def booktabs(table: Table) -> str:
         text += f"\\\\*[3pt]\n\\parbox[t]{{\\linewidth}}{{\\raggedright {note}}}"
     return (
         "% Needs \\usepackage{booktabs}.\n"
-        f"\\par\\begingroup\\footnotesize\\hyphenpenalty=10000\n{text}\n\\par\\endgroup\\medskip\n"
+        f"\\par\\begingroup\\footnotesize\\hyphenpenalty=10000\\interlinepenalty=10000\n"
+        f"{text}\n\\par\\endgroup\\medskip\n"
     )
 
 

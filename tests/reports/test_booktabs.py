@@ -38,6 +38,21 @@ def test_a_studys_table_fits_a_column_with_whole_labels_the_best_in_bold_and_mar
     assert re.findall(r"\\textbf{([\d.]+)", table) == ["0.55"]
 
 
+def test_an_interval_that_reaches_past_0_or_100_is_given_by_its_ends():
+    table = tables_of(lambda _, run: first(100 + 800 * run.seed), seeds=2)["table.tex"]
+
+    assert table.rows[0][1].startswith("50.00 [0.00, 100.00]")
+
+
+def test_a_grid_of_two_axes_gives_each_a_column():
+    grid = {"activation": ["relu", "tanh"], "pooling": ["max", "stride"]}
+
+    table = tables_of(by_pooling, grid=grid, seeds=3)["table.tex"]
+
+    assert [name for name, _ in table.columns[:3]] == [*grid, "Test error (%)"]
+    assert table.rows[-1][:2] == ("tanh", "stride")
+
+
 def test_a_grid_over_data_sets_gives_methods_by_data_sets():
     def make(variant, run):
         easy = (variant.recipe.dataset == "mnist-5k") == (variant.recipe.pooling == "max")

@@ -24,9 +24,10 @@ def test_the_paragraph_states_what_the_records_hold_and_cites_what_it_names():
         *("LeNet-5 (LeCun et al., 1998)", "60,000 parameters", "6 maps of 28×28"),
         *("4,000 images", "2 epochs", "AdamW (Loshchilov and Hutter, 2019)", "rate of 0.02"),
         *("deslant=true", "“wide” (width=2)", "Nothing was tuned", "3 to 4 seeds"),
-        *("1,000 test images", "Holm", "python 3.11", "Abacus"),
+        *("1,000 test images", "Holm", "Python 3.11", "Abacus"),
     ):
         assert fact in text
+    assert "@" not in text + files["methods.tex"].decode()
     cited = set(re.findall(r"\\cite{(\w+)}", files["methods.tex"].decode()))
     assert cited == set(re.findall(r"@\w+{(\w+),", files["methods.bib"].decode()))
     assert len(cited) == 4 and files["methods.bib"] in files["methods.md"]

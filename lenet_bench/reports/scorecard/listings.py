@@ -115,7 +115,7 @@ def paper_table(scores: Sequence[Score]) -> Table:
         f"{'; our lowest is in bold' * any(isinstance(text, Best) for text in ours)}. "
     )
     if key := key_to(score.verdict for score in scores if score.claim.paper is not None):
-        note += f"Verdicts: {key}."
+        note += f"{key}."
     papers = [text.replace(" ", "") for text in known["paper"][2]]
     columns: list[Column] = [
         (shared or "Claim", "text", known["label"][2]),

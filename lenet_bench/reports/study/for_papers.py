@@ -1,11 +1,10 @@
 """A study's results as the narrow tables that go into a paper."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from math import isfinite
+from math import isclose, isfinite
 from typing import Any
 
 import pandas as pd
-from scipy.special import stdtrit
 
 from lenet_bench.analysis.tables import portable
 from lenet_bench.notices import counted
@@ -15,7 +14,7 @@ from lenet_bench.reports.escaping import pdflatex_can_set
 from lenet_bench.reports.study.findings import Findings, quoted
 from lenet_bench.reports.study.scale import Scale
 from lenet_bench.reports.style import plain_number, shorten
-from lenet_bench.studies.values import label_of
+from lenet_bench.studies.values import label_of, show
 
 
 def paper_tables(findings: Findings) -> dict[str, Table]:
@@ -55,10 +54,31 @@ def _results(findings: Findings) -> Table:
     if compared:
         note += f" Differences are from {base or 'the variant under “vs.”'}. "
         note += _verdicts(findings, compared.values())
-    counts = [plain_number(float(f"{n:.3g}")) if n >= 1e4 else f"{n:,.0f}" * (n > 0) for n in sizes]
     place = 1 + (columns[0][0] == "#")
+    if (axes := _axes(findings)) and fits(
+        table_of([*columns[: place - 1], *axes, *columns[place:]])
+    ):
+        columns[place - 1 : place] = axes
+        place += len(axes) - 1
+    counts = [plain_number(float(f"{n:.3g}")) if n >= 1e4 else f"{n:,.0f}" * (n > 0) for n in sizes]
     sized = table_of([*columns[:place], ("Params", "number", counts), *columns[place:]], note)
     return sized if sizes.max() > 1.5 * sizes.min() and fits(sized) else table_of(columns, note)
+
+
+def _axes(findings: Findings) -> list[Column]:
+    """A column for each axis of a plain grid of several, whose labels would take several lines."""
+    plan = findings.plan
+    names = [name for name, values in plan.grid.items() if len(values) > 1]
+    if plan.design != "base" or len(names) < 2:
+        return []
+    return [
+        (
+            name,
+            "text" if name == names[-1] else "code",
+            [show(portable(v.cell[name])) for v in plan.variants],
+        )
+        for name in names
+    ]
 
 
 def _baselines(findings: Findings) -> str:
@@ -112,7 +132,7 @@ def _by_probe(findings: Findings) -> Table:
         columns.append((shorten(str(name), 16), "number", texts))
     note = "Mean error (%) under each probe, the lowest in bold."
     if key := key_to(table["verdict"]):
-        note += f" Marks compare a variant with its baseline, with Holm's correction: {key}."
+        note += f" Marks compare a variant with its baseline, with Holm's correction. {key}."
     return table_of(columns, note)
 
 
@@ -124,11 +144,13 @@ def _labels(heading: str, labels: Sequence[str], numbered: bool = False) -> list
 
 
 def _mean(findings: Findings, label: str) -> str:
-    """The half-width is that of the interval before it is cut at 0 or 100."""
+    """An interval that was cut at 0 or 100 is lopsided, so its ends are given."""
     scale, row = findings.scale, findings.summary[label]
     text = "≥" * bool(row.missed_target) + scale.number(row.mean)
-    if row.n > 1 and isfinite(row.ci_high - row.ci_low):
-        text += f"±{scale.number(stdtrit(row.n - 1, 0.975) * row.sd / row.n**0.5)}"
+    if isfinite(width := row.ci_high - row.ci_low):
+        ends = f" [{scale.number(row.ci_low)}, {scale.number(row.ci_high)}]"
+        even = isclose(row.mean - row.ci_low, width / 2) and (row.ci_low > 0 or not width)
+        text += f"±{scale.number(width / 2)}" if even else ends
     return text + "*" * bool(findings.trouble(label))
 
 
@@ -175,5 +197,5 @@ def _verdicts(findings: Findings, rows: Iterable[Any], intervals: bool = True) -
         (row.verdict for row in rows), findings.scale.with_unit(f"{findings.plan.margin:,g}")
     )
     over = "seeds and images" if findings.metric.by_example else "seeds"
-    verdicts = f"Verdicts, with Holm's correction: {key}." * bool(key)
-    return (f"Intervals are paired, and allow for {over}. " * intervals + verdicts).strip()
+    paired = f"Intervals are paired, and allow for {over}. " * intervals
+    return f"{paired}Verdicts have Holm's correction. {key}." * bool(key)

@@ -129,7 +129,8 @@ def _verdict(findings: Findings, row: Any, scale: Scale) -> str:
     if row.verdict != "inconclusive":
         return row.verdict if isinstance(row.verdict, str) else ""
     seeds = f"about {row.seeds_needed:,.0f} seeds would settle it" if row.seeds_needed > 0 else ""
-    return Noted(row.verdict, "; ".join(filter(None, (rules_out(findings, row, scale), seeds))))
+    limit = "" if getattr(row, "kind", "") == "interaction" else rules_out(findings, row, scale)
+    return Noted(row.verdict, "; ".join(filter(None, (limit, seeds))))
 
 
 def _against(labels: Column, baselines: Column) -> Column:

@@ -53,6 +53,23 @@ _KNOWN = {
         "adamw": ("AdamW", "loshchilov2019decoupled"),
         "sdlm": ("the stochastic diagonal Levenberg-Marquardt method", _1998),
     },
+    "activation": {name.lower(): (name, "") for name in ("ReLU", "GELU", "SiLU", "ELU")},
+    "init": {
+        "torch": ("PyTorch's default", ""),
+        "he": ("He", ""),
+        "xavier": ("Xavier", ""),
+        "paper": ("uniform ±2.4/fan-in", _1998),
+        "paper-sqrt": ("uniform ±2.4/√fan-in", ""),
+        "lush": ("uniform ±1/√fan-in", ""),
+        "lecun": ("uniform ±√(3/fan-in)", ""),
+    },
+    "schedule": {
+        "lenet5": ("falling in the five steps of LeNet-5's", _1998),
+        "linear": ("decaying linearly", ""),
+        "cosine": ("with cosine decay", ""),
+        "step": ("decaying in steps", ""),
+        "inverse": ("with inverse decay", ""),
+    },
     "augment": {"elastic": ("elastic", "simard2003best"), "affine": ("affine", _1998)},
 }
 """What a paper calls a setting's value, and the key of its source."""
@@ -126,6 +143,12 @@ def _named(setting: str, value: Any) -> str:
     return name + f" (@{key})" * bool(key)
 
 
+def _value(setting: str, value: Any) -> str:
+    """As the tables spell it, with its source."""
+    key = _KNOWN.get(setting, {}).get(show(value), ("", ""))[1]
+    return show(portable(value)) + f" (@{key})" * bool(key)
+
+
 def _recipe(findings: Findings, variant: Variant, record: Record) -> Iterator[str]:
     """Of the baseline."""
     recipe, several = variant.recipe, len(findings.variants) > 1
@@ -148,8 +171,8 @@ def _recipe(findings: Findings, variant: Variant, record: Record) -> Iterator[st
     held = f", with {sizes['validation']:,} more for validation" if sizes.get("validation") else ""
     yield (
         f"It was trained on {sizes['train']:,} images of {_named('dataset', recipe.dataset)} in "
-        f"{len(record.classes)} classes{held}, given as {'×'.join(map(str, record.input_shape))} "
-        f"values from {own['background']} (blank) to {own['ink']}"
+        f"{len(record.classes)} classes{held}, each fitted to an input of "
+        f"{'×'.join(map(str, record.input_shape))} values from {own['background']} to {own['ink']}"
         + f", with {_named('augment', recipe.augment)} distortions" * (recipe.augment != "none")
         + "."
     )
@@ -160,8 +183,8 @@ def _recipe(findings: Findings, variant: Variant, record: Record) -> Iterator[st
         f"Training minimised the {recipe.loss} loss for {counted(recipe.epochs, 'epoch')} in "
         f"batches of {recipe.batch_size:,} by {_named('optimizer', recipe.optimizer)}"
         + f" with {constants}" * bool(constants)
-        + f", at a learning rate of {own['lr']} under the {recipe.schedule} schedule"
-        + f", from the {recipe.init} initialisation" * ("init" in own)
+        + f", at a learning rate of {own['lr']} ({_named('schedule', recipe.schedule)})"
+        + f", from {_named('init', recipe.init)} initialisation" * ("init" in own)
         + "."
     )
     if rest := [f"{n}={own[n]}" for n in effective_settings(recipe) if n in own.keys() - _STATED]:
@@ -179,7 +202,9 @@ def _layer(layer: Layer, wiring: str) -> str:
             text = f"{counted(layer.units, 'unit')} ({wiring})"
         case _:
             text = wiring
-    return text + f", {layer.activation}" * (layer.activation not in (None, "", "none"))
+    return text + f", {_named('activation', layer.activation)}" * (
+        layer.activation not in (None, "", "none")
+    )
 
 
 def _variants(findings: Findings, base: Variant, first: Mapping[str, Record]) -> Iterator[str]:
@@ -190,7 +215,7 @@ def _variants(findings: Findings, base: Variant, first: Mapping[str, Record]) ->
             if v.cell == base.cell and v is not base:
                 skipped = {*inert_settings(v.recipe), *v.tuned}
                 own = {n: x for n, x in v.recipe.settings().items() if n not in skipped}
-                changes = [f"{n}={_named(n, x)}" for n, x in own.items() if x != reference.get(n)]
+                changes = [f"{n}={_value(n, x)}" for n, x in own.items() if x != reference.get(n)]
                 arms[quoted(v.arm)] = ", ".join(changes) or "no change"
         if plan.design == "attribute":
             names = listed(list(map(quoted, plan.changes)))
@@ -199,7 +224,7 @@ def _variants(findings: Findings, base: Variant, first: Mapping[str, Record]) ->
             described = [f"{arm} ({changes})" for arm, changes in arms.items()]
             yield f"The variants change it as follows: {listed(described, _MOST_LISTED)}."
     axes = [
-        f"{name} over {listed([_named(name, x) for x in values], _MOST_LISTED)}"
+        f"{name} over {listed([_value(name, x) for x in values], _MOST_LISTED)}"
         for name, values in plan.grid.items()
         if len(values) > 1
     ]
@@ -252,7 +277,8 @@ def _judging(findings: Findings) -> Iterator[str]:
     least, most = summary["n"].min(), summary["n"].max()
     yield (
         f"Each variant was trained from {f'{least} to ' * int(least < most)}{counted(most, 'seed')}"
-        f", and we report the mean of {findings.scale.noun}, on {findings.judged_on}."
+        f", and we report the mean {findings.scale.noun.removeprefix('the ')} "
+        f"on {findings.judged_on}."
     )
     if plan.max_seeds:
         yield (
@@ -286,4 +312,5 @@ def _versions(records: list[Record]) -> str:
     known = [record.provenance for record in records if "versions" in record.provenance]
     versions = {f"{name} {x}": None for own in known for name, x in own["versions"].items()}
     machines = {f"the {own['engine']} engine on {own['hardware']}": None for own in known}
-    return f"Runs used {listed(list(versions))}, with {listed(list(machines))}."
+    software = listed(list(versions)).replace("python", "Python", 1)
+    return f"Runs used {software}, with {listed(list(machines))}."

@@ -140,6 +140,7 @@ def _settings(findings: Findings, records: Mapping[str, Record]) -> Iterator[Blo
         recipes.append(own)
     names = dict.fromkeys(name for own in recipes for name in own)
     seen = {name: {own[name] for own in recipes if name in own} for name in names}
+    seen = {name: values for name, values in seen.items() if values != {show(None)}}
     varied = [name for name, values in seen.items() if len(values) > 1]
     labels: Column = ("Variant", "text", [variant.label for variant in plan.variants])
     tables = [
