@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from lenet_bench.reports.fonts import can_draw
 from lenet_bench.reports.specimens import class_names, mosaic
 from lenet_bench.reports.style import BLUE, PALE, WIDTH, plot_style, shorten
 
@@ -27,7 +28,12 @@ def draw_layer_maps(
     probabilities: Mapping[str, float],
     label: str,
 ) -> bytes:
-    """A PNG. `seen` and each of `layers` are (maps, height, width), and `seen` is in 0 to 1."""
+    """A PNG. `seen` and each of `layers` are (maps, height, width), and `seen` is in 0 to 1.
+
+    A layer that hands on what it gets, as dropout does, is left out.
+    """
+    pairs = zip([seen, *layers.values()], layers.items(), strict=False)
+    layers = {name: maps for below, (name, maps) in pairs if not np.array_equal(below, maps)}
     sheets = {name: _contact_sheet(maps) for name, maps in layers.items()}
     heights = [_INNER * sheet.shape[0] / sheet.shape[1] for sheet in sheets.values()]
     total = _EDGE + _TITLE * (len(layers) + 2) + _INPUT + _TICKS + sum(heights)
@@ -38,7 +44,10 @@ def draw_layer_maps(
             bottom = total - top - height
             return figure.add_axes((left / WIDTH, bottom / total, width / WIDTH, height / total))
 
-        heading = f"{shorten(title, 40)} is read as {shorten(label, 20)}"
+        answer = shorten(label, 20)
+        if not can_draw(answer):
+            answer = f"class {list(probabilities).index(label) + 1}"
+        heading = f"{shorten(title, 40)} is read as {answer}"
         figure.text(_EDGE / WIDTH, 1 - _EDGE / total, heading, size=11, va="top")
         top = 2 * _TITLE
         axes = place(_EDGE, top, _INPUT, _INPUT)

@@ -8,6 +8,7 @@ from PIL import Image
 from lenet_bench.data.dataset import Dataset
 from lenet_bench.data.splits import Examples
 from lenet_bench.recipes.presets import make_recipe
+from lenet_bench.reports.layer_maps import draw_layer_maps
 from lenet_bench.reports.specimens import class_names, first_layers, training_images
 from lenet_bench.reports.style import plot_style
 
@@ -40,6 +41,15 @@ def test_training_images_are_those_of_the_training_set_as_the_recipe_prepares_th
     shades, counts = np.unique(np.concatenate(embedded(picture))[..., 0], return_counts=True)
     assert list(shades) == [0, 60, 200, 255]
     assert list(counts[:3]) == [6 * (32 * 32 - 64), 3 * 64, 3 * 64]
+
+
+def test_a_drawing_of_layers_leaves_out_those_that_change_nothing():
+    seen, maps = np.zeros((1, 4, 4)), np.ones((2, 3, 3))
+
+    def drawn(layers):
+        return draw_layer_maps("a.png", seen, layers, {"0": 0.9, "1": 0.1}, "0")
+
+    assert drawn({"C1": maps, "C1-dropout": maps}) == drawn({"C1": maps})
 
 
 def test_a_positive_kernel_is_red_and_a_net_without_kernels_shows_its_first_weights():
