@@ -39,7 +39,7 @@ WORKSPACE = "work é 50%"
 
 
 def observe(python, folder):
-    """Each run's test error by its id, and the probabilities that one run gives a drawn digit."""
+    """Each run's test error by its id, and what one run makes of a drawn digit."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
 
@@ -73,22 +73,23 @@ def observe(python, folder):
     ImageDraw.Draw(picture).line([(30, 20), (70, 20), (45, 85)], "black", 8)
     picture.save(folder / "seven.png")
     answer = lenet_bench("predict", next(iter(errors)), "seven.png", "--json", "--out", WORKSPACE)
-    return errors, json.loads(answer)[0]["probabilities"]
+    return errors, json.loads(answer)[0]
 
 
 def main(arguments):
     alone = arguments[0] == "--alone"
-    their_errors, their_shares = observe(arguments[alone:], Path("there"))
+    their_errors, their_answer = observe(arguments[alone:], Path("there"))
     if alone:
         return print(f"Test errors: {list(their_errors.values())}")
-    errors, shares = observe([sys.executable], Path("here"))
+    errors, answer = observe([sys.executable], Path("here"))
     assert errors.keys() == their_errors.keys(), "the two machines give their runs other ids"
     for run, error in errors.items():
         print(f"{run}: test error {their_errors[run]:.1f}% there, {error:.1f}% here")
-    apart = max(abs(share - their_shares[label]) for label, share in shares.items())
-    print(f"predict: the probabilities differ by {apart:.1g} at most")
+    for where, seen in (("there", their_answer), ("here", answer)):
+        print(f"predict: {seen['label']} at {seen['confidence']:.2%} {where}")
     assert all(abs(error - their_errors[run]) <= ERROR_TOLERANCE for run, error in errors.items())
-    assert apart < 0.01
+    assert answer["label"] == their_answer["label"]
+    assert abs(answer["confidence"] - their_answer["confidence"]) < 0.01
 
 
 if __name__ == "__main__":
