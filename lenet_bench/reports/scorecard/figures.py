@@ -164,5 +164,5 @@ def mistakes(label: str, record: Record, images: NDArray) -> Picture:
 
 
 def _colour(kind: str) -> str:
-    colours = {"paper": style.PALE, "inconclusive": style.ORANGE, **style.VERDICT_COLOURS}
+    colours = {"paper": style.PALE, "inconclusive": style.PURPLE, **style.VERDICT_COLOURS}
     return colours.get(kind, style.GREY)
