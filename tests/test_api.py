@@ -1,5 +1,8 @@
+import re
 import subprocess
 import sys
+from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -48,6 +51,13 @@ def test_a_script_with_no_main_guard_runs_once_and_its_own_plugin_reaches_the_wo
 def test_every_public_name_is_there_and_no_other():
     assert all(callable(getattr(lenet_bench, name)) for name in lenet_bench.__all__)
     assert not hasattr(lenet_bench, "run_plan")
+
+
+def test_no_two_classes_have_one_name():
+    sources = (p.read_text("utf-8") for p in Path(lenet_bench.__file__).parent.rglob("*.py"))
+    names = Counter(re.findall(r"^class ([A-Z]\w+)", "\n".join(sources), re.M))
+    assert len(names) > 100
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_bad_input_raises_the_public_error(tmp_path):

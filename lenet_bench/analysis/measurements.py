@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lenet_bench.analysis.metrics import Metric, Reading, metric_named
+from lenet_bench.analysis.metrics import Metric, Observation, metric_named
 from lenet_bench.results.record import Record
 from lenet_bench.studies.plan import Plan, Variant
 
@@ -19,7 +19,7 @@ class Sample:
     """Equal for variants that are one recipe."""
     examples: tuple
     """Equal for variants that are measured on the same examples."""
-    readings: dict[int, Reading] = field(default_factory=dict)
+    readings: dict[int, Observation] = field(default_factory=dict)
     """By seed."""
     failed: int = 0
     missing: int = 0
@@ -72,9 +72,9 @@ def _examples(plan: Plan, variant: Variant, metric: Metric, probe: str | None) -
     return (variant.test_fingerprint, unused)
 
 
-def _pooled(parts: Sequence[Reading]) -> Reading:
+def _pooled(parts: Sequence[Observation]) -> Observation:
     if len(parts) == 1:
         return parts[0]
     values = [part.by_example for part in parts if part.by_example is not None]
     mean = np.average([part.value for part in parts], weights=list(map(len, values)))
-    return Reading(float(mean), np.concatenate(values))
+    return Observation(float(mean), np.concatenate(values))

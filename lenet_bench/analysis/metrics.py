@@ -23,7 +23,7 @@ Part = Literal["test", "validation"]
 _CHANCE = 0.9
 
 
-class Reading(NamedTuple):
+class Observation(NamedTuple):
     value: float
     by_example: NDArray | None = None
     """Its mean is `value`."""
@@ -37,7 +37,7 @@ class Metric:
 
     part: Part
     """The examples on which it is measured."""
-    read: Callable[[Record, float | None], Reading]
+    read: Callable[[Record, float | None], Observation]
     """From a record and the study's target."""
     noun: str
     """As in "lowers …"."""
@@ -68,31 +68,33 @@ class Metric:
         return [name for name in self.defined_by if len({s.get(name) for s in settings}) > 1]
 
 
-def _mistakes(part: Part, record: Record, _target: float | None) -> Reading:
+def _mistakes(part: Part, record: Record, _target: float | None) -> Observation:
     arrays = record.arrays(f"{part}_predictions", f"{part}_labels")
     wrong = arrays[f"{part}_predictions"] != arrays[f"{part}_labels"]
-    return Reading(record.metrics[f"{part}_error"], wrong * np.int8(100))
+    return Observation(record.metrics[f"{part}_error"], wrong * np.int8(100))
 
 
-def _losses(record: Record, _target: float | None) -> Reading:
+def _losses(record: Record, _target: float | None) -> Observation:
     value = record.metrics["test_loss"]
-    return Reading(inf if isnan(value) else value, record.arrays("test_losses").get("test_losses"))
+    return Observation(
+        inf if isnan(value) else value, record.arrays("test_losses").get("test_losses")
+    )
 
 
-def _samples(record: Record, target: float | None) -> Reading:
+def _samples(record: Record, target: float | None) -> Observation:
     """A run that misses the target, or diverges on the way, needs more than all its epochs."""
     assert target is not None
     hits = [point["samples"] for point in record.curves if point["validation_error"] <= target]
     budget = record.curves[0]["samples"] * record.settings["epochs"]
-    return Reading(hits[0] if hits else budget, censored=not hits)
+    return Observation(hits[0] if hits else budget, censored=not hits)
 
 
-def _plugged(name: str, function: Callable, record: Record, _target: float | None) -> Reading:
+def _plugged(name: str, function: Callable, record: Record, _target: float | None) -> Observation:
     """A run without finite scores has diverged, which is worse than any value."""
     arrays = record.arrays("test_scores", "test_labels")
     scores, labels = arrays["test_scores"], arrays["test_labels"].astype(np.int64)
     if not np.isfinite(scores).all():
-        return Reading(inf, np.full(len(labels), inf, np.float32))
+        return Observation(inf, np.full(len(labels), inf, np.float32))
     result = function(scores, labels)
     try:
         values = np.asarray(result, np.float32)
@@ -106,7 +108,7 @@ def _plugged(name: str, function: Callable, record: Record, _target: float | Non
         )
     if bad := np.flatnonzero(~(values > -inf)).tolist():
         raise InputError(f'the metric "{name}" gave {values[bad[0]]} for example {bad[0]}')
-    return Reading(float(values.mean(dtype=np.float64)), values)
+    return Observation(float(values.mean(dtype=np.float64)), values)
 
 
 def _error(part: Part) -> Metric:

@@ -16,7 +16,7 @@ from lenet_bench.errors import InputError, unknown
 from lenet_bench.notices import counted
 
 if TYPE_CHECKING:
-    from lenet_bench.results.usage import Entry
+    from lenet_bench.results.usage import Footprint
 
 _SHOWN = 20
 
@@ -63,7 +63,7 @@ def runs(
         typer.echo(f"Deleted {counted(len(gone), 'record')}, of {_size(gone)}.")
 
 
-def _print_entries(entries: Sequence["Entry"]) -> None:
+def _print_entries(entries: Sequence["Footprint"]) -> None:
     rows = ((e.id, _size([e]), e.kind, e.status, e.dataset, e.seed) for e in entries)
     _print(("run", "size", "kind", "status", "data", "seed"), rows)
 
@@ -76,10 +76,10 @@ def _print(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     Console(highlight=False).print(table)
 
 
-def _size(entries: Iterable["Entry"]) -> str:
+def _size(entries: Iterable["Footprint"]) -> str:
     return decimal(sum(entry.size for entry in entries))
 
 
-def _kinds(entries: Iterable["Entry"]) -> str:
+def _kinds(entries: Iterable["Footprint"]) -> str:
     counts = Counter(entry.kind.replace("damaged", "damaged record") for entry in entries)
     return ", ".join(counted(count, kind) for kind, count in counts.most_common()) or "none"

@@ -32,8 +32,6 @@ SCALED_TANH = (1.7159, 2 / 3)
 LEAKY_SLOPE = 0.01
 RMSPROP_DECAY = 0.99
 RMSPROP_EPSILON = 1e-8
-ADAM_BETAS = (0.9, 0.999)
-ADAM_EPSILON = 1e-8
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,11 +9,12 @@ from scipy.linalg import solve
 from sklearn.preprocessing import normalize
 
 from lenet_bench.data.splits import Splits
-from lenet_bench.engines.protocol import ADAM_BETAS, ADAM_EPSILON
 from lenet_bench.methods.classifier import Classifier, Matrix
 from lenet_bench.methods.svm import Kernel, Machine, unit_rows
 
 _JITTER = 1e-6
+_ADAM_BETAS = (0.9, 0.999)
+_ADAM_EPSILON = 1e-8
 
 
 def reduced_svm(
@@ -37,14 +38,14 @@ def reduce(full: Machine, vectors: int, steps: int, rate: float) -> Machine:
     The vectors start as the weightiest support vectors and keep unit length.
     """
     points = full.vectors[np.argsort(-np.abs(full.coefficients).sum(axis=1))[:vectors]]
-    first, second = ADAM_BETAS
+    first, second = _ADAM_BETAS
     mean, square = np.zeros_like(points), np.zeros_like(points)
     for step in range(1, steps + 1):
         _, gradient = _best_coefficients(full, points)
         gradient -= points * (gradient * points).sum(axis=1, keepdims=True)
         mean += (1 - first) * (gradient - mean)
         square += (1 - second) * (gradient**2 - square)
-        move = mean / (1 - first**step) / (np.sqrt(square / (1 - second**step)) + ADAM_EPSILON)
+        move = mean / (1 - first**step) / (np.sqrt(square / (1 - second**step)) + _ADAM_EPSILON)
         points = normalize(points - rate * (1 - (step - 1) / steps) * move)
     coefficients, _ = _best_coefficients(full, points)
     unbiased = Machine(full.kernel, points, coefficients, np.zeros_like(full.biases))

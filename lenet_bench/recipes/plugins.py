@@ -41,7 +41,7 @@ Key = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class Entry:
+class Registration:
     """One choice, as it travels to a worker."""
 
     key: Key
@@ -56,7 +56,7 @@ class PluginSource:
     """What one file, one entry point or the calling program has registered."""
 
     origin: str
-    entries: tuple[Entry, ...]
+    entries: tuple[Registration, ...]
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class _Registration:
     keywords: Mapping[str, Any]
 
 
-_entries: dict[Key, tuple[str, Entry]] = {}
+_entries: dict[Key, tuple[str, Registration]] = {}
 """Each plugin choice with its origin."""
 _captured: dict[Key, Captured] = {}
 _files: set[str] = set()
@@ -290,7 +290,7 @@ def _adopt(new: _Registration, captured: Captured, origin: str, pickle: bool = T
     _captured[new.key] = captured
     _entries[new.key] = (
         origin,
-        Entry(new.key, captured.digest, captured.files, pickled, new.keywords),
+        Registration(new.key, captured.digest, captured.files, pickled, new.keywords),
     )
 
 

@@ -14,7 +14,7 @@ from lenet_bench.results.store import Store, workspace_lock
 
 
 @dataclass(frozen=True)
-class Entry:
+class Footprint:
     """What a record's manifest says, unverified."""
 
     id: str
@@ -28,9 +28,9 @@ class Entry:
 
 @dataclass(frozen=True, eq=False)
 class Usage:
-    reports: dict[str, list[Entry]]
+    reports: dict[str, list[Footprint]]
     """By the report's folder. With the runs that those listed build on, and their evaluations."""
-    unused: list[Entry]
+    unused: list[Footprint]
 
 
 def usage(store: Store) -> Usage:
@@ -58,7 +58,7 @@ def usage(store: Store) -> Usage:
     return Usage(reports, [entry for entry in entries.values() if entry.id not in kept])
 
 
-def prune(store: Store, agreed: Iterable[Entry]) -> list[Entry]:
+def prune(store: Store, agreed: Iterable[Footprint]) -> list[Footprint]:
     """Delete those of `agreed` that are still unused, and return them."""
     with workspace_lock(store.workspace, "report"), workspace_lock(store.workspace, "runs"):
         ids = {entry.id for entry in agreed}
@@ -68,10 +68,10 @@ def prune(store: Store, agreed: Iterable[Entry]) -> list[Entry]:
     return gone
 
 
-def _entry(folder: Path) -> Entry:
+def _entry(folder: Path) -> Footprint:
     size = sum(file.stat().st_size for file in folder.glob("*"))
     with suppress(OSError, ValueError, LookupError, TypeError):
         body = json.loads((folder / MANIFEST).read_bytes())
         facts = (body["kind"], body["status"], body["seed"], body["provenance"]["dataset"])
-        return Entry(folder.name, size, *facts, tuple(body["parents"]))
-    return Entry(folder.name, size)
+        return Footprint(folder.name, size, *facts, tuple(body["parents"]))
+    return Footprint(folder.name, size)

@@ -128,8 +128,10 @@ class StudySubject:
 
     def inputs(self, found: Analysis) -> Iterable[object]:
         """The summary stands for a plugin metric's code, which no record reflects."""
-        plan = found.plan
-        return [self._command, plan.resolved, plan.warnings, found.tables.summary.to_csv()]
+        from lenet_bench.reports.study.bundle import bundle
+
+        carried = bundle(found.plan, self._command)
+        return [self._command, carried, found.plan.warnings, found.tables.summary.to_csv()]
 
 
 def _group(variant: Variant, label: str, searched: Iterable[str] = ()) -> Group:

@@ -215,3 +215,21 @@ def test_times_from_different_engines_are_said_not_to_compare():
 @pytest.mark.parametrize(("x", "text"), [(-0.004, "−0.004"), (-1e-9, "0.00"), (-0.006, "−0.01")])
 def test_no_number_reads_as_minus_zero(x, text):
     assert among({"base": 50}, seeds=1).scale.number(x, "+") == text
+
+
+def test_a_grid_whose_effects_no_seeds_settle_still_names_those_that_settle_its_variants():
+    grid = {"pooling": ["max", "average"], "activation": ["relu", "tanh"]}
+    findings = found(lambda variant, run: first(50 + run.seed * len(variant.label) % 3), grid=grid)
+    tables = replace(
+        findings.tables,
+        comparisons=findings.tables.comparisons.assign(seeds_needed=[5, 20, float("nan")]),
+        effects=findings.tables.effects.assign(
+            verdict="inconclusive", seeds_needed=float("nan"), wide_low=-0.5, wide_high=0.25
+        ),
+    )
+    findings = Findings(findings.plan, tables, COMMAND)
+    assert advice(findings).command == f"{STEM} --seeds 20"
+    assert [rules_out(findings, row) for row in tables.effects.itertuples()] == [
+        *["not worse by more than 0.25"] * 2,
+        "at most 0.50 either way",
+    ]

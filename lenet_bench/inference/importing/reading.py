@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from lenet_bench.engines.protocol import LEAKY_SLOPE, SCALED_TANH
-from lenet_bench.inference.importing.watching import DROPOUTS, Operation, Unreadable, watch
+from lenet_bench.inference.importing.watching import DROPOUTS, Call, Unreadable, watch
 from lenet_bench.networks.layers import BatchNorm
 from lenet_bench.recipes.layer_text import LayerSpec
 
@@ -74,7 +74,7 @@ class Reading:
             if step.spec.count and step.tensors["bias"] is None and not cancelled:
                 raise Unreadable(f'its layer "{replace(step.spec, activation=None)}" has no bias')
 
-    def _read(self, op: Operation) -> None:
+    def _read(self, op: Call) -> None:
         if not op.learns:
             raise op.refusal(f'"{op.name}" runs without gradients')
         if self._padding and op.name != "conv2d":
@@ -97,7 +97,7 @@ class Reading:
         else:
             raise op.refusal(f'"{op.name}" has no counterpart among the layers here')
 
-    def _add(self, op: Operation, spec: LayerSpec, **tensors: Tensor | None) -> None:
+    def _add(self, op: Call, spec: LayerSpec, **tensors: Tensor | None) -> None:
         for part in {"weight", "bias"} & tensors.keys():
             tensor = tensors[part]
             if tensor is not None and not (
@@ -108,13 +108,13 @@ class Reading:
         if spec.count or spec.size:
             self._maps = (*op.shape[1:], 1, 1)[:3]
 
-    def _linear(self, op: Operation) -> None:
+    def _linear(self, op: Call) -> None:
         given = op.given("weight bias", bias=None)
         if len(op.shape) != 2:
             raise op.refusal('"linear" works on rows, not on whole images')
         self._add(op, LayerSpec("full", op.shape[1]), weight=given["weight"], bias=given["bias"])
 
-    def _conv(self, op: Operation) -> None:
+    def _conv(self, op: Call) -> None:
         given = op.given(
             "weight bias stride padding dilation groups", bias=None, stride=1, padding=0
         )
@@ -128,14 +128,14 @@ class Reading:
             spec = LayerSpec("full", op.shape[1])
         self._add(op, spec, weight=given["weight"], bias=given["bias"])
 
-    def _pad(self, op: Operation) -> None:
+    def _pad(self, op: Call) -> None:
         given = op.given("pad mode value")
         _require(op, given | {"value": given.get("value") or 0}, mode="constant", value=0)
         self._padding = _square(op, (*given["pad"], 0, 0)[: max(4, len(given["pad"]))])
         if self._padding < 0 or op.shape[1] != self._maps[0]:
             raise op.refusal('"pad" does more than add a border')
 
-    def _pool(self, op: Operation) -> None:
+    def _pool(self, op: Call) -> None:
         kind = "max" if "max" in op.name else "average"
         more = "dilation" if kind == "max" else "ceil_mode count_include_pad divisor_override"
         given = op.given(f"kernel_size stride padding {more}")
@@ -146,7 +146,7 @@ class Reading:
             raise op.refusal(f'"{op.name}" has ceil_mode=True')
         self._add(op, LayerSpec("pool", size=size, stride=stride, pooling=kind))
 
-    def _adaptive_pool(self, op: Operation) -> None:
+    def _adaptive_pool(self, op: Call) -> None:
         if op.name == "mean":
             axes = op.given("dim").get("dim")
             if not isinstance(axes, tuple | list) or sorted(a % 4 for a in axes) != [2, 3]:
@@ -158,7 +158,7 @@ class Reading:
             kind = "max" if "max" in op.name else "average"
             self._add(op, LayerSpec("pool", size=size, stride=size, pooling=kind))
 
-    def _norm(self, op: Operation) -> None:
+    def _norm(self, op: Call) -> None:
         given = op.given("running_mean running_var weight bias training momentum eps")
         _require(op, given, momentum=BatchNorm.MOMENTUM, eps=BatchNorm.EPSILON)
         _require(op, given, training=self._training)
@@ -173,7 +173,7 @@ class Reading:
             raise op.refusal('"batch_norm" lacks a weight, a bias or running statistics a map')
         self._add(op, LayerSpec("norm"), **tensors)
 
-    def _dropout(self, op: Operation) -> None:
+    def _dropout(self, op: Call) -> None:
         given = op.given("p training", p=0.5, training=True)
         if not given["p"] or not given.get("train", given["training"]):
             return
@@ -184,7 +184,7 @@ class Reading:
             raise op.refusal(f'"{op.name}" is not given maps')
         self._add(op, LayerSpec("dropout-maps" if whole_maps else "dropout", rate=given["p"]))
 
-    def _activation(self, op: Operation) -> str | None:
+    def _activation(self, op: Call) -> str | None:
         if op.name in _ACTIVATIONS:
             name, ours = _ACTIVATIONS[op.name]
             _require(op, op.given(" ".join(ours)), **ours)
@@ -200,7 +200,7 @@ class Reading:
                 return "scaled-tanh"
         return None
 
-    def _activate(self, op: Operation, name: str) -> None:
+    def _activate(self, op: Call, name: str) -> None:
         """Give it to the lowest layer for which the net stays the same."""
         taker = None
         for step in reversed(self.steps):
@@ -223,7 +223,7 @@ _ON_MAPS = {
 }
 
 
-def ending_of(chain: list[Operation]) -> list[str]:
+def ending_of(chain: list[Call]) -> list[str]:
     """The names of the last operations, as far as they are among `ENDINGS`."""
     ending: list[str] = []
     for op in reversed(chain):
@@ -235,7 +235,7 @@ def ending_of(chain: list[Operation]) -> list[str]:
     return ending
 
 
-def _line_of(op: Operation) -> tuple[float, float] | None:
+def _line_of(op: Call) -> tuple[float, float] | None:
     """The factor and the term of arithmetic with one plain number."""
     if len(op.arguments) != 2 or op.named or not isinstance(op.arguments[1], int | float):
         return None
@@ -244,14 +244,14 @@ def _line_of(op: Operation) -> tuple[float, float] | None:
     return (1 / k, 0.0) if op.name == "div" and k else lines.get(op.name)
 
 
-def _square(op: Operation, sides: Any) -> int:
+def _square(op: Call, sides: Any) -> int:
     distinct = set(sides) if isinstance(sides, tuple | list) else {sides}
     if len(distinct) != 1:
         raise op.refusal(f'"{op.name}" is not the same on every side')
     return int(distinct.pop())
 
 
-def _require(op: Operation, given: dict[str, Any], **ours: Any) -> None:
+def _require(op: Call, given: dict[str, Any], **ours: Any) -> None:
     for name, value in ours.items():
         theirs = given.get(name, value)
         if any(

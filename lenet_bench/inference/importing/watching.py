@@ -27,11 +27,11 @@ class Unreadable(Exception):
 
 
 @dataclass(eq=False)
-class Operation:
+class Call:
     name: str
     arguments: tuple[Any, ...] = ()
     named: dict[str, Any] = field(default_factory=dict)
-    sources: list["Operation"] = field(default_factory=list)
+    sources: list["Call"] = field(default_factory=list)
     """Those that made its arguments from the images."""
     where: str = ""
     shape: tuple[int, ...] = ()
@@ -47,7 +47,7 @@ class Operation:
         return Unreadable(f"{what} ({self.where})" if self.where else what)
 
 
-def watch(module: nn.Module, images: Tensor) -> tuple[list[Operation], Tensor]:
+def watch(module: nn.Module, images: Tensor) -> tuple[list[Call], Tensor]:
     """The one chain of operations from `images`, and the scores, with nothing dropped out."""
     x = images.clone()
     with _Watcher(x) as watcher:
@@ -73,10 +73,10 @@ class _Watcher(TorchFunctionMode):
         super().__init__()
         self.doubts: list[Unreadable] = []
         """What happened beside the chain, and could change it."""
-        first = Operation("input", shape=tuple(images.shape))
+        first = Call("input", shape=tuple(images.shape))
         self._made = {id(images): (first, images, images._version)}
 
-    def source_of(self, tensor: Tensor) -> Operation | None:
+    def source_of(self, tensor: Tensor) -> Call | None:
         if id(tensor) not in self._made:
             return None
         operation, _, version = self._made[id(tensor)]
@@ -102,7 +102,7 @@ class _Watcher(TorchFunctionMode):
             return given[0]  # it is read in float64, which the proof needs
 
         sources = [source for t in tensors if (source := self.source_of(t))]
-        operation = Operation(name, arguments, named, sources, _line(), (), torch.is_grad_enabled())
+        operation = Call(name, arguments, named, sources, _line(), (), torch.is_grad_enabled())
         if name in DROPOUTS:
             in_place = called.endswith("_") or operation.given("p training inplace").get("inplace")
             result = given[0] if in_place else given[0].clone()
@@ -118,7 +118,7 @@ class _Watcher(TorchFunctionMode):
         return result
 
     def doubt(self, what: str) -> None:
-        self.doubts.append(Operation("", where=_line()).refusal(what))
+        self.doubts.append(Call("", where=_line()).refusal(what))
 
 
 def _tensors(*values: Any) -> Iterator[Tensor]:

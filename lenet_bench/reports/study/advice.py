@@ -40,7 +40,10 @@ def rules_out(findings: Findings, row: Any, scale: Scale | None = None) -> str:
     """Such as "not worse by more than 0.13", for an inconclusive row."""
     if row.verdict != "inconclusive" or isnan(row.wide_high):
         return ""
-    size = (scale or findings.scale).number(row.wide_high)
+    scale = scale or findings.scale
+    if getattr(row, "kind", "") == "interaction":  # it has no better or worse side
+        return f"at most {scale.number(max(row.wide_high, -row.wide_low))} either way"
+    size = scale.number(row.wide_high)
     return "not worse" + f" by more than {size}" * (row.wide_high > 0)
 
 
@@ -139,6 +142,9 @@ def _next_step(findings: Findings) -> Advice:
         return Advice("" if doubt else "Nothing is left undecided.")
     sentences = list(_obstacles(findings, rows))
     seeds = max((int(row.seeds_needed) for row in rows if isfinite(row.seeds_needed)), default=0)
+    if not seeds and (singly := tables.comparisons["seeds_needed"].max()) > 0:
+        seeds = int(singly)  # the rows were effects, which average over these
+        sentences.append(f"About {seeds} seeds would settle single variants against the baseline.")
     flags = [f"--seeds {seeds}"] * bool(seeds)
     limited = any(isfinite(row.supported_margin) and isnan(row.seeds_needed) for row in rows)
     on_test = findings.metric.part == "test"

@@ -193,7 +193,7 @@ def _factorial(findings: Findings, main: Sequence[Any]) -> str:
     if all(row.verdict == "inconclusive" for row in main):
         first = (
             f"Averaged over the rest of the grid, no setting has a clear effect on {scale.noun}: "
-            f"the result is inconclusive{_bounds(findings, main)}."
+            f"the result is inconclusive{_bounds(findings, main, subject='no change is')}."
         )
     else:
         voice = _Voice("setting", _OF_VARIANTS)
@@ -307,10 +307,12 @@ def _margin(findings: Findings) -> str:
     return findings.scale.with_unit(f"{findings.plan.margin:,g}")
 
 
-def _bounds(findings: Findings, rows: Sequence[Any], joint: str = ", but") -> str:
+def _bounds(
+    findings: Findings, rows: Sequence[Any], joint: str = ", but", subject: str = ""
+) -> str:
     """What inconclusive rows still rule out."""
     if not all(row.wide_high < findings.metric.bounds[1] for row in rows):
         return ""
     most = max(row.wide_high for row in rows)
-    subject = {1: "it is not", 2: "neither is"}.get(len(rows), "none is")
+    subject = subject or {1: "it is not", 2: "neither is"}.get(len(rows), "none is")
     return f"{joint} {subject} worse" + f" by more than {findings.scale.amount(most)}" * (most > 0)
