@@ -220,11 +220,12 @@ def test_no_number_reads_as_minus_zero(x, text):
 def test_a_grid_whose_effects_no_seeds_settle_still_names_those_that_settle_its_variants():
     grid = {"pooling": ["max", "average"], "activation": ["relu", "tanh"]}
     findings = found(lambda variant, run: first(50 + run.seed * len(variant.label) % 3), grid=grid)
+    unknown = dict.fromkeys(("seeds_needed", "supported_margin"), float("nan"))
     tables = replace(
         findings.tables,
         comparisons=findings.tables.comparisons.assign(seeds_needed=[5, 20, float("nan")]),
         effects=findings.tables.effects.assign(
-            verdict="inconclusive", seeds_needed=float("nan"), wide_low=-0.5, wide_high=0.25
+            verdict="inconclusive", wide_low=-0.5, wide_high=0.25, **unknown
         ),
     )
     findings = Findings(findings.plan, tables, COMMAND)
