@@ -6,6 +6,7 @@ checkout=$PWD
 mkdir -p "$1" && cd "$1"
 export WINEPREFIX=$PWD/prefix WINEDEBUG=-all WINEDLLOVERRIDES="mscoree,mshtml=;ucrtbase=n,b"
 export WINEPATH="Z:$PWD/py;Z:$PWD/py/Library/bin"
+export KMP_AFFINITY=disabled  # else PyTorch asks Wine 8 about NUMA nodes, which it cannot answer
 trap 'wineserver --kill' EXIT
 
 if [ ! -f py/bcryptprimitives.dll ]; then
