@@ -90,7 +90,7 @@ def run_study(
     chosen: dict[str, Any] = {"seeds": seeds, "test_images": test_images, "name": name}
     plan = plan_study(study, overrides=overrides or {}, data=data, **chosen)
     computing = RunnerOptions(plan.data, workers, engine, device, scheduler, force)
-    flags = {"engine": engine, "device": device}
+    flags: dict[str, Any] = {"engine": engine, "device": device}
     if isinstance(study, Mapping) or callable(study):
         command = recorded_command(["run", f"reports/{plan.name}/study.yaml"], None, **flags)
     else:
@@ -127,13 +127,13 @@ def load_study(
 
 def load_dataset(
     dataset: Path | str,
-    base: str = "lenet5-modern",
+    base: str | Callable[..., Any] = "lenet5-modern",
     *,
     data_dir: Path | str | None = None,
     mirror: str | None = None,
     **settings: Any,
 ) -> Splits:
-    """A data set's arrays, as the preset `base` prepares them with these settings.
+    """A data set's arrays, as the preset or module `base` prepares them with these settings.
 
     The result has `classes`, and the parts `train`, `validation` (or None) and `test`, each with
     `uint8` `images` of (count, channels, height, width) and `labels`. Raises `InputError`.

@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 from rich.cells import cell_len, set_cell_size
@@ -49,7 +49,7 @@ def run(
     data = DataOptions(data_dir, mirror, download=not dry_run)
     computing = RunnerOptions(data, workers, engine, device, scheduler, force)
     overrides = parse_overrides(settings or [])
-    flags = {"seeds": seeds, "test_images": test_images, "name": name}
+    flags: dict[str, Any] = {"seeds": seeds, "test_images": test_images, "name": name}
     plan = plan_study(study, overrides=overrides, data=data, **flags)
     computing = replace(computing, data=plan.data)
 

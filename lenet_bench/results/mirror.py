@@ -233,4 +233,5 @@ class Mirror:
 
 def _same(ours: float, logged: float) -> bool:
     """MLflow gives infinity back as the largest float."""
-    return np.array_equal(*np.nan_to_num([ours, logged], nan=np.nan), equal_nan=True)
+    ours, logged = np.nan_to_num([ours, logged], nan=np.nan)
+    return np.array_equal(ours, logged, equal_nan=True)

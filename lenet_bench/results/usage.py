@@ -37,7 +37,7 @@ def usage(store: Store) -> Usage:
     """Raises `InputError` if a report's list of runs cannot be read."""
     folders = sorted(store.folder.glob("[0-9a-f]" * 16))
     entries = {folder.name: _entry(folder) for folder in folders}
-    related = defaultdict(list)
+    related: dict[str, list[str]] = defaultdict(list)
     for entry in entries.values():
         related[entry.id] += entry.parents
         for parent in entry.parents if entry.kind == "evaluation" else ():

@@ -141,7 +141,7 @@ def importances(plan: Plan, trials: Sequence[Trial]) -> dict[str, dict[str, floa
         return {}
     from lenet_bench.studies.sampling import ped_anova
 
-    effective = defaultdict(set)
+    effective: dict[str, set[str]] = defaultdict(set)
     for trial in trials:
         effective[trial.variant] |= trial.settings.keys() - inert_settings(trial.run.recipe).keys()
     shares = {label: ped_anova(study, sorted(effective[label])) for label, study in studies.items()}

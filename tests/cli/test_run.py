@@ -239,7 +239,7 @@ def test_the_version_is_the_packages(tmp_path):
 @pytest.mark.parametrize(
     ("typed", "completed"),
     [
-        ("ru", "run"),
+        ("pre", "predict"),
         ("run poo", "pooling"),
         ("run x --engine n", "native"),
         ("run x --set epo", "epochs="),

@@ -26,6 +26,7 @@ VARIANTS = {
     "1989-to-today": 6,
     "search": 1,
     "width": 5,
+    "invariance": 5,
 }
 
 
