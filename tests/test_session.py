@@ -12,6 +12,8 @@ import lenet_bench
 from lenet_bench.data.sources import DataOptions
 from lenet_bench.execution.options import RunnerOptions
 from lenet_bench.reports.files import csv_bytes
+from lenet_bench.reports.study.findings import Findings
+from lenet_bench.reports.study.recipes import facts
 from lenet_bench.results.store import Store
 from lenet_bench.results.tracking import TrackingOptions
 from lenet_bench.session import SessionOptions, conduct
@@ -118,6 +120,8 @@ def test_a_finished_study_is_judged_on_all_images_with_no_training_even_by_repor
     added = [json.loads(text) for run, text in stored(workspace).items() if run not in before]
     assert before.items() < stored(workspace).items()
     assert [record["kind"] for record in added] == ["evaluation"] * 8
+    line = facts(Findings(ending.found.plan, ending.found.tables, ""), ending.records.values())
+    assert line.endswith("mnist-5k (1,000 test images) · judged on 4,800 images")
 
     everything, used = (
         lenet_bench.load_dataset("mnist-5k", "net2", train_size=size) for size in (None, 200)

@@ -64,7 +64,7 @@ _KNOWN = {
         "lecun": ("uniform ±√(3/fan-in)", ""),
     },
     "schedule": {
-        "lenet5": ("falling in the five steps of LeNet-5's", _1998),
+        "lenet5": ("falling in LeNet-5's five steps", _1998),
         "linear": ("decaying linearly", ""),
         "cosine": ("with cosine decay", ""),
         "step": ("decaying in steps", ""),
@@ -275,10 +275,10 @@ def _span(values: Range | tuple[Any, ...]) -> str:
 def _judging(findings: Findings) -> Iterator[str]:
     plan, summary = findings.plan, findings.tables.summary
     least, most = summary["n"].min(), summary["n"].max()
+    noun = findings.scale.noun.removeprefix("the ").removesuffix(" on all images")
     yield (
         f"Each variant was trained from {f'{least} to ' * int(least < most)}{counted(most, 'seed')}"
-        f", and we report the mean {findings.scale.noun.removeprefix('the ')} "
-        f"on {findings.judged_on}."
+        f", and we report the mean {noun} on {findings.judged_on}."
     )
     if plan.max_seeds:
         yield (

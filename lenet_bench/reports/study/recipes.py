@@ -33,7 +33,8 @@ _MOST_COLUMNS = 5
 def facts(findings: Findings, records: Iterable[Record]) -> str:
     """One line, such as "3 variants × 10 seeds · mnist (10,000 test images) · lenet5"."""
     plan = findings.plan
-    tested = {r.provenance.get("fingerprint"): r.provenance.get("examples", {}) for r in records}
+    trained = (record.provenance for record in records if record.kind == "network")
+    tested = {known.get("fingerprint"): known.get("examples", {}) for known in trained}
     data = []
     for variant in {v.fingerprint: v for v in plan.variants}.values():
         count = tested.get(variant.fingerprint, {}).get("test")
@@ -46,7 +47,7 @@ def facts(findings: Findings, records: Iterable[Record]) -> str:
         listed(data, 4),
     ]
     if findings.all_images:
-        parts.append(f"judged on {findings.judged_on}")
+        parts.append(f"judged on {findings.judged_on.partition(':')[0]}")
     if plan.search:
         parts.append(f"tuned on {counted(plan.search.trials, 'trial')} each")
     return " · ".join(parts)

@@ -113,7 +113,8 @@ def cost(cast: Cast) -> Iterator[Picture | str]:
         "to be had at each cost."
     )
     for name in set(known) - set(varied):
-        caption += f" All have about {sizes[name].mean():,.0f} {_SIZES[name].lower()}."
+        ends = dict.fromkeys(f"{size:,.0f}" for size in (sizes[name].min(), sizes[name].max()))
+        caption += f" All have {' to '.join(ends)} {_SIZES[name].lower()}."
     caption += " A number is a variant's in the table." * (len(points) > len(cast.leads))
     yield picture(figure, "cost", caption + cast.selection(cast.leads, "In colour"))
     yield from _smallest(cast, sizes["parameters"])
