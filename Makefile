@@ -19,6 +19,7 @@ lint: .venv/.installed-dev
 benchmark: .venv/.installed-benchmarks
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.speed --presets
+	$(BIN)/python -m benchmarks.operations
 	$(BIN)/python -m benchmarks.command
 	$(BIN)/python -m benchmarks.throughput
 	$(BIN)/python -m benchmarks.scaling

@@ -38,7 +38,7 @@ def set_up(recipe: Recipe) -> tuple[Network, Examples]:
     return build_network(recipe), Examples(data.images[:3840], data.labels[:3840])
 
 
-def _engine(recipe: Recipe) -> tuple[NativeEngine, Examples]:
+def engine_of(recipe: Recipe) -> tuple[NativeEngine, Examples]:
     network, data = set_up(recipe)
     if network.connections > 5_000_000:  # so that a turn stays short
         data = Examples(data.images[:640], data.labels[:640])
@@ -48,13 +48,13 @@ def _engine(recipe: Recipe) -> tuple[NativeEngine, Examples]:
 
 
 def evaluating(recipe: Recipe) -> Loop:
-    engine, data = _engine(recipe)
+    engine, data = engine_of(recipe)
     return lambda: engine.evaluate(data).losses.size
 
 
 def native(recipe: Recipe) -> Loop:
     """One epoch, with as large a share of curvature estimation as an epoch of MNIST has."""
-    engine, data = _engine(recipe)
+    engine, data = engine_of(recipe)
     order = np.random.default_rng(0).permutation(len(data))[None]
     probes = order[:, : recipe.curvature_samples * len(data) // MNIST_EPOCH]
     rates = np.full((1, len(data) // recipe.batch_size), recipe.lr)
