@@ -7,13 +7,15 @@ mkdir -p "$1" && cd "$1"
 export WINEPREFIX=$PWD/prefix WINEDEBUG=-all WINEDLLOVERRIDES="mscoree,mshtml=;ucrtbase=n,b"
 export WINEPATH="Z:$PWD/py;Z:$PWD/py/Library/bin"
 export KMP_AFFINITY=disabled  # else PyTorch asks Wine 8 about NUMA nodes, which it cannot answer
-trap 'wineserver --kill' EXIT
+trap 'wineserver --kill || true' EXIT  # it fails if the server has already left
 
 if [ ! -f py/bcryptprimitives.dll ]; then
   micromamba create --quiet --yes --prefix "$PWD/py" --platform win-64 -c conda-forge python=3.12
   wine winecfg -v win10
-  # Wine 8 lacks what Python's WMI module calls, and the source of randomness of wheels in Rust.
+  # Wine 8 lacks what Python's WMI module and its copying of files call, and the source of
+  # randomness of wheels in Rust.
   rm py/DLLs/_wmi.pyd
+  echo "import _winapi; del _winapi.CopyFile2" > py/Lib/sitecustomize.py
   x86_64-w64-mingw32-gcc -shared -o py/bcryptprimitives.dll -x c - -ladvapi32 <<END
 #include <windows.h>
 BOOLEAN NTAPI SystemFunction036(PVOID, ULONG);
