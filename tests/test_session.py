@@ -16,6 +16,7 @@ from lenet_bench.reports.study.findings import Findings
 from lenet_bench.reports.study.recipes import facts
 from lenet_bench.results.store import Store
 from lenet_bench.results.tracking import TrackingOptions
+from lenet_bench.results.usage import usage
 from lenet_bench.session import SessionOptions, conduct
 from lenet_bench.studies.planning import plan_study
 from lenet_bench.subjects.preview import preview
@@ -176,3 +177,17 @@ def test_seeds_are_added_until_nothing_is_open_and_a_half_finished_round_is_the_
     assert (cost.to_train, cost.at_most) == (4, 28)
     assert list(conducted(workspace, **auto).found.tables.summary.n) == [4, 4]
     assert "round 2, to 4 seeds (open: init=he): training 4 runs" in capsys.readouterr().err
+
+
+def test_a_runoffs_records_count_as_cached_and_as_used(tmp_path):
+    search = {"trials": 2, "runoff": 2, "space": {"lr": [1e-2, 1.01e-2]}}
+    study = STUDY | {"grid": {"init": ["he"]}, "search": search}
+    result = lenet_bench.run_study(study, out=tmp_path, tracking=False, workers=1)
+    assert result.trials.runoff_error.notna().all()
+    assert len(stored(tmp_path)) == 2 + 2 * 2 + 2 and usage(Store(tmp_path)).unused == []
+    assert "2 further seeds" in result.report.with_name("methods.md").read_text("utf-8")
+
+    plan = plan_study(study, data=DataOptions())
+    assert preview(plan, tmp_path, RunnerOptions(plan.data)).to_train == 0
+    shutil.rmtree(tmp_path / "runs" / result.trials.runoff_ids[0].split()[0])
+    assert preview(plan, tmp_path, RunnerOptions(plan.data)).to_train == 2

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
-from math import nan, sqrt
+from itertools import chain, groupby
+from math import nan
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from lenet_bench.recipes.recipe import Recipe, setting_names
 from lenet_bench.results.record import Record
 from lenet_bench.studies.plan import Plan, Variant
 from lenet_bench.studies.search import Trial, importances
+from lenet_bench.studies.trials import within_noise
 from lenet_bench.studies.values import show
 
 _SCORES = (
@@ -201,7 +202,8 @@ def _summary(plan: Plan, label: str, sample: Sample, runs: pd.DataFrame) -> dict
 
 
 def _trials(trials: Sequence[Trial]) -> pd.DataFrame:
-    winners = {trial.variant: trial for trial in trials if trial.best}
+    by_variant = groupby(trials, lambda trial: trial.variant)
+    close = {trial for _, own in by_variant for trial in within_noise(list(own))}
     searched = list(dict.fromkeys(name for trial in trials for name in trial.settings))
     rows = [
         {
@@ -215,26 +217,17 @@ def _trials(trials: Sequence[Trial]) -> pd.DataFrame:
             },
             "best": trial.best,
             "run_id": trial.run_id,
-            "within_noise": _within_noise(trial, winners.get(trial.variant)),
+            "within_noise": trial in close,
+            "runoff_error": trial.runoff_error,
+            "runoff_ids": " ".join(repeat.run_id for repeat in trial.runoff),
         }
         for trial in trials
     ]
     columns = ["variant", "trial", "state", "validation_error", *searched, "best", "run_id"]
-    kinds = {"validation_error": float, "best": bool, "within_noise": bool}
-    return pd.DataFrame(rows, columns=[*columns, "within_noise"]).astype(kinds)
-
-
-def _within_noise(trial: Trial, best: Trial | None) -> bool:
-    """Whether it trails the winner by less than the validation images' luck could explain.
-
-    Two networks commonly share half their mistakes, so a difference of counts has about the
-    variance of one count.
-    """
-    if not best or trial.state != "complete" or not trial.validation_images:
-        return False
-    error, least = ((t.validation_error or 0) / 100 for t in (trial, best))
-    mean = (error + least) / 2
-    return error - least <= 1.96 * sqrt(mean * (1 - mean) / trial.validation_images)
+    kinds = {"validation_error": float, "best": bool, "within_noise": bool, "runoff_error": float}
+    return pd.DataFrame(
+        rows, columns=[*columns, "within_noise", "runoff_error", "runoff_ids"]
+    ).astype(kinds)
 
 
 def _importances(plan: Plan, trials: Sequence[Trial]) -> pd.DataFrame:

@@ -95,6 +95,8 @@ def _print_preview(preview: "Preview", as_json: bool) -> None:
             f"before them, a search of {counted(plan.search.trials * variants, 'trial')}; "
             f"{preview.cached_trials:,} cached"
         )
+        if plan.search.runoff:
+            lines.append(f"and a run-off of {counted(plan.search.runoff, 'seed')} for close trials")
     lines += ["", f"{'variant':{width}}  runs  cached"]
     for label, cached in preview.cached.items():
         lines.append(f"{set_cell_size(label, width)}  {seeds:4}  {cached:6}")

@@ -63,7 +63,9 @@ class Store:
         if not listing.is_file():
             return {}
         with listing.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            return {r["run_id"]: r.get("status") for r in csv.DictReader(file) if "run_id" in r}
+            rows = [row for row in csv.DictReader(file) if "run_id" in row]
+        repeats = (run_id for row in rows for run_id in (row.get("runoff_ids") or "").split())
+        return dict.fromkeys(repeats) | {row["run_id"]: row.get("status") for row in rows}
 
     def has_folder(self, run_id: str) -> bool:
         """Whether anything is stored under this id, even a damaged record."""

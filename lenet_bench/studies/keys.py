@@ -67,6 +67,7 @@ class SearchKeys(Keys):
     )
     batch: Count = Field(4, description="Trials of one variant that are chosen together.")
     seed: Seed = Field(0, description="Moves the points that are tried.")
+    runoff: Seed = Field(0, description="Further seeds that decide among trials within noise.")
 
 
 class ProbeKeys(Keys):

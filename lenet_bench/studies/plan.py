@@ -57,6 +57,8 @@ class Search:
     seed: int = 0
     spaces: Mapping[str, Space] = field(default_factory=dict)
     """By label, as written. A variant's `space` has them applied."""
+    runoff: int = 0
+    """Further seeds for each finalist."""
 
     @property
     def settings(self) -> list[str]:

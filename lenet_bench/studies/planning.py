@@ -29,6 +29,7 @@ from lenet_bench.studies.naming import checked_name, with_suffix
 from lenet_bench.studies.plan import DEFAULT_VALIDATION, FIRST_ROUND, Plan, TestImages
 from lenet_bench.studies.shipped import shipped_studies
 from lenet_bench.studies.study_file import read_keys, read_mapping, read_settings
+from lenet_bench.studies.trials import FINALISTS
 
 
 def plan_study(
@@ -151,7 +152,7 @@ def _check_size(study: Study, document: Document) -> None:
     variants = count_variants(study)
     seeds = study.max_seeds if study.seeds == "auto" else study.seeds
     seeds = seeds if isinstance(seeds, int) else len(seeds)
-    each = seeds + (study.search.trials if study.search else 0)
+    each = seeds + (study.search.trials + FINALISTS * study.search.runoff if study.search else 0)
     if variants * each <= MAX_RUNS:
         return
     size = (

@@ -8,7 +8,7 @@ cache, on any number of workers, and carries on from wherever it stopped.
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,7 @@ from lenet_bench.networks.effective import inert_settings
 from lenet_bench.results.record import Record
 from lenet_bench.studies.plan import Plan, Search, Variant
 from lenet_bench.studies.pruning import thresholds
-from lenet_bench.studies.trials import Trial, TrialRun, unbracketed, winner
+from lenet_bench.studies.trials import Trial, TrialRun, finalists, unbracketed, winner
 
 if TYPE_CHECKING:
     import optuna
@@ -27,6 +27,8 @@ __all__ = ["Trial", "export_journal", "importances", "optuna_studies", "tune"]
 
 Train = Callable[[Sequence[TrialRun], str], Mapping[str, Record]]
 
+RUNOFF = "run-off"
+"""The title of its batch."""
 _SEARCH_SEED = 1_000_000
 
 
@@ -39,8 +41,8 @@ def tune(plan: Plan, run: Train) -> tuple[Plan, list[Trial]]:
     search = plan.search
     if search is None:
         return plan, []
-    seeds = set(plan.seeds)
-    seed = next(seed for seed in count(_SEARCH_SEED) if seed not in seeds)
+    taken = set(plan.seeds)
+    seed, *further = islice((s for s in count(_SEARCH_SEED) if s not in taken), 1 + search.runoff)
     tuners = [_Tuner(search, variant, seed) for variant in plan.variants]
     for first in range(0, search.trials, search.batch):
         numbers = range(first, min(first + search.batch, search.trials))
@@ -52,6 +54,7 @@ def tune(plan: Plan, run: Train) -> tuple[Plan, list[Trial]]:
         records = run(runs, title)
         for tuner in going:
             tuner.learn(records)
+    open_runoffs = _run_off([t for t in tuners if len(t.trials) == search.trials], further, run)
 
     variants, trials = [], []
     warnings: list[str] = []
@@ -65,6 +68,7 @@ def tune(plan: Plan, run: Train) -> tuple[Plan, list[Trial]]:
         trials += [replace(trial, best=trial is best) for trial in tuner.trials]
         warnings += unbracketed(variant.space, tuner.trials, best) if best else ()
     warnings += _shortfalls(search, tuners)
+    warnings += (f'the run-off of "{x}" is unfinished, so one seed chose' for x in open_runoffs)
     return replace(plan, variants=tuple(variants), warnings=(*plan.warnings, *warnings)), trials
 
 
@@ -109,6 +113,32 @@ class _Tuner:
     def _unpruned(self, point: Mapping[str, Any]) -> TrialRun:
         recipe = self.variant.recipe.with_settings(point)
         return TrialRun(recipe, self._seed, self.variant.fingerprint, variant=self.variant.label)
+
+
+def _run_off(tuners: Sequence[_Tuner], seeds: Sequence[int], run: Train) -> list[str]:
+    """Give finalists their results on `seeds`. Returns the variants for which one is lacking."""
+    runs = {
+        trial: [replace(trial.run, seed=seed, pruning=()) for seed in seeds]
+        for tuner in tuners
+        for trial in finalists(tuner.trials)
+        if seeds
+    }
+    records = run([r for own in runs.values() for r in own], RUNOFF) if runs else {}
+    results = {key: record for key, record in records.items() if record.status != "failed"}
+    lacking = {
+        trial.variant: None for trial, own in runs.items() for r in own if r.id not in results
+    }
+    for tuner in tuners:
+        label = tuner.variant.label
+        repeats = {
+            t.run_id: tuple(
+                Trial.of(label, t.number, t.settings, r, results[r.id]) for r in runs[t]
+            )
+            for t in tuner.trials
+            if t in runs and label not in lacking
+        }
+        tuner.trials = [replace(t, runoff=repeats.get(t.run_id, ())) for t in tuner.trials]
+    return list(lacking)
 
 
 def _shortfalls(search: Search, tuners: Sequence[_Tuner]) -> list[str]:

@@ -205,7 +205,9 @@ def _search(keys: SearchKeys, document: Document) -> Search:
         raise document.error(("search", "space"), "search needs space:, with a setting to tune")
     space = _space(keys.space, document, ("search", "space"))
     spaces = {k: _space(own, document, ("search", "spaces", k)) for k, own in keys.spaces.items()}
-    return Search(space, keys.trials, keys.sampler, keys.pruner, keys.batch, keys.seed, spaces)
+    return Search(
+        space, keys.trials, keys.sampler, keys.pruner, keys.batch, keys.seed, spaces, keys.runoff
+    )
 
 
 def _space(given: Settings, document: Document, within: Place) -> Space:

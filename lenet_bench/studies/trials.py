@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import inf, isfinite, log, nextafter
+from math import inf, isfinite, log, nextafter, sqrt
+from statistics import mean
 from typing import Any, Literal
 
 from lenet_bench.errors import SettingError
@@ -16,6 +17,8 @@ from lenet_bench.studies.values import is_numeric, number_kind, show
 State = Literal["complete", "pruned", "diverged", "failed"]
 
 WORST_ERROR = 100.0
+FINALISTS = 3
+"""The most trials in a variant's run-off."""
 _EDGE = 0.15
 """The share of a range, at each end, that counts as its edge: an opening has a point in it."""
 
@@ -38,7 +41,7 @@ class Trial:
     """From 0, within its variant."""
     settings: dict[str, Any]
     """The value of each searched setting."""
-    run: Run
+    run: TrialRun
     """Trials at one point share one run."""
     state: State
     validation_error: float | None
@@ -50,14 +53,21 @@ class Trial:
     validation_images: int = 0
     period: tuple[str, str] | None = None
     """When its training started and ended."""
+    runoff: tuple["Trial", ...] = ()
+    """Of a finalist: the same point on further seeds."""
 
     @property
     def run_id(self) -> str:
         return self.run.id
 
+    @property
+    def runoff_error(self) -> float | None:
+        """A finalist's mean validation error over all its seeds."""
+        return mean(t.validation_error or 0 for t in (self, *self.runoff)) if self.runoff else None
+
     @classmethod
     def of(
-        cls, variant: str, number: int, settings: dict[str, Any], run: Run, record: Record
+        cls, variant: str, number: int, settings: dict[str, Any], run: TrialRun, record: Record
     ) -> "Trial":
         if record.status == "failed":
             return cls(variant, number, settings, run, "failed", None)
@@ -77,9 +87,36 @@ class Trial:
 
 
 def winner(trials: Sequence[Trial]) -> Trial | None:
-    """The complete trial of lowest validation error; the loss, then the number, breaks a tie."""
+    """The complete trial of lowest validation error; the loss, then the number, breaks a tie.
+
+    After a run-off it is the finalist of lowest mean.
+    """
     complete = [trial for trial in trials if trial.state == "complete"]
     return min(complete, key=_score, default=None)
+
+
+def within_noise(trials: Sequence[Trial]) -> list[Trial]:
+    """One variant's trials that trail its lowest error by less than luck could explain, best first.
+
+    Two networks commonly share half their mistakes, so a difference of counts has about the
+    variance of one count.
+    """
+    ranked = sorted((t for t in trials if t.state == "complete" and t.validation_images), key=_own)
+
+    def is_close(trial: Trial) -> bool:
+        error, least = (_own(t)[0] / 100 for t in (trial, ranked[0]))
+        share = (error + least) / 2
+        return error - least <= 1.96 * sqrt(share * (1 - share) / trial.validation_images)
+
+    return list(filter(is_close, ranked))
+
+
+def finalists(trials: Sequence[Trial]) -> list[Trial]:
+    """The best few points that are within noise; none if one is clearly ahead."""
+    distinct: dict[str, Trial] = {}
+    for trial in within_noise(trials):
+        distinct.setdefault(trial.run_id, trial)
+    return list(distinct.values())[:FINALISTS] if len(distinct) > 1 else []
 
 
 def unbracketed(space: Space, trials: Sequence[Trial], best: Trial) -> Iterator[str]:
@@ -113,10 +150,17 @@ def unbracketed(space: Space, trials: Sequence[Trial], best: Trial) -> Iterator[
             )
 
 
-def _score(trial: Trial) -> tuple[float, float]:
+def _own(trial: Trial) -> tuple[float, float]:
     """A trial that crashed says nothing of its settings."""
     error = -inf if trial.validation_error is None else trial.validation_error
     return error, trial.validation_loss
+
+
+def _score(trial: Trial) -> tuple[bool, float, float]:
+    """A finalist's mean is not set against the single runs that it has already beaten."""
+    if trial.runoff_error is not None:
+        return False, trial.runoff_error, trial.validation_loss
+    return trial.state != "failed", *_own(trial)
 
 
 def _distance(values: Range | tuple[Any, ...], value: float, limit: float) -> float:

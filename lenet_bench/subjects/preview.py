@@ -1,5 +1,6 @@
 """What running a study would do."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from lenet_bench.execution.options import RunnerOptions
 from lenet_bench.execution.runner import Runner
 from lenet_bench.results.former_ids import recognise_plugins
 from lenet_bench.results.record import Record
+from lenet_bench.results.run import Run
 from lenet_bench.studies import search
 from lenet_bench.studies.plan import Plan
 from lenet_bench.subjects.rounds import follow_rounds
@@ -30,11 +32,17 @@ def preview(plan: Plan, workspace: Path, options: RunnerOptions) -> Preview:
     """Count what is cached and what is not. Nothing is written."""
     with Runner(workspace, options) as runner:
         recognise_plugins(runner.store)
-        tuned, trials = search.tune(plan, lambda runs, _title: runner.cached(runs))
+        searching = False  # until a search is over, nobody knows which runs follow it
+
+        def look_up_trials(runs: Sequence[Run], _title: str) -> Mapping[str, Record]:
+            nonlocal searching
+            found = runner.cached(runs)
+            searching |= any(run.id not in found for run in runs)
+            return found
+
+        tuned, trials = search.tune(plan, look_up_trials)
         for variant in tuned.variants:
             options.engine_for(variant.run(0), "cpu")
-        # Until a search is over, nobody knows which runs follow it.
-        searching = plan.search and len(trials) < plan.search.trials * len(plan.variants)
         cached: dict[str, Record] = {}
 
         def look_up(current: Plan, _title: str = "") -> dict[str, Record]:

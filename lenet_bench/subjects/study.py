@@ -63,6 +63,7 @@ class StudySubject:
             for run in runs:
                 if run.id == record.id:
                     name = f"{run.variant}, trial {run.number}"
+                    name += f", seed {run.seed}" * (title == search.RUNOFF)
                     session.log(self._searches[run.variant], record, name)
 
         for run in runs:

@@ -231,3 +231,48 @@ def test_hyperband_keeps_a_third_at_each_rung_and_later_brackets_skip_early_rung
 
 def test_nothing_is_pruned_on_fewer_than_three_trials_or_without_a_pruner():
     assert thresholds("median", 4, 9, CURVES[:2], []) == thresholds("none", 4, 9, CURVES, []) == ()
+
+
+CLOSE = {"lr": [1e-4, 1e-3, 3e-3, 1e-2, 3e-2]}
+
+
+def lucky(runs, title, budget=None):
+    """0.003 is best, but on the search's first seed 0.001 leads, and 0.01 diverges on one other."""
+    first = dict(zip(CLOSE["lr"], [30, 5, 5.5, 5.25, 6], strict=True))
+    later = first | {1e-3: 7, 1e-2: 1}
+    records = {}
+    for run in runs[:budget] if title == "run-off" else runs:
+        error = (later if title == "run-off" else first)[run.recipe.lr]
+        records[run.id] = SimpleNamespace(
+            status="diverged" if (run.recipe.lr, run.seed) == (1e-2, 1_000_002) else "finished",
+            metrics={"validation_error": error, "validation_loss": 0},
+            curves=[],
+            provenance=PROVENANCE,
+        )
+    return records
+
+
+def test_a_runoff_overturns_a_lucky_trial_by_the_mean_of_the_best_three():
+    alone, _ = tune(planned(CLOSE, trials=5, pruner="none"), lucky)
+    plan, trials = tune(planned(CLOSE, trials=5, pruner="none", runoff=3), lucky)
+    assert (alone.variants[0].recipe.lr, plan.variants[0].recipe.lr) == (1e-3, 3e-3)
+    means = {t.settings["lr"]: t.runoff_error for t in trials if t.runoff}
+    assert means == {1e-3: (5 + 3 * 7) / 4, 3e-3: 5.5, 1e-2: (5.25 + 1 + 100 + 1) / 4}
+    repeats = [repeat.run for trial in trials for repeat in trial.runoff]
+    assert {(r.kind, r.recipe.validation) for r in repeats} == {("trial", 0.1)}
+    assert {r.seed for r in repeats} == {1_000_001, 1_000_002, 1_000_003}
+    assert plan.warnings == ()
+
+
+def test_an_unfinished_runoff_chooses_nothing_and_says_so():
+    plan, trials = tune(
+        planned(CLOSE, trials=5, pruner="none", runoff=3), lambda *batch: lucky(*batch, budget=8)
+    )
+    assert plan.variants[0].recipe.lr == 1e-3 and not any(trial.runoff for trial in trials)
+    assert "run-off" in plan.warnings[-1] and "unfinished" in plan.warnings[-1]
+
+
+def test_a_clear_winner_needs_no_runoff():
+    trainer = Trainer()
+    tune(planned({"lr": [1e-6, 1e-3, 1]}, trials=3, runoff=3), trainer)
+    assert len(trainer.batches) == 1

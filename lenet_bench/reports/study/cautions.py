@@ -71,13 +71,16 @@ def _about_images(findings: Findings) -> Iterator[str]:
 
 def _about_search(findings: Findings) -> Iterator[str]:
     trials = findings.tables.trials
+    decided = trials.loc[trials["runoff_error"].notna(), "variant"]
+    trials = trials[~trials["variant"].isin(decided)]
     close = trials[trials["within_noise"]].groupby("variant", sort=False)["run_id"].nunique()
     if counts := {label: count for label, count in close.items() if count > 1}:
         several = len(findings.plan.variants) > 1
         which = [f"{count}{f' for {quoted(label)}' * several}" for label, count in counts.items()]
         yield (
             f"The top trials are within noise of each other ({listed(which, _MOST_NAMED)}): on "
-            "other validation images, any of them could have won."
+            "other validation images, any of them could have won. The verdicts do not allow for "
+            "that luck; runoff: 4 under search: lets four more seeds choose."
         )
 
 

@@ -17,7 +17,7 @@ from lenet_bench.reports.booktabs import wrapped
 from lenet_bench.reports.escaping import markdown
 from lenet_bench.reports.study.answer import rounded
 from lenet_bench.reports.study.findings import TROUBLES, Findings, listed, quoted
-from lenet_bench.reports.study.recipes import search_share
+from lenet_bench.reports.study.recipes import runoff_sentence, search_share
 from lenet_bench.results.record import Record
 from lenet_bench.studies.plan import Range, Variant
 from lenet_bench.studies.values import show
@@ -255,7 +255,8 @@ def _tuning(findings: Findings, records: Mapping[str, Record]) -> Iterator[str]:
         f"(@akiba2019optuna), with {search.pruner.replace('none', 'no')} pruning, over "
         f"{', or for other variants '.join(spaces)}. Trials were judged on a share of "
         f"{search_share(findings, records)} of the training images, held out for validation, and "
-        "never saw the test set. The winners were trained again from other seeds."
+        f"never saw the test set. {runoff_sentence(search)}The winners were trained again from "
+        "other seeds."
     )
     winners = [
         f"{', '.join(f'{name}={rounded(x)}' for name, x in v.tuned.items())} for {quoted(v.label)}"

@@ -24,7 +24,8 @@ from lenet_bench.reports.study.answer import rounded
 from lenet_bench.reports.study.bundle import STUDY, Bundle
 from lenet_bench.reports.study.findings import Findings, listed
 from lenet_bench.results.record import Record
-from lenet_bench.studies.plan import Plan
+from lenet_bench.studies.plan import Plan, Search
+from lenet_bench.studies.trials import FINALISTS
 from lenet_bench.studies.values import show
 
 _MOST_COLUMNS = 5
@@ -53,6 +54,13 @@ def facts(findings: Findings, records: Iterable[Record]) -> str:
     return " · ".join(parts)
 
 
+def runoff_sentence(search: Search) -> str:
+    return (
+        f"Where the best trials were within noise, up to {FINALISTS} of them were trained on "
+        f"{counted(search.runoff, 'further seed')}, and the lowest mean won. "
+    ) * bool(search.runoff)
+
+
 def search_blocks(findings: Findings) -> Iterator[Block]:
     plan, trials = findings.plan, findings.tables.trials
     if plan.search is None:
@@ -61,8 +69,8 @@ def search_blocks(findings: Findings) -> Iterator[Block]:
     pruner = "no" if plan.search.pruner == "none" else plan.search.pruner
     yield (
         f"Each variant got {counted(plan.search.trials, 'trial')}, by {sampler} with {pruner} "
-        "pruning, judged on validation data alone. Each winner was then trained on the study's "
-        "seeds, which the search did not use."
+        f"pruning, judged on validation data alone. {runoff_sentence(plan.search)}Each winner was "
+        "then trained on the study's seeds, which the search did not use."
     )
     labels = list(findings.variants)
     best = trials[trials["best"]].set_index("variant")["validation_error"]
@@ -73,6 +81,9 @@ def search_blocks(findings: Findings) -> Iterator[Block]:
         columns.append((name, "number", chosen))
     errors = [f"{best[label]:.2f}" if label in best else "" for label in labels]
     columns.append(("Validation error (%)", "number", errors))
+    if not (means := trials[trials["best"]].set_index("variant")["runoff_error"].dropna()).empty:
+        errors = [f"{means[label]:.2f}" if label in means else "" for label in labels]
+        columns.append(("Run-off mean (%)", "number", errors))
     for state in ("complete", "pruned", "diverged", "failed"):
         columns.append(
             (state.capitalize(), "number", [str(states.get((x, state), "")) for x in labels])

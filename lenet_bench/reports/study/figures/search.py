@@ -38,6 +38,9 @@ def search_figures(cast: Cast) -> Iterator[Picture]:
     if trials.empty:
         return
     key = " A star is a winner." * bool(trials["best"].any())
+    key += " Among close trials, a run-off on more seeds chose it." * bool(
+        trials["runoff_error"].any()
+    )
     key += " Hollow marks were pruned, and show where they stood then." * (
         "pruned" in set(trials["state"])
     )
