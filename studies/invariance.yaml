@@ -27,5 +27,7 @@ search:  # each variant is judged at its own best rate, found on clean validatio
   trials: 5
   batch: 5
   pruner: none
+  runoff: 4  # close rates get four more seeds
   space:
     lr: [3e-4, 1e-3, 3e-3, 1e-2, 3e-2]
+max_seeds: 40  # under `--seeds auto`; each seed trains five nets and probes each six times

@@ -4,4 +4,5 @@ base: lenet5
 set: {dataset: mnist, train_size: 10000}
 grid:
   connections: [table, dense]
-seeds: 10
+seeds: auto
+test_images: all
