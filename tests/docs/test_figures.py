@@ -1,6 +1,8 @@
 """The figures that the manual quotes are those of the published reports, which are current."""
 
 import re
+import shlex
+from argparse import ArgumentParser
 from pathlib import Path
 
 import pandas as pd
@@ -13,9 +15,11 @@ from lenet_bench.papers.claims import Claim
 from lenet_bench.papers.schedule import Schedule
 from lenet_bench.studies.planning import plan_study
 from lenet_bench.studies.shipped import shipped_studies
+from lenet_bench.studies.study_file import parse_overrides
 
 ROOT = Path(__file__).parents[2]
 PUBLISHED = ROOT / "reports" / "published"
+STUDIES = sorted(path.parent.name for path in PUBLISHED.glob("*/study.yaml"))
 
 
 def text_of(page):
@@ -45,19 +49,33 @@ def test_every_missed_test_error_is_discussed_with_its_figure(table):
         assert re.search(rf"^\| `{claim}` \|.* {row.measured:.2f} \|", page, re.M), claim
 
 
-@pytest.mark.parametrize("study", sorted(shipped_studies().keys() - {"search"}))
+def test_every_shipped_study_is_published():
+    assert {study.removesuffix("-mnist") for study in STUDIES} == shipped_studies().keys()
+
+
+@pytest.mark.parametrize("study", [study for study in STUDIES if study != "search"])
 def test_a_findings_line_has_every_effect_of_its_report(study):
-    (line,) = (line for line in text_of("docs/findings.md").splitlines() if f"/{study}/" in line)
+    rows = re.findall(r"^\|.*", text_of("docs/findings.md"), re.M)
+    (line,) = (row for row in rows if f"/{study}/" in row)
     table = "effects" if "Shapley" in line else "comparisons"
     for row in pd.read_csv(PUBLISHED / study / f"{table}.csv").itertuples():
         interval = f"({row.wide_low:+.2f} to {row.wide_high:+.2f})"
-        assert f"{row.difference:+.2f} {interval}, **{row.verdict}**" in line
+        effect = f"{row.difference:+.2f} {interval}, **{row.verdict}**"
+        assert re.sub(r"[+-]0\.00\b", "0.00", effect) in line
 
 
-@pytest.mark.parametrize("study", shipped_studies())
-def test_a_published_study_is_the_shipped_one(study, real_data):
-    overrides = {"dataset": "mnist"} if study == "pooling" else {}
-    plan = plan_study(study, overrides=overrides, data=DataOptions(real_data))
+@pytest.mark.parametrize("study", STUDIES)
+def test_a_published_study_is_what_its_command_makes_of_the_shipped_one(study, real_data):
+    report = (PUBLISHED / study / "report.md").read_text("utf-8")
+    flags = ArgumentParser()
+    flags.add_argument("study", type=lambda given: Path(given).stem)
+    flags.add_argument("--set", action="append", default=[])
+    for flag in ("--seeds", "--test-images", "--name"):
+        flags.add_argument(flag)
+    command = re.findall(r"^lenet-bench run (.*)", report, re.M)[-1]
+    given = vars(flags.parse_args(shlex.split(command)))
+    overrides = parse_overrides(given.pop("set"))
+    plan = plan_study(given.pop("study"), overrides=overrides, data=DataOptions(real_data), **given)
     assert YAML(typ="safe").load(PUBLISHED / study / "study.yaml") == plan.resolved
 
 

@@ -11,4 +11,5 @@ search:
   sampler: tpe
   pruner: none
   batch: 6
-seeds: 10
+  runoff: 4
+seeds: 40

@@ -1,0 +1,16 @@
+name: optimizer-mnist
+question: Does the papers' second-order method beat SGD, momentum and Adam?
+base: lenet1989
+set: {dataset: mnist, validation: 0.2, init: lecun, train_size: 10000}
+grid:
+  optimizer: [sdlm, sgd, momentum, adam]
+search:
+  space:
+    lr: [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03]
+  trials: 6
+  sampler: tpe
+  pruner: none
+  batch: 6
+  runoff: 4
+seeds: auto
+test_images: all
