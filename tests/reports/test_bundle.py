@@ -26,7 +26,7 @@ def run_ids(study):
     return [run.id for run in plan_study(study, data=DataOptions()).runs()]
 
 
-@pytest.mark.parametrize("far", ["../shared/far.py", "{root}/shared/far.py"])
+@pytest.mark.parametrize("far", ["../common/far.py", "{root}/common/far.py"])
 def test_the_folder_alone_gives_the_same_runs_once_the_sender_is_gone(tmp_path, far):
     root = tmp_path / "private"
     write(
@@ -37,8 +37,8 @@ def test_the_folder_alone_gives_the_same_runs_once_the_sender_is_gone(tmp_path, 
             "work/ideas/near.py": PLUGIN.format(name="near"),
             "work/ideas/constants.py": "SLOPE = 2\n",
             "work/ideas/unrelated.py": "",
-            "shared/far.py": PLUGIN.format(name="far"),
-            "shared/constants.py": "SLOPE = 3\n",
+            "common/far.py": PLUGIN.format(name="far"),
+            "common/constants.py": "SLOPE = 3\n",
         },
     )
     plan = plan_study(root / "work/study.yaml", data=DataOptions())
