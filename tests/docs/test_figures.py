@@ -11,7 +11,6 @@ from ruamel.yaml import YAML
 
 from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.papers.catalogue import TABLES
-from lenet_bench.papers.claims import Claim
 from lenet_bench.papers.schedule import Schedule
 from lenet_bench.studies.planning import plan_study
 from lenet_bench.studies.shipped import shipped_studies
@@ -38,9 +37,7 @@ def test_the_readmes_paper_rows_are_the_scorecards():
     assert len(rows) > 5
     for table, claim, paper, *ours in rows:
         row = errors(table).loc[claim]
-        claim = Claim("test_error", row.paper, "", row.tolerance)
-        verdict = claim.verdict(row.measured, row.ci_low, row.ci_high)
-        assert (float(paper), *ours) == (row.paper, f"{row.measured:.2f}", str(row.n), verdict)
+        assert (float(paper), *ours) == (row.paper, f"{row.measured:.2f}", str(row.n), row.verdict)
 
 
 @pytest.mark.parametrize("table", TABLES)

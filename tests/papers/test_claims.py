@@ -91,3 +91,15 @@ def test_the_catalogue_imports_nothing_heavy():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "lenet_bench.papers.catalogue" in loaded
     assert not {"torch", "mlflow", "pandas", "numba", "sklearn"} & set(loaded.split())
+
+
+def test_no_cost_of_the_fitted_lenet_4_is_held_to_the_paper():
+    costs = [
+        claim
+        for row in TABLES["lecun1998"].rows
+        for claim in row.claims
+        if row.recipe("mnist").architecture == "lenet4"
+        and claim.metric in ("multiply_adds", "memory")
+    ]
+    assert len(costs) == 8
+    assert all(claim.incomparable for claim in costs)

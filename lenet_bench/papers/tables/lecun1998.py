@@ -184,8 +184,9 @@ _LENET_4 = Row(
     _figures(1.1, 1.8) + _costs(260, 17, (_FITTED, _FITTED)),
     45,
     preset="lenet4",
+    seeds=10,
 )
-_LENET_4_DISTORTED = _distorted(_LENET_4, UNPUBLISHED)
+_LENET_4_DISTORTED = replace(_distorted(_LENET_4, UNPUBLISHED), seeds=5)
 _PRESET = PRESETS["lenet5"]
 LENET_5 = Row(
     "lenet5",
@@ -333,6 +334,7 @@ _ROWS = (
         8,
         method={"name": "local-head", "k": 200, "ridge": 10},
         parent=_LENET_4,
+        seeds=_LENET_4.seeds,
         notes=("The local fit: we use ridge regression on the 200 nearest hidden states.",),
     ),
     Row(
@@ -342,6 +344,7 @@ _ROWS = (
         8,
         method={"name": "knn-head", "k": 3},
         parent=_LENET_4,
+        seeds=_LENET_4.seeds,
         notes=("The neighbourhood: we use k = 3, on the 120 hidden states.",),
     ),
     LENET_5,
@@ -360,10 +363,11 @@ _ROWS = (
     Row(
         "lenet4-boosted",
         "Boosted LeNet-4, distortions",
-        _figures(0.7, 0.5, (460, 51)),
-        150,
+        _figures(0.7, 0.5) + _costs(460, 51, (_FITTED, _FITTED)),
+        250,
         method={"name": "boosting", "stream_passes": 60, "overruled": 0.99},
         parent=_LENET_4_DISTORTED,
+        seeds=_LENET_4_DISTORTED.seeds,
         notes=(
             "The sets of nets 2 and 3: each has up to 60,000 patterns, filtered from at most 60 "
             "distorted copies of the training set.",
