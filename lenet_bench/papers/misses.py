@@ -54,12 +54,10 @@ MISSES = {
         ("karpathy-1989", "train_error"): _SUBSET,
         ("karpathy-cross-entropy", "train_error"): _ZERO,
         ("karpathy-adamw", "train_error"): _ZERO,
-        ("simard-affine", "test_error"): (
-            "Not isolated. We train for 60 epochs, and the distortions' sizes are a guess."
-        ),
         ("simard-elastic", "test_error"): (
-            "It underfits in 60 epochs. On validation data, half the distortion, a rate that "
-            "falls to zero and 180 epochs each gain only 0.2 to 0.3 points."
+            "It underfits: after 300 epochs it still gets more of the undistorted training images "
+            "wrong than the paper's did of the test set. We have not found why. With affine "
+            "distortions the same recipe fits them, and {simard-affine}."
         ),
     },
 }

@@ -5,7 +5,7 @@ set: {dataset: mnist, validation: 0.2}
 metric: validation_error
 seeds: 1
 variants:
-  as in the table: {}
+  the preset: {}
   half the distortion: {distortion: 0.5}
   a rate that falls to zero: {schedule: cosine}
   180 epochs: {epochs: 180}

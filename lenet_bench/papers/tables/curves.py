@@ -8,6 +8,8 @@ from lenet_bench.recipes.presets import PRESETS
 
 _FIGURE_5 = (2.65, 2.25, 1.5, 1.45, 1.45, 1.1, 1.05, 1.05, 1.0, 0.95)
 _FIGURE_6 = {15_000: (1.68, 0.05), 30_000: (1.14, 0.31), 60_000: (0.94, 0.35)}
+_SEEDS = 10
+"""The first passes and the smallest set vary most."""
 
 LECUN_1998_CURVES = PaperTable(
     "lecun1998-curves",
@@ -22,6 +24,7 @@ LECUN_1998_CURVES = PaperTable(
                 id=f"pass-{epoch}",
                 label=f"After pass {epoch}",
                 claims=(Claim("test_error", error, "Figure 5", UNCERTAINTY, epoch),),
+                seeds=_SEEDS,
             )
             for epoch, error in enumerate(_FIGURE_5, 1)
         ),
@@ -36,7 +39,7 @@ LECUN_1998_CURVES = PaperTable(
                 ),
                 seconds=LENET_5.seconds * size / MNIST[0],
                 settings={**LENET_5.settings, "train_size": size if size < MNIST[0] else None},
-                seeds=3 if size < MNIST[0] else LENET_5.seeds,
+                seeds=_SEEDS,
                 notes=(
                     "The subsets: we use nested, stratified ones, and 20 passes over each.",
                     *LENET_5.notes,

@@ -85,15 +85,35 @@ def _rung(
         seconds,
         preset=preset,
         settings={"train_size": _KARPATHY_TRAIN, **settings},
+        seeds=10,
         notes=(
             "We draw our own 7,291 MNIST digits, and test on all 10,000, not on 2,007 of them.",
         ),
     )
 
 
+def _simard(augment: str, error: float, seconds: float, seeds: int, *notes: str) -> Row:
+    """The `simard` preset at the source's own pace, which takes five times as long."""
+    preset = PRESETS["simard"]
+    return Row(
+        f"simard-{augment}",
+        f"Simard, {augment} distortions",
+        (share("test_error", error, "Simard, Steinkraus and Platt 2003", MNIST[1]),),
+        seconds,
+        settings={**preset.settings, "augment": augment, "step_epochs": 100, "epochs": 300},
+        seeds=seeds,
+        notes=(
+            *notes,
+            "The length of training: we run three of the source's stages of 100 epochs.",
+            *preset.departures[1:],
+            *preset.unspecified,
+        ),
+    )
+
+
 _CROSS_ENTROPY = {"head": "linear", "loss": "cross-entropy", "loss_scale": 1, "output_bias": 0}
 _UNTIL_SHIFTS = {"activation": "tanh", "dropout": 0}
-_SIMARD = "Simard, Steinkraus and Platt 2003"
+_AFFINE = "The affine distortions: we use those of the 1998 paper, as we guess them."
 
 MODERN = PaperTable(
     "modern",
@@ -131,22 +151,8 @@ MODERN = PaperTable(
             seconds=110,
             preset="caffe",
         ),
-        Row(
-            "simard-affine",
-            "Simard, affine distortions",
-            (share("test_error", 0.6, _SIMARD, MNIST[1]),),
-            seconds=115,
-            preset="simard",
-            settings={"augment": "affine"},
-            notes=("The affine distortions: we use those of the 1998 paper, as we guess them.",),
-        ),
-        Row(
-            "simard-elastic",
-            "Simard, elastic distortions",
-            (share("test_error", 0.4, _SIMARD, MNIST[1]),),
-            seconds=125,
-            preset="simard",
-        ),
+        _simard("affine", 0.6, 950, 5, _AFFINE),
+        _simard("elastic", 0.4, 1150, 3),
     ),
     pictured="simard-elastic",
 )
