@@ -16,5 +16,5 @@ search:
   pruner: none
   batch: 5
   runoff: 4
-seeds: 40
+seeds: auto
 test_images: all
