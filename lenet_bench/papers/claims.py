@@ -85,6 +85,8 @@ class Row:
     """Departures and guesses, beyond those of its preset, its parent and its table."""
     rereads: str = ""
     """The row whose published figures this one shares, as another reading of the source."""
+    overrules: tuple[str, ...] = ()
+    """The opening words of its preset's departures and guesses that its settings make untrue."""
 
     def recipe(self, dataset: str) -> Recipe:
         if self.parent:
@@ -100,7 +102,8 @@ class Row:
             return (*self.notes, *self.parent.departures())
         if self.preset:
             preset = PRESETS[self.preset]
-            return (*self.notes, *preset.departures, *preset.unspecified)
+            lines = (*preset.departures, *preset.unspecified)
+            return (*self.notes, *(line for line in lines if not line.startswith(self.overrules)))
         return self.notes
 
 

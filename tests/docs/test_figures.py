@@ -47,6 +47,11 @@ def test_every_missed_test_error_is_discussed_with_its_figure(table):
         assert re.search(rf"^\| `{claim}` \|.* {row.measured:.2f} \|", page, re.M), claim
 
 
+def test_the_training_error_that_explains_simards_miss_is_that_of_its_runs():
+    runs = pd.read_csv(PUBLISHED / "modern" / "runs.csv").query("claim == 'simard-elastic'")
+    assert f"underfits, with {runs.train_error.mean():.2f}% error" in text_of("docs/reproducing.md")
+
+
 def test_the_fresh_seeds_repeat_the_claims_recipe_and_are_quoted(real_data):
     table = TABLES["lecun1998"]
     (row,) = (row for row in table.rows if row.id == "lenet5")

@@ -9,6 +9,7 @@ from lenet_bench.networks.build import build_network
 from lenet_bench.papers.catalogue import TABLES
 from lenet_bench.papers.claims import METRICS, Claim, share
 from lenet_bench.papers.misses import MISSES
+from lenet_bench.recipes.presets import PRESETS
 
 ROWS = [(table, row) for table in TABLES.values() for row in table.rows]
 
@@ -74,6 +75,16 @@ def test_every_row_makes_a_network_and_has_its_parent_in_its_table():
     for table, row in ROWS:
         assert build_network(row.recipe(table.dataset)).parameters
         assert row.parent is None or row.parent in table.rows
+
+
+def test_a_row_drops_from_its_presets_notes_only_the_one_that_each_opening_names():
+    rows = [row for _, row in ROWS if row.overrules]
+    assert {"lenet5", "simard-elastic"} <= {row.id for row in rows}
+    for row in rows:
+        preset = PRESETS[row.preset]
+        dropped = {*preset.departures, *preset.unspecified} - {*row.departures()}
+        assert len(dropped) == len(row.overrules)
+        assert all(line.startswith(row.overrules) for line in dropped)
 
 
 def test_networks_get_three_seeds_or_more_unless_a_run_takes_over_ten_minutes():

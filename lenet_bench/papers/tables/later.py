@@ -94,20 +94,19 @@ def _rung(
 
 def _simard(augment: str, error: float, seconds: float, seeds: int, *notes: str) -> Row:
     """The `simard` preset at the source's own pace, which takes five times as long."""
-    preset = PRESETS["simard"]
     return Row(
         f"simard-{augment}",
         f"Simard, {augment} distortions",
         (share("test_error", error, "Simard, Steinkraus and Platt 2003", MNIST[1]),),
         seconds,
-        settings={**preset.settings, "augment": augment, "step_epochs": 100, "epochs": 300},
+        preset="simard",
+        settings={"augment": augment, "step_epochs": 100, "epochs": 300},
         seeds=seeds,
         notes=(
             *notes,
             "The length of training: we run three of the source's stages of 100 epochs.",
-            *preset.departures[1:],
-            *preset.unspecified,
         ),
+        overrules=("60 epochs",),
     )
 
 

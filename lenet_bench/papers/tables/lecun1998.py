@@ -187,27 +187,20 @@ _LENET_4 = Row(
     seeds=10,
 )
 _LENET_4_DISTORTED = replace(_distorted(_LENET_4, UNPUBLISHED), seeds=5)
-_PRESET = PRESETS["lenet5"]
 LENET_5 = Row(
     "lenet5",
     "LeNet-5",
     _figures(0.95) + _costs(401, 60, (_CONNECTIONS, "")),
     28,
-    settings={
-        **_PRESET.settings,
-        "architecture": "lenet5",
-        "head": "rbf",
-        "loss": "map",
-        "map_j": 10,
-    },
+    preset="lenet5",
+    settings={"loss": "map", "map_j": 10},
     seeds=5,
     notes=(
         "Which loss gave the results: we use equation 9 with j = 10, which beats equation 8 on "
         "validation data. It was tried after equation 8 had missed the test figure. The lenet5 "
         "preset keeps equation 8, and is the row lenet5-mse.",
-        *_PRESET.departures,
-        *_PRESET.unspecified[1:],
     ),
+    overrules=("Which loss",),
 )
 _LENET_5_MSE = Row(
     "lenet5-mse",
