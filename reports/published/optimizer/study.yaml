@@ -12,4 +12,5 @@ search:
   pruner: none
   batch: 6
   runoff: 4
-seeds: 40
+seeds: auto
+test_images: all
