@@ -25,4 +25,3 @@ search:  # each variant is judged at its own best rate, found on validation data
   runoff: 4  # close rates get four more seeds
   space:
     lr: [3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2]
-max_seeds: 40  # under --seeds auto; eight variants make a round costly

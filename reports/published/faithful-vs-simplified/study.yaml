@@ -15,5 +15,4 @@ search:
   batch: 7
   runoff: 4
 seeds: auto
-max_seeds: 40
 test_images: all
