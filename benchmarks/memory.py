@@ -18,9 +18,11 @@ import numpy as np
 from lenet_bench.analysis.stopping import open_comparisons
 from lenet_bench.analysis.tables import tabulate
 from lenet_bench.data.sources import DataOptions, load_dataset
-from lenet_bench.reports.study.page import write_report
+from lenet_bench.reports.study.findings import Findings
+from lenet_bench.reports.study.page import report_files
 from lenet_bench.results.record import Record, read_record, write_record
 from lenet_bench.results.run import Run
+from lenet_bench.studies.command import Command
 from lenet_bench.studies.planning import plan_study
 from tests.analysis import made_up
 
@@ -84,9 +86,8 @@ def main(metric: str = "test_error") -> None:
         with stage("the tables"):
             tables = tabulate(plan, records)
         with stage("the report"):
-            folder = Path(name) / "report"
             trained = {run.id: records[run.id] for run in plan.runs()}
-            write_report(folder, plan, tables, trained, command="", test_images=lambda _: images)
+            report_files(Findings(plan, tables, trained), Command("study.yaml"))
     seeds, count = tables.summary[["n", "images"]].min()
     print(f"{seeds:.0f} seeds × {len(plan.variants)} variants × {count:,.0f} images")
     if peak() > LIMIT:

@@ -19,12 +19,11 @@ import numpy as np
 from lenet_bench.data.sources import DataOptions
 from lenet_bench.execution.runner import Runner, RunnerOptions
 from lenet_bench.results.store import Store
-from lenet_bench.results.tracking import TrackingOptions
-from lenet_bench.session import SessionOptions, conduct
-from lenet_bench.studies.plan import Plan
 from lenet_bench.studies.planning import plan_study
-from lenet_bench.subjects.preview import preview
-from lenet_bench.subjects.study import StudySubject
+from lenet_bench.tracking.options import TrackingOptions
+from lenet_bench.workflows.preview import preview
+from lenet_bench.workflows.request import Options, Request
+from lenet_bench.workflows.study import run_study
 
 SEEDS = 10
 TINY = 4 * SEEDS
@@ -34,32 +33,30 @@ REPORTED_RECORDS = (200, 2_000)
 Work = Callable[[int, Path], None]
 
 
-def _plan(runs: int) -> Plan:
+def _study(runs: int) -> dict[str, Any]:
     rates = np.geomspace(1e-4, 1e-2, runs // SEEDS // 2).round(9)
-    study = {
+    return {
         "name": f"runs-{runs}",
         "set": {"epochs": 10, "train_size": 500},
         "grid": {"pooling": ["max", "average"], "lr": rates},
         "seeds": SEEDS,
     }
-    return plan_study(study, data=DataOptions())
 
 
 def plan(runs: int, workspace: Path) -> None:
     """What `--dry-run` does: check every variant, hash every run and look for its record."""
-    planned = _plan(runs)
-    preview(planned, workspace, RunnerOptions(planned.data, device="cpu"))
+    preview(Request(_study(runs)), Options(workspace, RunnerOptions(device="cpu")))
 
 
 def report(runs: int, workspace: Path) -> None:
     """What `report --no-tracking` does: verify the records, then tables, figures and pages."""
-    options = SessionOptions(workspace, tracking=TrackingOptions(False), training=False)
-    conduct(StudySubject(_plan(runs), ""), options)
+    options = Options(workspace, RunnerOptions(training=False), TrackingOptions(False))
+    run_study(Request(_study(runs)), options)
 
 
 def fill(runs: int, workspace: Path) -> None:
     """Records for `runs` runs: copies of one real run, each with its own noise in the scores."""
-    planned = _plan(runs)
+    planned = plan_study(_study(runs), data=DataOptions())
     with Runner(workspace, RunnerOptions(planned.data, workers=1, device="cpu")) as runner:
         (real,) = runner.run([planned.variants[-1].run(SEEDS)], "a record to copy").values()
     arrays, weights, store = real.arrays(), real.weights(), Store(workspace)

@@ -7,10 +7,10 @@ from typing import Any
 from jinja2 import Template
 
 from lenet_bench.networks import build
+from lenet_bench.recipes.choices import CHOICES
 from lenet_bench.recipes.layer_text import MAX_LAYERS, MAX_SIDE
 from lenet_bench.recipes.presets import PRESETS
 from lenet_bench.recipes.recipe import Recipe
-from lenet_bench.recipes.registry import CHOICES
 from lenet_bench.training.checks import GIB, MAX_MEMORY
 
 _BOUNDS = {"gt": "above {:,}", "ge": "from {:,}", "lt": "below {:,}", "le": "to {:,}"}

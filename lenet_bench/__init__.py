@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 from lenet_bench.errors import InputError
 
 if TYPE_CHECKING:
-    from lenet_bench.api import StudyResult, load_dataset, load_study, run_study
+    from lenet_bench.api import load_dataset, load_study, run_study
     from lenet_bench.engines.torch.module import LeNet
     from lenet_bench.inference.models import build_model, load_model
     from lenet_bench.recipes.plugins import register
+    from lenet_bench.workflows.result import StudyResult
 
 __all__ = [
     "InputError",
@@ -29,7 +30,7 @@ __all__ = [
 
 _HOMES = {
     "LeNet": "engines.torch.module",
-    "StudyResult": "api",
+    "StudyResult": "workflows.result",
     "build_model": "inference.models",
     "load_dataset": "api",
     "load_model": "inference.models",

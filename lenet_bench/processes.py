@@ -22,6 +22,8 @@ from typing import Any
 import cloudpickle
 from loky.backend.process import LokyProcess
 
+from lenet_bench.notices import prepare_streams
+
 Tell = Callable[[Any], None]
 
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")} | {
@@ -102,6 +104,7 @@ class Child:
 
 def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    prepare_streams()
     requests: SimpleQueue[bytes] = SimpleQueue()
 
     def receive() -> None:

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 import lenet_bench
-from lenet_bench.studies.naming import recorded_command
 
 SCRIPT = """
 import sys
@@ -63,11 +62,3 @@ def test_no_two_classes_have_one_name():
 def test_bad_input_raises_the_public_error(tmp_path):
     with pytest.raises(lenet_bench.InputError, match='did you mean "pooling"'):
         lenet_bench.run_study({"grid": {"poolin": ["max"]}}, out=tmp_path)
-
-
-def test_the_recorded_command_holds_no_machine_path(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    inside = recorded_command(["run", str(tmp_path / "my studies/a.yaml")], seeds=3, engine="auto")
-    assert inside == "lenet-bench run 'my studies/a.yaml' --seeds 3"
-    outside = recorded_command(["run", "../../home/me/a.yaml"], {"dataset": "/data/digits.npz"})
-    assert outside == "lenet-bench run a.yaml --set dataset=digits.npz"

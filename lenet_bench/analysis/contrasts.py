@@ -53,6 +53,12 @@ def within_data_sets(plan: Plan) -> bool:
     return "dataset" in axes and (len(axes) > 1 or plan.design != "base")
 
 
+def is_factorial(plan: Plan) -> bool:
+    """Whether the study varies two things or more, so that main effects tell something new."""
+    axes = sum(len(values) > 1 for values in plan.grid.values())
+    return axes + (plan.design != "base") > 1
+
+
 def comparisons(plan: Plan) -> list[Contrast]:
     return [
         Contrast("comparison", v.label, v.baseline, _minus(v.label, v.baseline))

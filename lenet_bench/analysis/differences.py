@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from math import isfinite, nan
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,7 @@ COLUMNS = ("baseline", "n", *_INTERVALS, *_JUDGEMENT, "images", *_OUTLOOK)
 UNPAIRED = "measured on different examples, so not paired by example"
 NO_SPREAD = "no variance, so p is from the sign test"
 INFINITE = "a loss is not finite, so p is from the sign test"
+UNLIKE = "the losses are defined differently, so they do not compare"
 CENSORED = "some runs never reached the target"
 
 
@@ -36,6 +38,10 @@ class Difference:
     """Where its sides have different images, the fewest."""
     notes: tuple[str, ...]
 
+    @property
+    def tested(self) -> bool:
+        return not self.identical and UNLIKE not in self.notes
+
 
 def judge(plan: Plan, contrasts: Sequence[Contrast], samples: Mapping[str, Sample]) -> pd.DataFrame:
     """One row for each contrast."""
@@ -46,13 +52,16 @@ def judged(
     contrasts: Sequence[Contrast], differences: Sequence[Difference], margin: float
 ) -> pd.DataFrame:
     """Together the rows are one family for Holm's correction."""
-    p_values = [nan if d.identical else d.estimate.p for d in differences]
+    p_values = [d.estimate.p if d.tested else nan for d in differences]
     adjusted = holm(p_values)
     strictest = ALPHA / max(sum(map(isfinite, p_values)), 1)
     next_level = ALPHA / max(int((adjusted >= ALPHA).sum()), 1)
     rows = []
     for contrast, d, p, p_holm in zip(contrasts, differences, p_values, adjusted, strict=True):
-        result = d.estimate
+        result, notes = d.estimate, "; ".join(d.notes)
+        if UNLIKE in d.notes:
+            rows.append({**vars(contrast), "n": result.n, "note": notes, "images": d.images})
+            continue
         ends = np.clip([*result.interval(), *result.wide_interval()], -d.limit, d.limit)
         row = {
             **vars(contrast),
@@ -62,7 +71,7 @@ def judged(
             "p_holm": p_holm,
             "verdict": "identical" if d.identical else verdict(result, p_holm, margin),
             "detectable": result.detectable(strictest),
-            "note": "; ".join(d.notes),
+            "note": notes,
             "images": d.images,
         }
         if row["verdict"] == "inconclusive":
@@ -71,7 +80,12 @@ def judged(
         rows.append(row)
     table = pd.DataFrame(rows, columns=["label", *COLUMNS, "kind", "cell"])
     numbers = (*_INTERVALS, "p", "p_holm", "detectable", "images", *_OUTLOOK)
-    return table.astype({"n": int, **dict.fromkeys(numbers, float)})
+    return table.astype({"n": int, "verdict": object, **dict.fromkeys(numbers, float)})
+
+
+def with_verdicts(table: pd.DataFrame) -> list[Any]:
+    """The rows that have two seeds or more, and a verdict."""
+    return list(table[(table["n"] > 1) & table["verdict"].notna()].itertuples())
 
 
 def level(sample: Sample) -> tuple[Estimate, float, float]:
@@ -114,6 +128,7 @@ def difference(contrast: Contrast, samples: Mapping[str, Sample]) -> Difference:
     else:
         result = estimate(by_seed, tables.values(), scale * _step(list(recipes.values())))
     notes = {
+        UNLIKE: bool(metric.unlike(sample.recipe for sample in recipes.values())),
         UNPAIRED: any(balance.values()),
         NO_SPREAD: result.sd == 0 and bool(result.signs and recipes) and not missed,
         INFINITE: result.n > 1 and not isfinite(result.mean),

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lenet_bench.analysis.metrics import Metric, Observation, metric_named
+from lenet_bench.analysis.metrics import Metric, Observation
+from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.results.record import Record
 from lenet_bench.studies.plan import Plan, Variant
 
@@ -15,6 +16,7 @@ class Sample:
     """What there is of one variant."""
 
     metric: Metric
+    recipe: Recipe
     identity: str
     """Equal for variants that are one recipe."""
     examples: tuple
@@ -42,11 +44,11 @@ def measure(
 
     Runs may be missing from `records`.
     """
-    metric = metric or metric_named(plan.metric)
+    metric = metric or plan.measured_by
     samples = {}
     for variant in plan.variants:
         identity = variant.run(plan.seeds[0]).id
-        sample = Sample(metric, identity, _examples(plan, variant, metric, probe))
+        sample = Sample(metric, variant.recipe, identity, _examples(plan, variant, metric, probe))
         for seed in plan.seeds:
             runs = filter(None, (variant.run(seed), plan.evaluation(variant, seed, probe)))
             found = [records.get(run.id) for run in runs]

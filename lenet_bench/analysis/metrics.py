@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from math import inf, isnan
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lenet_bench.errors import InputError
 from lenet_bench.networks.effective import effective_settings
-from lenet_bench.recipes.plugins import PLUGIN_METRICS
 from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.recipes.registry import Registry
 from lenet_bench.results.record import Record
 
 Part = Literal["test", "validation"]
@@ -64,8 +64,18 @@ class Metric:
 
     def unlike(self, recipes: Iterable[Recipe]) -> list[str]:
         """The settings that keep these recipes' values from comparing."""
-        settings = [effective_settings(recipe) for recipe in recipes] if self.defined_by else []
-        return [name for name in self.defined_by if len({s.get(name) for s in settings}) > 1]
+        definitions = list(map(self._definition, recipes)) if self.defined_by else []
+        names = dict.fromkeys(name for definition in definitions for name in definition)
+        return [name for name in names if len({d.get(name) for d in definitions}) > 1]
+
+    def _definition(self, recipe: Recipe) -> dict[str, Any]:
+        """The values of `defined_by`, with the parameters of any plugin among them."""
+        settings = effective_settings(recipe)
+        plugins = [
+            settings.get(name) for name in self.defined_by if name in recipe.plugin_choices()
+        ]
+        parameters = [name for name in settings if name.rpartition(".")[0] in plugins]
+        return {name: settings.get(name) for name in (*self.defined_by, *parameters)}
 
 
 def _mistakes(part: Part, record: Record, _target: float | None) -> Observation:
@@ -134,7 +144,15 @@ METRICS = {
         _losses,
         "test loss",
         curve="test_loss",
-        defined_by=("loss", "loss_scale", "head", "targets", "prototypes", "map_j"),
+        defined_by=(
+            "loss",
+            "loss_scale",
+            "head",
+            "targets",
+            "prototypes",
+            "map_j",
+            "label_smoothing",
+        ),
     ),
     "samples_to_target": Metric(
         "validation",
@@ -151,17 +169,14 @@ METRICS = {
 }
 
 
-def metric_names() -> list[str]:
-    return list(METRICS | PLUGIN_METRICS)
-
-
-def metric_named(name: str) -> Metric:
-    if name not in PLUGIN_METRICS:
-        return METRICS[name]
-    function = PLUGIN_METRICS[name].implementation
-    assert function
-    read = partial(_plugged, name, function)
-    return Metric("test", read, name, bounds=(-inf, inf), step=None)
+def metrics_of(registry: Registry) -> dict[str, Metric]:
+    """The built-in metrics and the plugins', by name."""
+    metrics = dict(METRICS)
+    for (kind, name), plugin in registry.plugins.items():
+        if kind == "metric":
+            read = partial(_plugged, name, plugin.implementation)
+            metrics[name] = Metric("test", read, name, bounds=(-inf, inf), step=None)
+    return metrics
 
 
 def at_chance(record: Record) -> bool:

@@ -7,7 +7,7 @@ import pandas as pd
 from lenet_bench.analysis.contrasts import comparisons
 from lenet_bench.analysis.differences import COLUMNS, difference, judged, level
 from lenet_bench.analysis.measurements import measure
-from lenet_bench.analysis.metrics import TEST_ERROR, metric_named
+from lenet_bench.analysis.metrics import TEST_ERROR
 from lenet_bench.results.record import Record
 from lenet_bench.studies.plan import Plan
 
@@ -16,7 +16,7 @@ _LEVEL = ("mean", "mean_low", "mean_high")
 
 def probe_margin(plan: Plan) -> float:
     """The study's own, if that is in points of error."""
-    return plan.margin if metric_named(plan.metric).unit == TEST_ERROR.unit else TEST_ERROR.margin
+    return plan.margin if plan.measured_by.unit == TEST_ERROR.unit else TEST_ERROR.margin
 
 
 def probe_table(plan: Plan, records: Mapping[str, Record]) -> pd.DataFrame:

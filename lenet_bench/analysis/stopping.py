@@ -25,7 +25,7 @@ def open_comparisons(plan: Plan, records: Mapping[str, Record]) -> list[str]:
     """The variants whose comparison lacks runs of this round, or calls for another round."""
     samples = measure(plan, records)
     measured = {c: difference(c, samples) for c in comparisons(plan)}
-    tested = {c: d.estimate for c, d in measured.items() if not d.identical}
+    tested = {c: d.estimate for c, d in measured.items() if d.tested}
     return [
         contrast.label
         for contrast, done in zip(tested, settled(list(tested.values()), plan.margin), strict=True)

@@ -13,13 +13,13 @@ import pandas as pd
 from lenet_bench.analysis import contrasts
 from lenet_bench.analysis.differences import COLUMNS, judge, level
 from lenet_bench.analysis.measurements import Sample, measure
-from lenet_bench.analysis.metrics import METRICS, TEST_ERROR, at_chance, metric_named
+from lenet_bench.analysis.metrics import METRICS, TEST_ERROR, at_chance
 from lenet_bench.analysis.probes import probe_table
 from lenet_bench.recipes.recipe import Recipe, setting_names
 from lenet_bench.results.record import Record
 from lenet_bench.studies.plan import Plan, Variant
-from lenet_bench.studies.search import Trial, importances
-from lenet_bench.studies.trials import within_noise
+from lenet_bench.studies.search import importances
+from lenet_bench.studies.trials import Trial, within_noise
 from lenet_bench.studies.values import show
 
 _SCORES = (
@@ -62,6 +62,12 @@ class Tables:
     probes: pd.DataFrame
     """One row for each probe and variant."""
 
+    @property
+    def learned(self) -> bool:
+        """Whether any run neither diverged nor stayed at chance."""
+        summary = self.summary
+        return bool((summary["diverged"] + summary["at_chance"]).sum() < summary["n"].sum())
+
 
 def tabulate(plan: Plan, records: Mapping[str, Record], trials: Sequence[Trial] = ()) -> Tables:
     samples = measure(plan, records)
@@ -99,8 +105,11 @@ def tabulate(plan: Plan, records: Mapping[str, Record], trials: Sequence[Trial] 
 def value_column(plan: Plan) -> str:
     """The column of `runs` that holds the values on which the study is judged."""
     name = f"all_{plan.metric.removeprefix('test_')}" if plan.test_images == "all" else plan.metric
-    taken = (*_NAMES, *_SCORES, *_COUNTS, "train_seconds", "all_error", *setting_names())
-    return f"{name}_metric" if plan.metric not in METRICS and name in taken else name
+    taken = (*_NAMES, *_SCORES, *_COUNTS, "train_seconds", "all_error")
+    is_plugin = plan.measured_by not in METRICS.values()
+    return (
+        f"{name}_metric" if is_plugin and name in (*taken, *setting_names(plan.registry)) else name
+    )
 
 
 def portable(value: Any) -> Any:
@@ -141,7 +150,7 @@ def _runs(
     samples: Mapping[str, Sample],
     settings: Mapping[str, Mapping[str, Any]],
 ) -> pd.DataFrame:
-    metric, column = metric_named(plan.metric), value_column(plan)
+    metric, column = plan.measured_by, value_column(plan)
     measured = {column: samples}
     if plan.test_images == "all" and metric is not TEST_ERROR:
         measured["all_error"] = measure(plan, records, TEST_ERROR)

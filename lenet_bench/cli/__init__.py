@@ -1,6 +1,5 @@
 """The commands: parse, call, print. Each imports what it needs only once it is called."""
 
-import sys
 from typing import Annotated, Any
 
 import typer
@@ -16,7 +15,7 @@ from lenet_bench.cli.run import run
 from lenet_bench.cli.runs import runs
 from lenet_bench.cli.ui import ui
 from lenet_bench.errors import InputError
-from lenet_bench.notices import note
+from lenet_bench.notices import note, prepare_streams
 
 
 class _Commands(TyperGroup):
@@ -31,8 +30,6 @@ class _Commands(TyperGroup):
         except KeyboardInterrupt:
             note(f"\nInterrupted.{_reassurance(ctx)}")
             raise typer.Exit(130) from None
-        except BrokenPipeError:
-            raise  # as in `| head`, on which Typer ends quietly
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
             note(f"error: {place}{error.strerror or error}.{_reassurance(ctx)}")
@@ -85,6 +82,5 @@ app.command()(ui)
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):  # Windows' pipes would lack η and √
-        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    prepare_streams()
     app(prog_name="lenet-bench")

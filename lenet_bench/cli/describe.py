@@ -35,21 +35,18 @@ def describe(
 ) -> None:
     """Show a preset's layers, counts, settings and departures from its source."""
     from lenet_bench.inference.facts import differences, facts_of
-    from lenet_bench.inference.modules import forget_modules, resolve_base
-    from lenet_bench.recipes.plugins import load_entry_points, load_plugin
+    from lenet_bench.inference.modules import resolve_base
+    from lenet_bench.recipes.plugins import load_plugins
     from lenet_bench.recipes.presets import make_recipe
     from lenet_bench.studies.study_file import parse_overrides
 
-    forget_modules()
-    load_entry_points()
-    for path in plugins or ():
-        load_plugin(path)
-    preset = resolve_base(preset, Path.cwd())
-    recipe = make_recipe(preset, **parse_overrides(assignments or ()))
+    registry = load_plugins(plugins or ())
+    preset = resolve_base(preset, Path.cwd(), registry)
+    recipe = make_recipe(preset, registry, **parse_overrides(assignments or ()))
     facts = facts_of(preset, recipe, data_dir)
     if against is not None:
-        against = resolve_base(against, Path.cwd())
-        other = make_recipe(against, dataset=recipe.dataset)
+        against = resolve_base(against, Path.cwd(), registry)
+        other = make_recipe(against, registry, dataset=recipe.dataset)
         facts["against"] = facts_of(against, other, data_dir)
         facts["differences"] = differences(recipe, other, facts, facts["against"])
     for warning in (*facts["warnings"], *facts.get("against", {}).get("warnings", ())):

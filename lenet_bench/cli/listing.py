@@ -13,24 +13,31 @@ Rows = Iterator[tuple[str, str]]
 
 
 def _presets() -> Rows:
+    from lenet_bench.recipes.plugins import load_plugins
     from lenet_bench.recipes.presets import PRESETS
 
-    return ((name, preset.description) for name, preset in PRESETS.items())
+    presets = PRESETS | load_plugins().presets
+    return ((name, preset.description) for name, preset in presets.items())
 
 
 def _settings() -> Rows:
+    from lenet_bench.recipes.choices import CHOICES
+    from lenet_bench.recipes.plugins import load_plugins
     from lenet_bench.recipes.recipe import Recipe
-    from lenet_bench.recipes.registry import CHOICES
 
+    names = load_plugins().names
     for name, field in Recipe.model_fields.items():
-        values = f"\n{', '.join(CHOICES[name])}" if name in CHOICES else ""
+        values = f"\n{', '.join(names(name.removeprefix('dense_')))}" if name in CHOICES else ""
         yield name, f"{field.description}{values}".replace("`", "")
 
 
 def _datasets() -> Rows:
-    from lenet_bench.recipes.registry import CHOICES
+    from lenet_bench.recipes.choices import CHOICES
+    from lenet_bench.recipes.plugins import load_plugins
 
-    return ((name, choice.description) for name, choice in CHOICES["dataset"].items())
+    plugins = load_plugins().plugins.items()
+    own = {name: plugin.description for (kind, name), plugin in plugins if kind == "dataset"}
+    yield from (CHOICES["dataset"] | own).items()
 
 
 def _studies() -> Rows:
@@ -68,11 +75,8 @@ def list_all(
     ] = None,
 ) -> None:
     """List presets, settings and their values, data sets, shipped studies and paper tables."""
-    from lenet_bench.recipes.plugins import load_entry_points
-
     if section and section.lower() not in _SECTIONS:
         raise InputError(unknown("section", section, _SECTIONS))
-    load_entry_points()
     console = Console(highlight=False, markup=False, emoji=False)
     for title, rows in [_SECTIONS[section.lower()]] if section else _SECTIONS.values():
         table = Table(Column(style="cyan", no_wrap=True), Column(), box=None, show_header=False)

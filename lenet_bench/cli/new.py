@@ -80,13 +80,14 @@ def new(
 ) -> None:
     """Write a commented starter study, and beside it the JSON Schema for editors."""
     from lenet_bench.processes import command_line
+    from lenet_bench.results.report_folder import free_name
     from lenet_bench.studies.naming import checked_name
     from lenet_bench.studies.schema import SCHEMA_FILE, study_schema
 
     if file.suffix.lower() not in (".yaml", ".yml"):
         file = Path(f"{file}.yaml")
     checked_name(file.stem)
-    schema = json.dumps(study_schema(), indent=1) + "\n"
+    schema = json.dumps(study_schema(), indent=1).encode() + b"\n"
     shipped = shipped_studies()
     if like is None:
         content = STARTER.encode()
@@ -100,7 +101,10 @@ def new(
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("xb") as stream:
             stream.write(content)
-        file.with_name(SCHEMA_FILE).write_text(schema)
+        beside = file.with_name(SCHEMA_FILE)
+        if beside.exists() and beside.read_bytes() != schema:
+            note(f"Moved the other {beside} to {beside.rename(free_name(beside, '.json'))}")
+        beside.write_bytes(schema)
     except OSError as error:
         raise InputError(f"cannot write {error.filename or file}: {error.strerror}") from None
     command = command_line(["lenet-bench", "run", str(file)])
@@ -111,10 +115,11 @@ def _ablation(reference: str, folder: Path) -> str:
     """The study of a module, which is named from the current folder, for a file in `folder`."""
     from lenet_bench.inference.ablation import ablation_of
     from lenet_bench.inference.modules import resolve_base
-    from lenet_bench.recipes.presets import PRESETS
+    from lenet_bench.recipes.registry import Registry
 
-    base = resolve_base(reference, Path.cwd())
-    preset, study = PRESETS[base], ablation_of(base)
+    registry = Registry()
+    base = resolve_base(reference, Path.cwd(), registry)
+    preset, study = registry.presets[base], ablation_of(base, registry)
     note(f"{base}: {preset.description}")
     for warning in preset.warnings:
         warn(warning)

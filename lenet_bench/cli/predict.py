@@ -35,14 +35,12 @@ def predict(
 
     record = Store(out).find(run)
 
-    from lenet_bench.inference.models import load_code
+    from lenet_bench.inference.models import plugins_for
     from lenet_bench.inference.prediction import Predictor
 
-    load_code(record, plugins or [])
-    predictor = Predictor(record)
+    predictor = Predictor(record, plugins_for(record, plugins or []))
     if maps:
         _make_folder(maps)
-    taken = {str(image.absolute()).casefold() for image in images}
     answers: list[dict[str, Any]] = []
     width = max(len(_shown(image)) for image in images)
     for image in images:
@@ -65,9 +63,8 @@ def predict(
             for number, digit in enumerate(digits, 1):
                 which = f"-digit{number}" if len(digits) > 1 else ""
                 title = _shown(Path(image.name)) + which.replace("-digit", ", digit ")
-                figure = _free_path(maps, f"{image.stem}{which}-maps", taken)
                 shown = digit.seen, predictor.maps(digit), digit.probabilities, digit.label
-                figure.write_bytes(draw_layer_maps(title, *shown))
+                figure = _save(maps, f"{image.stem}{which}-maps", draw_layer_maps(title, *shown))
                 note(f"Saved {figure}")
     if as_json:
         typer.echo(json.dumps(answers, indent=2))
@@ -90,9 +87,9 @@ def _make_folder(folder: Path) -> None:
         raise InputError(f"--maps needs a folder, and {folder} gave: {error.strerror}") from None
 
 
-def _free_path(folder: Path, stem: str, taken: set[str]) -> Path:
-    """A figure's name, numbered if an image or another figure has it."""
+def _save(folder: Path, stem: str, png: bytes) -> Path:
+    """Under a numbered name if another file has its own."""
     paths = (folder / f"{stem}{f'-{n}' if n > 1 else ''}.png" for n in count(1))
-    path = next(path for path in paths if str(path.absolute()).casefold() not in taken)
-    taken.add(str(path.absolute()).casefold())
+    path = next(path for path in paths if not path.exists() or path.read_bytes() == png)
+    path.write_bytes(png)
     return path

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from lenet_bench.cli import options
-from lenet_bench.cli.output import conduct_study
+from lenet_bench.cli.output import run_and_print
 
 
 def report(
@@ -27,17 +27,13 @@ def report(
     """
     from lenet_bench.data.sources import DataOptions
     from lenet_bench.execution.options import RunnerOptions
-    from lenet_bench.results.store import Store
-    from lenet_bench.results.tracking import TrackingOptions
-    from lenet_bench.session import SessionOptions
     from lenet_bench.studies.study_file import parse_overrides
-    from lenet_bench.subjects.stored import recall
-    from lenet_bench.subjects.study import StudySubject
+    from lenet_bench.tracking.options import TrackingOptions
+    from lenet_bench.workflows.preview import beside_a_fuller_report
+    from lenet_bench.workflows.request import Options, Request, by_report_name
 
-    tracking = TrackingOptions(not no_tracking, tracking_uri, log_models)
-    overrides = parse_overrides(settings or [])
-    data = DataOptions(data_dir, mirror)
-    flags = {"seeds": seeds, "test_images": test_images, "name": name}
-    plan, command = recall(study, Store(out), data, overrides, **flags)
-    session = SessionOptions(out, RunnerOptions(plan.data), tracking, training=False)
-    conduct_study(StudySubject(plan, command), session, command, as_json, fail_on or ())
+    computing = RunnerOptions(DataOptions(data_dir, mirror), training=False)
+    how = Options(out, computing, TrackingOptions(not no_tracking, tracking_uri, log_models))
+    request = Request(study, parse_overrides(settings or []), seeds, test_images, name)
+    request = beside_a_fuller_report(by_report_name(request, out), how)
+    run_and_print(request, how, as_json, fail_on or ())

@@ -1,5 +1,6 @@
 """`lenet-bench reproduce`"""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,7 +8,7 @@ import typer
 from rich.console import Console
 
 from lenet_bench.cli import options
-from lenet_bench.cli.output import conduct_aloud
+from lenet_bench.cli.output import exit_if_crashed, mlflow_line, page_of
 from lenet_bench.errors import InputError
 from lenet_bench.notices import counted
 
@@ -69,7 +70,7 @@ def reproduce(
     from lenet_bench.execution.options import RunnerOptions
     from lenet_bench.papers.catalogue import table_named
     from lenet_bench.papers.schedule import Schedule, chosen_rows
-    from lenet_bench.results.tracking import TrackingOptions
+    from lenet_bench.tracking.options import TrackingOptions
 
     found = table_named(table)
     if no_training and (only or force):
@@ -79,7 +80,7 @@ def reproduce(
         raise InputError(f"--seeds must be from 1 to {MAX_SEEDS:,}, not {seeds}")
     tracking = TrackingOptions(not no_tracking, tracking_uri, log_models)
     data = DataOptions(data_dir, mirror, download=not dry_run)
-    computing = RunnerOptions(data, workers, engine, device, scheduler, force)
+    computing = RunnerOptions(data, workers, engine, device, scheduler, force, not no_training)
     try:
         schedule = Schedule(found, load_dataset(found.dataset, data), seeds)
     except InputError as error:
@@ -88,13 +89,21 @@ def reproduce(
         _print_preview(schedule, rows, out, computing)
         return
 
-    from lenet_bench.session import SessionOptions
-    from lenet_bench.studies.naming import recorded_command
-    from lenet_bench.subjects.paper import PaperSubject
+    from lenet_bench.studies.command import flag_words
+    from lenet_bench.workflows import paper
+    from lenet_bench.workflows.request import Options
 
-    command = recorded_command(["reproduce", found.name], seeds=seeds, engine=engine, device=device)
-    session = SessionOptions(out, computing, tracking, training=not no_training)
-    conduct_aloud(PaperSubject(schedule, rows, command), session, _print_scorecard)
+    def on_report(card: "Scorecard") -> None:
+        _print_scorecard(card)
+        typer.echo(f"\nReport: {page_of(found.name, how)}")
+
+    how = Options(out, computing, tracking)
+    flags = flag_words({"seeds": seeds} | how.computing_flags())
+    command = shlex.join(["lenet-bench", "reproduce", found.name, *flags])
+    result = paper.reproduce(schedule, rows, how, command, on_report)
+    if result.tracked:
+        typer.echo(mlflow_line(found.name, how))
+    exit_if_crashed(result.crashed, how)
 
 
 def _print_tables() -> None:

@@ -1,19 +1,18 @@
 """`lenet-bench run`"""
 
 import json
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import typer
 from rich.cells import cell_len, set_cell_size
 
 from lenet_bench.cli import options
-from lenet_bench.cli.output import conduct_study
+from lenet_bench.cli.output import run_and_print
 from lenet_bench.notices import counted, warn
 
 if TYPE_CHECKING:
-    from lenet_bench.subjects.preview import Preview
+    from lenet_bench.workflows.preview import Preview
 
 
 def run(
@@ -40,32 +39,19 @@ def run(
     """Train the runs that a study lacks, then compare its variants and write its report."""
     from lenet_bench.data.sources import DataOptions
     from lenet_bench.execution.options import RunnerOptions
-    from lenet_bench.results.tracking import TrackingOptions
-    from lenet_bench.studies.naming import recorded_command
-    from lenet_bench.studies.planning import plan_study
     from lenet_bench.studies.study_file import parse_overrides
+    from lenet_bench.tracking.options import TrackingOptions
+    from lenet_bench.workflows.preview import preview
+    from lenet_bench.workflows.request import Options, Request
 
-    tracking = TrackingOptions(not no_tracking, tracking_uri, log_models)
     data = DataOptions(data_dir, mirror, download=not dry_run)
     computing = RunnerOptions(data, workers, engine, device, scheduler, force)
-    overrides = parse_overrides(settings or [])
-    flags: dict[str, Any] = {"seeds": seeds, "test_images": test_images, "name": name}
-    plan = plan_study(study, overrides=overrides, data=data, **flags)
-    computing = replace(computing, data=plan.data)
-
-    # Imported only now, so that bad input is refused quickly.
+    how = Options(out, computing, TrackingOptions(not no_tracking, tracking_uri, log_models))
+    request = Request(study, parse_overrides(settings or []), seeds, test_images, name)
     if dry_run:
-        from lenet_bench.subjects.preview import preview
-
-        _print_preview(preview(plan, out, computing), as_json)
-        return
-    from lenet_bench.session import SessionOptions
-    from lenet_bench.subjects.study import StudySubject
-
-    flags |= {"engine": engine, "device": device}
-    subject = StudySubject(plan, recorded_command(["run", study], overrides, **flags))
-    typed = recorded_command(["run", study], overrides, portable=False, **flags)
-    conduct_study(subject, SessionOptions(out, computing, tracking), typed, as_json, fail_on or ())
+        _print_preview(preview(request, how), as_json)
+    else:
+        run_and_print(request, how, as_json, fail_on or ())
 
 
 def _print_preview(preview: "Preview", as_json: bool) -> None:
@@ -73,7 +59,9 @@ def _print_preview(preview: "Preview", as_json: bool) -> None:
     for warning in plan.warnings:
         warn(warning)
     if as_json:
-        counts = {name: value for name, value in vars(preview).items() if name != "plan"}
+        counts = {
+            name: value for name, value in vars(preview).items() if name not in ("plan", "found")
+        }
         typer.echo(json.dumps({"name": plan.name, "seeds": len(plan.seeds), **counts}, indent=1))
         return
     seeds, variants = len(plan.seeds), len(plan.variants)

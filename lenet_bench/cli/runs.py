@@ -16,6 +16,7 @@ from lenet_bench.errors import InputError, unknown
 from lenet_bench.notices import counted
 
 if TYPE_CHECKING:
+    from lenet_bench.results.store import Store
     from lenet_bench.results.usage import Footprint
 
 _SHOWN = 20
@@ -40,27 +41,35 @@ def runs(
         raise InputError(f"there are no runs in {store.workspace}; --out names the workspace")
     if (report and prune) or (yes and not prune):
         raise InputError("--prune takes no report's name, and --yes needs --prune")
+    if prune:
+        _prune(store, yes)
+        return
     found = usage.usage(store)
     if report:
         if report not in found.reports:
             raise InputError(unknown("report", report, found.reports))
         _print_entries(found.reports[report])
-    elif not prune:
+    else:
         rows = [*found.reports.items(), ("(in no report)", found.unused)]
         _print(("report", "size", "records"), ((n, _size(own), _kinds(own)) for n, own in rows))
         typer.echo("\nList a report's runs with: lenet-bench runs NAME")
-    elif not found.unused:
-        typer.echo("Every record is in a report.")
-    else:
-        _print_entries(found.unused[:_SHOWN])
-        if len(found.unused) > _SHOWN:
-            typer.echo(f"and {len(found.unused) - _SHOWN:,} more")
-        typer.echo(
-            f"\nNo report uses {_kinds(found.unused)}, of {_size(found.unused)}. That includes "
-            "those of a study that is running or was interrupted. Their weights will be lost."
-        )
-        gone = usage.prune(store, found.unused) if yes or typer.confirm("Delete them?") else []
-        typer.echo(f"Deleted {counted(len(gone), 'record')}, of {_size(gone)}.")
+
+
+def _prune(store: "Store", agreed: bool) -> None:
+    from lenet_bench.results.usage import prunable, prune
+
+    if not (unused := prunable(store)):
+        typer.echo("There is no unused record to delete.")
+        return
+    _print_entries(unused[:_SHOWN])
+    if len(unused) > _SHOWN:
+        typer.echo(f"and {len(unused) - _SHOWN:,} more")
+    typer.echo(
+        f"\nNo report uses {_kinds(unused)}, of {_size(unused)}. That includes those of a study "
+        "that is running or was interrupted. Their weights will be lost."
+    )
+    gone = prune(store, unused) if agreed or typer.confirm("Delete them?") else []
+    typer.echo(f"Deleted {counted(len(gone), 'record')}, of {_size(gone)}.")
 
 
 def _print_entries(entries: Sequence["Footprint"]) -> None:
@@ -81,5 +90,5 @@ def _size(entries: Iterable["Footprint"]) -> str:
 
 
 def _kinds(entries: Iterable["Footprint"]) -> str:
-    counts = Counter(entry.kind.replace("damaged", "damaged record") for entry in entries)
+    counts = Counter(entry.kind for entry in entries)
     return ", ".join(counted(count, kind) for kind, count in counts.most_common()) or "none"

@@ -1,8 +1,7 @@
 """From the `dataset` setting to a loaded data set."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from lenet_bench.data.published import EMBEDDED, SOURCES, find_files, read_embed
 from lenet_bench.data.shifted import SHIFTED, shifted_digits
 from lenet_bench.errors import InputError, SettingError, unknown
 from lenet_bench.notices import note
-from lenet_bench.recipes.registry import CHOICES
+from lenet_bench.recipes.registry import Registry, plain_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +27,8 @@ class DataOptions:
     base: Path = Path()
     """Where relative paths to the user's own data start."""
     download: bool = True
+    registry: Registry = field(default_factory=Registry)
+    """The plugins, some of which may be data sets."""
 
     @property
     def root(self) -> Path:
@@ -37,6 +38,8 @@ class DataOptions:
 
 def load_dataset(name: str, options: DataOptions) -> Dataset:
     """A built-in data set, a plugin's, or the one at a path. Raises `SettingError`."""
+    if ("dataset", plain_name(name)) in options.registry.plugins:
+        return _own(plain_name(name), options)
     if name == EMBEDDED:
         return read_embedded()
     if name == SHIFTED:
@@ -45,13 +48,7 @@ def load_dataset(name: str, options: DataOptions) -> Dataset:
         mirror = options.mirror or os.environ.get("LENET_BENCH_MIRROR")
         paths = find_files(name, options.root, mirror, options.download)
         return _published(name, paths, tuple(path.stat().st_mtime_ns for path in paths))
-    try:
-        choice = CHOICES["dataset"].get(name)
-        if choice and choice.implementation:
-            return _from_plugin(name, choice.implementation)
-        return _own(name, options)
-    except InputError as error:
-        raise SettingError(str(error), "dataset") from None
+    return _own(name, options)
 
 
 @lru_cache(maxsize=len(SOURCES))
@@ -60,19 +57,24 @@ def _published(name: str, paths: tuple[Path, ...], _versions: tuple[int, ...]) -
 
 
 @lru_cache(maxsize=8)
-def _from_plugin(name: str, make: Callable[[], object]) -> Dataset:
-    return _announced(read_plugin_result(name, make()))
-
-
-@lru_cache(maxsize=8)
 def _own(name: str, options: DataOptions) -> Dataset:
+    try:
+        return _announced(_read(name, options))
+    except InputError as error:
+        raise SettingError(str(error), "dataset") from None
+
+
+def _read(name: str, options: DataOptions) -> Dataset:
+    if plugin := options.registry.plugins.get(("dataset", name)):
+        return read_plugin_result(name, plugin.implementation())
     path = options.base / os.path.expanduser(name)  # noqa: PTH111 (Path's raises on ~nobody)
     if os.path.exists(path):  # noqa: PTH110 (Path's raises on an overlong name)
-        return _announced(read_own(path))
+        return read_own(path)
     absent = f"there is no file or folder {path.absolute()}"
     if set(name) & set("./\\"):
         raise InputError(absent)
-    raise InputError(f"{unknown('dataset', name, CHOICES['dataset'])} ({absent} either)")
+    names = options.registry.names("dataset")
+    raise InputError(f"{unknown('dataset', name, names)} ({absent} either)")
 
 
 def _announced(dataset: Dataset) -> Dataset:

@@ -1,11 +1,13 @@
 """Which engine trains a recipe, and which runs can train as one stack."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from lenet_bench.data.splits import Examples
 from lenet_bench.engines.native.support import SUPPORTED
 from lenet_bench.engines.protocol import Engine, Member
+from lenet_bench.errors import InputError
 from lenet_bench.networks.effective import inert_settings
 from lenet_bench.networks.layers import Network
 from lenet_bench.recipes.recipe import Recipe
@@ -16,6 +18,51 @@ PER_RUN = frozenset(
     | {"lr", "schedule", "final_lr_ratio", "step_factor", "step_epochs"}
     | {"momentum", "mu", "weight_decay"}
 )
+
+
+def _load_kernels(recipes: Sequence[Recipe], announce: Callable[[str], None]) -> None:
+    from lenet_bench.engines.native.kernels import ensure_compiled
+
+    ensure_compiled(announce)
+    if any(recipe.augment != "none" for recipe in recipes):
+        from lenet_bench.data.distortions import warm_up
+
+        warm_up()
+
+
+@dataclass(frozen=True)
+class Abilities:
+    libraries: tuple[str, ...]
+    """Those whose versions bear on its results."""
+    networks: bool = True
+    plugins: bool = False
+    """Whether it runs the choices that have no native kernel."""
+    gpus: bool = False
+    threads: bool = False
+    """Whether several of its runs can compute in one process at once."""
+    most_at_once: int | None = None
+    """On one machine, however many workers that has."""
+    load: Callable[[Sequence[Recipe], Callable[[str], None]], None] = lambda recipes, announce: None
+    """Compiles what it needs for these recipes, or reads that from a cache."""
+
+
+METHODS = "method"
+ENGINES = {
+    "native": Abilities(("numba",), threads=True, load=_load_kernels),
+    "torch": Abilities(("torch",), plugins=True, gpus=True),
+    METHODS: Abilities(("scipy", "scikit-learn"), networks=False, most_at_once=2),  # of gigabytes
+}
+"""The fastest first."""
+
+
+def engine_for(recipe: Recipe, asked: str, device: str) -> str:
+    """The engine that was `asked` for, or under `auto` the first that can train this network."""
+    missing = without_kernel(recipe)
+    for name, can in ENGINES.items():
+        able = can.networks and (can.plugins or not missing) and (can.gpus or device == "cpu")
+        if able and asked in ("auto", name):
+            return name
+    raise InputError(f"no {asked} kernel for {', '.join(missing)}; leave out --engine")
 
 
 def without_kernel(recipe: Recipe) -> list[str]:

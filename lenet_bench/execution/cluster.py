@@ -11,8 +11,9 @@ from uuid import uuid4
 from lenet_bench.data.splits import Splits
 from lenet_bench.engines.torch.devices import check_device
 from lenet_bench.errors import InputError
-from lenet_bench.execution.worker import Progress, Result, Task, perform
+from lenet_bench.execution.worker import Progress, Task, perform
 from lenet_bench.notices import note
+from lenet_bench.training.outcome import Outcome
 
 try:
     import distributed
@@ -70,10 +71,10 @@ class ClusterExecutor:
     def release(self, shared: Any) -> None:
         shared.release()
 
-    def submit(self, task: Task, shared: Any, progress: Progress) -> Future[list[Result]]:
+    def submit(self, task: Task, shared: Any, progress: Progress) -> Future[list[Outcome]]:
         number = next(self._numbers)
         self._listeners[number] = progress
-        local: Future[list[Result]] = Future()
+        local: Future[list[Outcome]] = Future()
 
         def collect(remote: Any) -> None:
             del self._listeners[number]
@@ -120,6 +121,6 @@ def _identity(data: Splits) -> Splits:
     return data
 
 
-def _perform_on_worker(task: Task, topic: str, number: int, data: Splits) -> list[Result]:
+def _perform_on_worker(task: Task, topic: str, number: int, data: Splits) -> list[Outcome]:
     worker = distributed.get_worker()
     return perform(task, data, lambda share: worker.log_event(topic, (number, share)))

@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 
 from lenet_bench.data.splits import Examples, Splits
 from lenet_bench.engines.torch.devices import device_fault
-from lenet_bench.execution.worker import Progress, Result, Task, end_if_spent, perform
+from lenet_bench.execution.worker import Progress, Task, end_if_spent, perform
 from lenet_bench.notices import warn
 from lenet_bench.processes import Child, ProcessLost
+from lenet_bench.training.outcome import Outcome
 
 ATTEMPTS = 3
 """How many workers a run may take with it before it counts as crashed."""
@@ -41,7 +42,7 @@ class Executor(Protocol):
     def release(self, shared: Any) -> None:
         """Free what `share` took."""
 
-    def submit(self, task: Task, shared: Any, progress: Progress) -> Future[list[Result]]:
+    def submit(self, task: Task, shared: Any, progress: Progress) -> Future[list[Outcome]]:
         """Perform a task, again if its worker dies. The future raises if that keeps happening."""
 
     def close(self) -> None:
@@ -72,7 +73,7 @@ class LocalExecutor:
     def release(self, shared: "_Mapped") -> None:
         shutil.rmtree(shared.folder, ignore_errors=True)
 
-    def submit(self, task: Task, shared: "_Mapped", progress: Progress) -> Future[list[Result]]:
+    def submit(self, task: Task, shared: "_Mapped", progress: Progress) -> Future[list[Outcome]]:
         return (self._cpu if task.device == "cpu" else self._gpu).submit(task, shared, progress)
 
     def close(self) -> None:
@@ -94,7 +95,7 @@ class _Pool:
         self._threads = ThreadPoolExecutor(len(devices))
         self._closed = False
 
-    def submit(self, task: Task, shared: "_Mapped", progress: Progress) -> Future[list[Result]]:
+    def submit(self, task: Task, shared: "_Mapped", progress: Progress) -> Future[list[Outcome]]:
         return self._threads.submit(self._perform, task, shared, progress)
 
     def close(self) -> None:
@@ -104,7 +105,7 @@ class _Pool:
             child.close()
         self._threads.shutdown()
 
-    def _perform(self, task: Task, shared: "_Mapped", progress: Progress) -> list[Result]:
+    def _perform(self, task: Task, shared: "_Mapped", progress: Progress) -> list[Outcome]:
         deaths = 0
         while worker := self._idle.get():
             child, device = worker
@@ -160,5 +161,5 @@ class _Mapped:
         return Splits(parts["train"], parts.get("validation"), parts.get("test"), self.classes)
 
 
-def _perform_mapped(task: Task, shared: _Mapped, progress: Progress) -> list[Result]:
+def _perform_mapped(task: Task, shared: _Mapped, progress: Progress) -> list[Outcome]:
     return perform(task, shared.splits(), progress)

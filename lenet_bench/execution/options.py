@@ -3,12 +3,11 @@
 from dataclasses import dataclass, field
 
 from lenet_bench.data.sources import DataOptions
-from lenet_bench.engines.choice import without_kernel
+from lenet_bench.engines.choice import ENGINES, METHODS, engine_for
 from lenet_bench.errors import InputError, unknown
 from lenet_bench.results.record import Record
 from lenet_bench.results.run import Run
 
-ENGINES = ("auto", "native", "torch")
 MAX_WORKERS = 1024
 
 
@@ -23,27 +22,30 @@ class RunnerOptions:
     """The address of a Dask scheduler, whose workers take the place of local ones."""
     force: bool = False
     """Compute runs again even if they have records."""
+    training: bool = True
+    """If not, only evaluations are computed, from the weights that there are."""
 
     def __post_init__(self) -> None:
-        if self.engine not in ENGINES:
-            raise InputError(unknown("engine", self.engine, ENGINES))
+        engines = ["auto", *(name for name, can in ENGINES.items() if can.networks)]
+        if self.engine not in engines:
+            raise InputError(unknown("engine", self.engine, engines))
         if self.workers is not None and not 1 <= self.workers <= MAX_WORKERS:
             raise InputError(f"--workers must be from 1 to {MAX_WORKERS}, not {self.workers}")
         if self.workers and self.scheduler:
             raise InputError("--workers counts local processes; leave it out with --scheduler")
-        if self.engine == "native" and self.device not in ("auto", "cpu"):
+        if not self.allows_gpus and self.device not in ("auto", "cpu"):
             raise InputError(
-                f"the native engine runs on the CPU alone; leave out --engine to use {self.device}"
+                f"the {self.engine} engine runs on the CPU alone; "
+                f"leave out --engine to use {self.device}"
             )
 
+    @property
+    def allows_gpus(self) -> bool:
+        return self.engine == "auto" or ENGINES[self.engine].gpus
+
     def engine_for(self, run: Run, device: str) -> str:
-        """`native`, `torch` or `method`. On a CPU, `auto` depends on the recipe alone."""
-        if run.method and run.trains:
-            return "method"
-        missing = without_kernel(run.recipe)
-        if missing and self.engine == "native":
-            raise InputError(f"no native kernel for {', '.join(missing)}; leave out --engine")
-        return "torch" if missing or self.engine == "torch" or device != "cpu" else "native"
+        """On a CPU, `auto` depends on the recipe alone."""
+        return METHODS if run.method and run.trains else engine_for(run.recipe, self.engine, device)
 
     def accepts(self, record: Record) -> bool:
         """Whether a usable record stands in for its run."""

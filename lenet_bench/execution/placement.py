@@ -5,10 +5,9 @@ from math import ceil
 
 from lenet_bench.data.prepare import prepare
 from lenet_bench.data.sources import load_dataset
-from lenet_bench.engines.choice import stack_key
+from lenet_bench.engines.choice import ENGINES, stack_key
 from lenet_bench.engines.torch.devices import check_device, cuda_devices, stackable
 from lenet_bench.execution.options import RunnerOptions
-from lenet_bench.execution.worker import load_kernels
 from lenet_bench.notices import note
 from lenet_bench.results.run import Run
 
@@ -18,7 +17,7 @@ MAX_STACK = 256
 
 def choose_gpus(runs: Sequence[Run], options: RunnerOptions, workers: int) -> list[str]:
     """The devices that each take a worker; none if the CPU's `workers` are to train."""
-    if options.device == "cpu" or options.engine == "native":
+    if options.device == "cpu" or not options.allows_gpus:
         return []
     if options.device != "auto":
         return check_device(options.device)
@@ -28,8 +27,7 @@ def choose_gpus(runs: Sequence[Run], options: RunnerOptions, workers: int) -> li
         return []
     from lenet_bench.execution.race import faster_gpus
 
-    if options.engine != "torch":
-        load_kernels(runs, note)
+    load_engines(runs, options, "cpu")
     return faster_gpus(
         recipes,
         lambda recipe: prepare(load_dataset(recipe.dataset, options.data), recipe),
@@ -37,6 +35,12 @@ def choose_gpus(runs: Sequence[Run], options: RunnerOptions, workers: int) -> li
         workers,
         options.engine,
     )
+
+
+def load_engines(runs: Sequence[Run], options: RunnerOptions, device: str) -> None:
+    """In this process first, or each worker would compile for itself."""
+    for engine in {options.engine_for(run, device) for run in runs}:
+        ENGINES[engine].load([run.recipe for run in runs], note)
 
 
 def stacks(runs: Sequence[Run], gpus: int) -> list[tuple[Run, ...]]:

@@ -10,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from lenet_bench.data.splits import Examples, Splits
-from lenet_bench.engines.choice import make_engine, stack_key, without_kernel
+from lenet_bench.engines.choice import ENGINES, engine_for, make_engine, stack_key
 from lenet_bench.engines.protocol import Engine, Member
 from lenet_bench.engines.torch.devices import free_memory, stack_size
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.weights import initial_weights
 from lenet_bench.notices import counted, note, warn
 from lenet_bench.processes import Child, ProcessLost
-from lenet_bench.recipes.plugins import PluginSource, install_plugins, loaded_plugins
 from lenet_bench.recipes.recipe import Recipe
 
 SHAPES = 3
@@ -27,7 +26,7 @@ SECONDS = 0.2
 _IMAGES = 1024
 
 
-class Heat(NamedTuple):
+class Workload(NamedTuple):
     """Runs of one shape."""
 
     recipe: Recipe
@@ -47,7 +46,7 @@ class Lane(NamedTuple):
     stack: int
 
 
-Measure = Callable[[Heat, Lane], float]
+Measure = Callable[[Workload, Lane], float]
 """Training samples a second, over all of a lane's workers."""
 
 
@@ -68,28 +67,29 @@ def faster_gpus(
     for recipe in recipes:
         groups.setdefault(stack_key(recipe), []).append(recipe)
     largest = sorted(groups.values(), key=lambda group: -len(group) * group[0].epochs)[:SHAPES]
-    heats = [_heat(group, prepared(group[0])) for group in largest]
+    workloads = [_workload(group, prepared(group[0])) for group in largest]
     cores, cards = min(workers, len(recipes)), min(len(gpus), len(recipes))
-    plugins = loaded_plugins()
 
-    def lane(heat: Heat, device: str) -> Lane:
-        if device != "cpu":
-            return Lane("torch", device, 1, ceil(heat.runs / ceil(cards / len(groups))))
-        native = engine != "torch" and not without_kernel(heat.recipe)
-        return Lane("native" if native else "torch", device, cores, 1)
+    def lane(workload: Workload, device: str) -> Lane:
+        chosen = engine_for(workload.recipe, engine, device)
+        if device == "cpu":
+            return Lane(chosen, device, cores, 1)
+        return Lane(chosen, device, 1, ceil(workload.runs / ceil(cards / len(groups))))
 
     def rate(device: str) -> float:
-        """Over all heats, each by its share of the work; 0 for a device that fails."""
+        """Over all workloads, each by its share of the work; 0 for a device that fails."""
         child = Child()
-        timed = measure or (lambda *race: child.call(_in_child, *race, plugins))
+        timed = measure or (lambda *race: child.call(samples_per_second, *race))
         try:
-            seconds = sum(heat.samples / timed(heat, lane(heat, device)) for heat in heats)
+            seconds = sum(
+                workload.samples / timed(workload, lane(workload, device)) for workload in workloads
+            )
         except (RuntimeError, ProcessLost) as error:
             warn(f"{device} could not be timed ({str(error).splitlines()[0]})")
             return 0
         finally:
             child.close()
-        return sum(heat.samples for heat in heats) / seconds
+        return sum(workload.samples for workload in workloads) / seconds
 
     with ThreadPoolExecutor(len(gpus)) as threads:
         rates = dict(zip(gpus, threads.map(rate, gpus), strict=True))
@@ -106,18 +106,18 @@ def faster_gpus(
     return working if on_gpu > on_cpu else []
 
 
-def samples_per_second(heat: Heat, lane: Lane) -> float:
+def samples_per_second(workload: Workload, lane: Lane) -> float:
     """Native workers are timed together, as threads. PyTorch's would share the GIL, so one is."""
     from lenet_bench.engines.torch.engine import block_steps
     from lenet_bench.engines.torch.replay import CHECKS
 
-    recipe, data = heat.recipe, heat.data
+    recipe, data = workload.recipe, workload.data
     runs = min(lane.stack, stack_size(recipe, data, free_memory(lane.device)))
     network = build_network(recipe, data.train.images.shape[1:], len(data.classes))
     members = [Member(recipe, 0, initial_weights(network, recipe, 0))] * runs
     engines = [
         make_engine(lane.engine, lane.device, network, members, data.train)
-        for _ in range(lane.workers if lane.engine == "native" else 1)
+        for _ in range(lane.workers if ENGINES[lane.engine].threads else 1)
     ]
 
     def timed(steps: int) -> float:
@@ -140,12 +140,9 @@ def samples_per_second(heat: Heat, lane: Lane) -> float:
     return lane.workers * runs * steps * recipe.batch_size / seconds
 
 
-def _heat(group: list[Recipe], data: Splits) -> Heat:
+def _workload(group: list[Recipe], data: Splits) -> Workload:
     few = Examples(data.train.images[:_IMAGES].copy(), data.train.labels[:_IMAGES].copy())
     samples = len(group) * group[0].epochs * len(data.train)
-    return Heat(group[0], replace(data, train=few, validation=None, test=None), samples, len(group))
-
-
-def _in_child(heat: Heat, lane: Lane, plugins: Sequence[PluginSource]) -> float:
-    install_plugins(plugins)
-    return samples_per_second(heat, lane)
+    return Workload(
+        group[0], replace(data, train=few, validation=None, test=None), samples, len(group)
+    )

@@ -12,23 +12,23 @@ from typing import Any, Self
 from loky import cpu_count
 
 from lenet_bench.data.sources import load_dataset
-from lenet_bench.engines.choice import without_kernel
+from lenet_bench.engines.choice import ENGINES, without_kernel
 from lenet_bench.engines.torch.devices import check_device
 from lenet_bench.errors import InputError
 from lenet_bench.execution.executors import Executor, LocalExecutor, NoGPULeft
 from lenet_bench.execution.options import RunnerOptions
-from lenet_bench.execution.placement import choose_gpus, stacks
+from lenet_bench.execution.placement import choose_gpus, load_engines, stacks
 from lenet_bench.execution.progress import ProgressDisplay
-from lenet_bench.execution.worker import Result, Task, failure, load_kernels
+from lenet_bench.execution.worker import Task, failure
 from lenet_bench.methods.run import ParentResult
 from lenet_bench.notices import counted, note, warn
-from lenet_bench.recipes.plugins import loaded_plugins
 from lenet_bench.results.record import Record
 from lenet_bench.results.run import Run
 from lenet_bench.results.store import Store
+from lenet_bench.training.outcome import NUMERICS_REVISION, Outcome
 
-METHODS_AT_ONCE = 2
-"""On this machine, however many workers it has: a classical method can take gigabytes."""
+Records = dict[str, Record]
+OnRecord = Callable[[Any, Record], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +56,8 @@ class Runner:
     def __init__(self, workspace: Path | str, options: RunnerOptions | None = None) -> None:
         self.store = Store(workspace)
         self.options = options or RunnerOptions()
-        self.computed: dict[str, Record] = {}
-        """The records that this runner has made, failures included."""
+        self.records: Records = {}
+        """All that it has found or made, failures included. None is computed twice."""
         self._executor: Executor | None = None
         self._device = "cpu"
         self._gpus = 0
@@ -85,41 +85,49 @@ class Runner:
         @cache
         def reused(run_id: str) -> Record | None:
             stay = all(reused(parent) for parent in unique[run_id].parents if parent in unique)
-            return self.computed.get(run_id) or (self._reusable(unique[run_id]) if stay else None)
+            return self.records.get(run_id) or (self._reusable(unique[run_id]) if stay else None)
 
         return {run_id: record for run_id in unique if (record := reused(run_id))}
 
-    def refresh(self) -> None:
-        """Read again the records that this runner made, as another command has replaced some."""
-        stored = {k: r if r.error else self.store.usable(k) for k, r in self.computed.items()}
-        self.computed = {run_id: record for run_id, record in stored.items() if record}
+    def run(self, runs: Sequence[Run], title: str, on_record: OnRecord | None = None) -> Records:
+        """The runs' records, by run id. Those missing are computed, roughly in the order given.
 
-    def run(
-        self, runs: Sequence[Run], title: str, on_record: Callable[[Record], None] | None = None
-    ) -> dict[str, Record]:
-        """Every run's record, by run id. Those missing are computed, roughly in the order given.
-
-        `on_record` hears of each record as soon as it is there. A crash gives a `failed` record.
+        `on_record` gets each run with its record, as soon as that is there. A crash gives a
+        `failed` record. Without `training`, the runs that would need it are left out.
         """
-        unique = {run.id: run for run in runs}
-        records = self.cached(unique.values())
-        missing = [run for run in unique.values() if run.id not in records]
+        new = defaultdict(list)  # variants can share a run
+        for run in runs:
+            new[run.id].append(run)
 
         def keep(record: Record) -> None:
-            records[record.id] = record
+            self.records[record.id] = record
             if on_record:
-                on_record(record)
+                for run in new[record.id]:
+                    on_record(run, record)
 
-        for record in list(records.values()):
+        unique = [same[0] for same in new.values()]
+        found = self.cached(unique)
+        for record in found.values():
             keep(record)
+        missing = [run for run in unique if run.id not in found]
+        if not self.options.training:
+            results = {run_id for run_id, record in found.items() if record.status != "failed"}
+            missing = [run for run in missing if not run.trains and results.issuperset(run.parents)]
         if missing:
-            cached = sum(unique[run_id].trains for run_id in records)
-            self._compute(missing, title, cached, keep)
-        return {run_id: records[run_id] for run_id in unique}
+            self._compute(
+                missing, title, sum(run.trains for run in unique if run.id in found), keep
+            )
+        return {run_id: self.records[run_id] for run_id in new if run_id in self.records}
+
+    def crashed(self) -> dict[str, str]:
+        """Tracebacks by run id. A run that only lacks its parent is not among them."""
+        failed = {run_id: record for run_id, record in self.records.items() if record.error}
+        return {k: str(r.error) for k, r in failed.items() if failed.keys().isdisjoint(r.parents)}
 
     def _reusable(self, run: Run) -> Record | None:
         record = self.store.usable(run.id)
-        return record if record and self.options.accepts(record) else None
+        reported = run.trains and not self.options.training  # a report shows crashes too
+        return record if record and (reported or self.options.accepts(record)) else None
 
     def _compute(
         self, runs: list[Run], title: str, cached: int, keep: Callable[[Record], None]
@@ -139,7 +147,7 @@ class Runner:
         for run in reversed(runs):
             for parent in run.parents:
                 children[parent].append(run)
-        flights: dict[Future[list[Result]], _Flight] = {}
+        flights: dict[Future[list[Outcome]], _Flight] = {}
 
         def finish(run: Run, record: Record) -> None:
             unfinished.remove(run.id)
@@ -173,12 +181,14 @@ class Runner:
                 display.show(len(runs) - len(unfinished), under_way)
 
     def _next(
-        self, ready: Iterable[tuple[Run, ...]], flights: dict[Future[list[Result]], _Flight]
+        self, ready: Iterable[tuple[Run, ...]], flights: dict[Future[list[Outcome]], _Flight]
     ) -> tuple[Run, ...] | None:
         """The first stack that may start beside those under way."""
-        methods = sum(flight.task.engine == "method" for flight in flights.values())
-        room = self.options.scheduler or methods < METHODS_AT_ONCE
-        return next((stack for stack in ready if room or not stack[0].method), None)
+        busy = Counter(flight.task.engine for flight in flights.values())
+        full = [name for name, count in busy.items() if count == ENGINES[name].most_at_once]
+        if self.options.scheduler or not full:
+            return next(iter(ready), None)
+        return next((s for s in ready if self.options.engine_for(s[0], "cpu") not in full), None)
 
     def _get_ready(self, runs: list[Run]) -> Executor:
         """Check what can be checked before any training, and start the executor."""
@@ -198,9 +208,8 @@ class Runner:
             self._executor = LocalExecutor(workers, gpus)
             self._device = gpus[0] if gpus else "cpu"
             self._gpus = len(gpus)
-        engines = {options.engine_for(run, self._device) for run in runs}
-        if "native" in engines and not options.scheduler:
-            load_kernels(runs, note)  # here, or each worker would compile its own
+        if not options.scheduler:
+            load_engines(runs, options, self._device)
         if options.engine == "auto" and self._device == "cpu":
             new = {c for r in runs if not r.method for c in without_kernel(r.recipe)} - self._said
             if new:
@@ -222,17 +231,16 @@ class Runner:
 
     def _task(self, stack: tuple[Run, ...]) -> Task:
         run = stack[0]
-        plugins = loaded_plugins() if any(r.recipe.plugin_choices() for r in stack) else ()
         if not run.method:
-            return Task(stack, self.options.engine_for(run, self._device), self._device, plugins)
+            return Task(stack, self.options.engine_for(run, self._device), self._device)
         parents = [
             ParentResult(r.settings, r.seed, r.weights(), r.checksum) for r in self._parents(run)
         ]
-        return Task(stack, self.options.engine_for(run, "cpu"), "cpu", plugins, parents)
+        return Task(stack, self.options.engine_for(run, "cpu"), "cpu", parents)
 
     def _parents(self, run: Run) -> list[Record]:
         """Those of a run's parents that have results; the worker refuses it if any is missing."""
-        records = (self.computed.get(parent) or self.store.get(parent) for parent in run.parents)
+        records = (self.records.get(parent) or self.store.get(parent) for parent in run.parents)
         return [record for record in records if record and record.status != "failed"]
 
     def _data(self, run: Run, executor: Executor) -> _Prepared:
@@ -254,8 +262,7 @@ class Runner:
             self._prepared[key] = _Prepared(executor.share(data), data.classes, shape, provenance)
         return self._prepared[key]
 
-    def _record(self, run: Run, task: Task, result: Result) -> Record:
-        outcome = result.outcome
+    def _record(self, run: Run, task: Task, outcome: Outcome) -> Record:
         prepared = self._prepared[run.data_key()]
         settings = run.recipe.settings()
         if Path(run.recipe.dataset).is_absolute():
@@ -265,7 +272,7 @@ class Runner:
             "plugins": {name: c.digest for name, c in run.recipe.plugin_choices().items()},
             "engine": task.engine,
             "device": task.device.partition(":")[0],
-            **result.provenance,
+            **outcome.provenance,
         }
         if run.parents:
             provenance["parents"] = [parent.checksum for parent in task.parents]
@@ -285,15 +292,13 @@ class Runner:
             provenance=provenance,
             classes=prepared.classes,
             input_shape=prepared.shape,
-            error=result.error,
-            numerics=result.numerics,
+            error=outcome.error,
+            numerics=NUMERICS_REVISION,
         )
-        if result.error and len(task.parents) == len(run.parents):
+        if outcome.error and len(task.parents) == len(run.parents):
             warn(f"run {run.id} (seed {run.seed}) crashed: {record.reason}")
         # If another command finished this run meanwhile, both report and mirror its record.
-        record = self.store.put(record, outcome.arrays, outcome.weights, keep=self.options.accepts)
-        self.computed[run.id] = record
-        return record
+        return self.store.put(record, outcome.arrays, outcome.weights, keep=self.options.accepts)
 
 
 def _work(runs: Sequence[Run], cached: int) -> str:
@@ -305,7 +310,7 @@ def _work(runs: Sequence[Run], cached: int) -> str:
     return text if trained == len(runs) else f"{text}, with {evaluations}"
 
 
-def _results(future: Future[list[Result]], task: Task) -> list[Result]:
+def _results(future: Future[list[Outcome]], task: Task) -> list[Outcome]:
     try:
         return future.result()
     except OSError:

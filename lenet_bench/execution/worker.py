@@ -3,24 +3,24 @@
 import os
 import re
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from lenet_bench.data.splits import Splits
+from lenet_bench.engines.choice import ENGINES
 from lenet_bench.engines.torch.devices import GRAPHS, device_fault, in_stacks
 from lenet_bench.errors import InputError
 from lenet_bench.methods.run import MethodRun, ParentResult
 from lenet_bench.notices import warn
-from lenet_bench.recipes.plugins import PluginSource, install_plugins, plugin_fault
+from lenet_bench.recipes.plugins import plugin_fault
 from lenet_bench.results.provenance import machine, now
 from lenet_bench.results.run import Run
 from lenet_bench.training.loop import Curve, train
-from lenet_bench.training.outcome import NUMERICS_REVISION, Outcome
+from lenet_bench.training.outcome import Outcome
 
 Progress = Callable[[float], None]
 """Is told the share of a task that is done."""
@@ -34,40 +34,20 @@ class Task:
 
     runs: tuple[Run, ...]
     engine: str
-    """`native`, `torch`, or `method` for a run that is no network."""
+    """A name in `ENGINES`."""
     device: str = "cpu"
-    plugins: tuple[PluginSource, ...] = ()
     parents: list[ParentResult] = field(default_factory=list)
     graphs: bool = True
     """Whether a GPU may capture its steps."""
 
 
-@dataclass(frozen=True, eq=False)
-class Result:
-    outcome: Outcome
-    provenance: dict[str, Any] = field(default_factory=dict)
-    error: str | None = None
-    numerics: int = field(default_factory=lambda: NUMERICS_REVISION)
+def failure(message: str) -> Outcome:
+    """The outcome of a run that crashed. Records hold no machine's paths."""
+    return Outcome("failed", {}, error=_FOLDERS.sub("", message))
 
 
-def failure(message: str) -> Result:
-    """The result of a run that crashed. Records hold no machine's paths."""
-    return Result(Outcome("failed", {}), error=_FOLDERS.sub("", message))
-
-
-def load_kernels(runs: Sequence[Run], announce: Callable[[str], None]) -> None:
-    """Compile what the native engine needs for these runs, or load it from Numba's cache."""
-    from lenet_bench.engines.native.kernels import ensure_compiled
-
-    ensure_compiled(announce)
-    if any(run.recipe.augment != "none" for run in runs):
-        from lenet_bench.data.distortions import warm_up
-
-        warm_up()
-
-
-def perform(task: Task, data: Splits, progress: Progress) -> list[Result]:
-    """One result for each of the task's runs, whatever they raise.
+def perform(task: Task, data: Splits, progress: Progress) -> list[Outcome]:
+    """One outcome for each of the task's runs, whatever they raise.
 
     An error that leaves a GPU unusable ends the process, so that the task goes to a new one.
     """
@@ -82,7 +62,7 @@ def perform(task: Task, data: Splits, progress: Progress) -> list[Result]:
         if len(task.runs) > 1:  # alone, only the run at fault will crash
             alone = (replace(task, runs=(run,)) for run in task.runs)
             return [perform(one, data, progress)[0] for one in alone]
-        results = [failure(_traceback(error))]
+        results = [failure(_traceback(error, task.runs[0]))]
     provenance = {**machine(task.engine, task.device), "started": started, "ended": now()}
     return [replace(result, provenance=result.provenance | provenance) for result in results]
 
@@ -93,18 +73,17 @@ def end_if_spent() -> None:
         os._exit(0)
 
 
-def _results(task: Task, data: Splits, progress: Progress) -> list[Result]:
-    install_plugins(task.plugins)
+def _results(task: Task, data: Splits, progress: Progress) -> list[Outcome]:
     _one_thread(task.engine)
     first = task.runs[0]
     if len(task.parents) < len(first.parents):
         raise LookupError("a run that this one builds on has no result")
-    if task.engine == "native":
-        load_kernels(task.runs, lambda _: None)  # now, so that it is not counted as training
+    # Now, so that it is not counted as training.
+    ENGINES[task.engine].load([run.recipe for run in task.runs], lambda _: None)
     if isinstance(first, MethodRun):
-        return [Result(first.compute(data, task.parents, task.engine))]
+        return [first.compute(data, task.parents, task.engine)]
 
-    def train_stack(places: range) -> list[Result]:
+    def train_stack(places: range) -> list[Outcome]:
         runs = [task.runs[place] for place in places]
         outcomes = train(
             [(run.recipe, run.seed) for run in runs],
@@ -116,7 +95,7 @@ def _results(task: Task, data: Splits, progress: Progress) -> list[Result]:
                 (places.start + len(runs) * epochs / first.recipe.epochs) / len(task.runs)
             ),
         )
-        return [Result(outcome, {"stack": len(runs)}) for outcome in outcomes]
+        return [replace(outcome, provenance={"stack": len(runs)}) for outcome in outcomes]
 
     if len(task.runs) == 1:
         return train_stack(range(1))
@@ -126,7 +105,7 @@ def _results(task: Task, data: Splits, progress: Progress) -> list[Result]:
 @cache
 def _one_thread(engine: str) -> None:
     """A cluster's workers were not started with our environment, and sums depend on threads."""
-    if engine == "torch":
+    if "torch" in ENGINES[engine].libraries:
         import torch
 
         torch.set_num_threads(1)
@@ -138,8 +117,8 @@ def _falls_behind(run: Run, curve: Curve) -> bool:
     return limit is not None and curve[-1]["validation_error"] > limit
 
 
-def _traceback(error: BaseException) -> str:
+def _traceback(error: BaseException, run: Run) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     lines = [f"  at {Path(f.filename).name}:{f.lineno} in {f.name}" for f in reversed(frames)]
-    reason = error if isinstance(error, InputError) else plugin_fault(error)
+    reason = error if isinstance(error, InputError) else plugin_fault(error, run.recipe.registry)
     return "\n".join([str(reason or f"{type(error).__name__}: {error}"), *lines])

@@ -10,13 +10,14 @@ from lenet_bench.networks.effective import effective_settings
 from lenet_bench.recipes.layer_text import LayerSpec, parse_layers
 from lenet_bench.recipes.presets import make_recipe
 from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.recipes.registry import Registry
 
 Variants = Iterator[tuple[str, dict[str, Any]]]
 
 
-def ablation_of(preset: str) -> dict[str, Any]:
+def ablation_of(preset: str, registry: Registry) -> dict[str, Any]:
     """A study's keys, with one variant for each change that makes another, valid network."""
-    recipe = make_recipe(preset)
+    recipe = make_recipe(preset, registry)
     whole = "architecture" in recipe.plugin_choices()
     seen = [effective_settings(recipe)]
     variants: dict[str, dict[str, Any]] = {"as written": {}}
@@ -51,7 +52,7 @@ def _of_layers(recipe: Recipe) -> Variants:
     for pooling in ("max", "average"):
         yield f"{pooling} pooling", {"pooling": pooling}
     yield "half as wide", {"width": 0.5}
-    specs = parse_layers(recipe.layers) if recipe.layers else ()
+    specs = parse_layers(recipe.layers, recipe.registry) if recipe.layers else ()
     kernel = 5 if all(spec.size == 3 for spec in specs if spec.word == "conv") else 3
     yield f"{kernel}x{kernel} kernels", {"kernel": kernel}
     if any(spec.rate for spec in specs):

@@ -12,7 +12,7 @@ from lenet_bench.networks.build import architecture_of, build_network
 from lenet_bench.networks.description import describe_layers, shape_text
 from lenet_bench.networks.effective import inert_settings
 from lenet_bench.notices import warn
-from lenet_bench.recipes.presets import PRESETS
+from lenet_bench.recipes.presets import preset_named
 from lenet_bench.recipes.recipe import Recipe, setting_names
 
 Facts = dict[str, Any]
@@ -20,7 +20,7 @@ Facts = dict[str, Any]
 
 def facts_of(preset: str, recipe: Recipe, data_dir: Path | None) -> Facts:
     """The network for the recipe's data, or for MNIST's shape if that is not downloaded yet."""
-    options = DataOptions(data_dir, download=False)
+    options = DataOptions(data_dir, download=False, registry=recipe.registry)
     try:
         dataset = load_dataset(recipe.dataset, options)
     except NotDownloaded:
@@ -32,7 +32,7 @@ def facts_of(preset: str, recipe: Recipe, data_dir: Path | None) -> Facts:
     layers = describe_layers(network)
     if "architecture" in recipe.plugin_choices():
         layers[0] |= counts
-    entry, inert = PRESETS[preset], inert_settings(recipe)
+    entry, inert = preset_named(preset, recipe.registry), inert_settings(recipe)
     return {
         "preset": preset,
         "description": entry.description,
@@ -50,13 +50,17 @@ def facts_of(preset: str, recipe: Recipe, data_dir: Path | None) -> Facts:
 def differences(recipe: Recipe, other: Recipe, facts: Facts, other_facts: Facts) -> list[Facts]:
     """The settings that differ. One that has no effect on a side is None there."""
     ours, theirs = _comparable(recipe, facts), _comparable(other, other_facts)
-    alike = {name for name in setting_names() if getattr(recipe, name) == getattr(other, name)}
+    alike = {
+        name
+        for name in setting_names(recipe.registry)
+        if getattr(recipe, name) == getattr(other, name)
+    }
     if ours["layers"] and theirs["layers"] and (recipe.layers or other.layers):
         alike.add("architecture")
     alike -= {"layers", "connections"}
     return [
         {"setting": name, "value": ours.get(name), "against": theirs.get(name)}
-        for name in ("input", *setting_names())
+        for name in ("input", *setting_names(recipe.registry))
         if name not in alike and ours.get(name) != theirs.get(name)
     ]
 

@@ -1,7 +1,6 @@
 """Networks as ordinary `nn.Module`s: fresh from a preset, or trained, from a run's record."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,21 +12,20 @@ from lenet_bench.errors import InputError
 from lenet_bench.inference.importing.weights import fill_by_layer, fill_by_name
 from lenet_bench.inference.modules import (
     REFERENCE,
+    add_recorded_module,
     check_module,
-    forget_modules,
     is_module,
-    load_whole,
     resolve_base,
 )
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.effective import inert_settings
 from lenet_bench.networks.weights import initial_weights
 from lenet_bench.notices import warn
-from lenet_bench.recipes.plugins import load_entry_points, load_plugin, refresh_registered
+from lenet_bench.recipes.plugins import load_plugins
 from lenet_bench.recipes.presets import make_recipe
-from lenet_bench.recipes.recipe import Recipe, setting_names
-from lenet_bench.recipes.registry import BUILT_IN, CHOICES, OPEN_NAMES, Choice
-from lenet_bench.results.former_ids import plugin_at, recognise_plugins
+from lenet_bench.recipes.recipe import Recipe, default_recipe, setting_names
+from lenet_bench.recipes.registry import NO_PLUGINS, Registry
+from lenet_bench.results.former_ids import plugin_at, use_former_digests
 from lenet_bench.results.record import Record
 from lenet_bench.results.store import Store
 
@@ -67,10 +65,9 @@ def build_model(
     ):
         if not isinstance(value, int) or value < least:
             raise InputError(f"{name} must be a whole number from {least}, not {value!r}")
-    load_entry_points()
-    forget_modules()
-    preset = resolve_base(preset, Path.cwd())
-    recipe = make_recipe(preset, **settings)
+    registry = load_plugins()
+    preset = resolve_base(preset, Path.cwd(), registry)
+    recipe = make_recipe(preset, registry, **settings)
     margin = _MNIST_MARGIN if recipe.crop else 0
     side = _MNIST_SIDE - 2 * margin
     network = build_network(recipe, (channels, side, side), classes)
@@ -84,53 +81,56 @@ def load_model(run: str, out: Path | str = ".", *, plugins: Files = ()) -> Model
     """The trained network of a run in the workspace `out`, in evaluation mode.
 
     `run` is a run id or a unique prefix. Records hold no code, so a network that uses a plugin, or
-    is a module that trained whole, needs its file among `plugins`, unless it is loaded already.
-    `into` needs no file. Raises `InputError`.
+    is a module that trained whole, needs its file among `plugins`. `into` needs no file.
+    Raises `InputError`.
     """
     record = Store(out).find(run)
-    load_code(record, plugins)
+    registry = plugins_for(record, plugins)
     architecture = record.settings["architecture"]
-    codeless = is_module(architecture) and architecture not in CHOICES["architecture"]
-    return _Codeless(record) if codeless and record.status != "failed" else model_of(record)
+    codeless = is_module(architecture) and ("architecture", architecture) not in registry.plugins
+    if codeless and record.status != "failed":
+        return _Codeless(record)
+    return model_of(record, registry)
 
 
-def load_code(record: Record, plugins: Files) -> None:
-    """Load plugin files, and the file of the record's own module if it is among them."""
-    load_entry_points()
-    refresh_registered()
+def plugins_for(record: Record, files: Files) -> Registry:
+    """The registry of these plugin files, one of which may hold the record's own module."""
     architecture = record.settings["architecture"]
-    file, _, name = architecture.rpartition(":")
-    for path in [plugins] if isinstance(plugins, Path | str) else plugins:
-        if found := REFERENCE.fullmatch(str(path)):
-            if is_module(architecture):
-                load_whole(found[1], found[2], architecture)
-        elif Path(path).name.lower() == file:
-            load_whole(str(path), name.partition("-")[0], architecture)
+    own_file, _, name = architecture.rpartition(":")
+    reference, others = "", []
+    for path in map(str, [files] if isinstance(files, Path | str) else files):
+        if REFERENCE.fullmatch(path):
+            reference = path
+        elif Path(path).name.lower() == own_file:
+            reference = f"{path}:{name.partition('-')[0]}"
         else:
-            load_plugin(path)
+            others.append(path)
+    registry = load_plugins(others)
+    if is_module(architecture):
+        add_recorded_module(registry, architecture, reference)
+    if record.folder:
+        use_former_digests(registry, Store(record.folder.parent.parent))
+    return registry
 
 
-def model_of(record: Record) -> Model:
+def model_of(record: Record, registry: Registry = NO_PLUGINS) -> Model:
     """The network in a record, whichever engine trained it."""
     if record.method:
         raise InputError(f"run {record.id} is {record.method['name']}, not a single network")
     if record.status == "failed":
         raise InputError(f"run {record.id} crashed, so it has no network: {record.reason}")
-    if record.folder and record.provenance["plugins"]:
-        recognise_plugins(Store(record.folder.parent.parent))
-    with _names_as_in(record):
-        recipe = _recipe_of(record)
-        channels, height, width = record.input_shape
-        network = build_network(recipe, (channels, height, width), len(record.classes))
-        margin = record.provenance["data_profile"]["margin"]
-        try:
-            model = Model(network, recipe, record.weights(), record.classes, record.seed, margin)
-        except RuntimeError as error:
-            reason = " ".join(str(error).split())
-            raise InputError(
-                f'the weights of run {record.id} do not fit "{recipe.architecture}" as it is now: '
-                f"{reason}"
-            ) from None
+    recipe = _recipe_of(record, registry)
+    channels, height, width = record.input_shape
+    network = build_network(recipe, (channels, height, width), len(record.classes))
+    margin = record.provenance["data_profile"]["margin"]
+    try:
+        model = Model(network, recipe, record.weights(), record.classes, record.seed, margin)
+    except RuntimeError as error:
+        reason = " ".join(str(error).split())
+        raise InputError(
+            f'the weights of run {record.id} do not fit "{recipe.architecture}" as it is now: '
+            f"{reason}"
+        ) from None
     return model.eval()
 
 
@@ -158,38 +158,24 @@ def _instance(module: Any) -> nn.Module:
     return module
 
 
-@contextmanager
-def _names_as_in(record: Record) -> Iterator[None]:
-    """A plugin that has since taken a built-in name does not stand in for what the run used."""
-    hidden = OPEN_NAMES - {plugin_at(p, record.settings) for p in record.provenance["plugins"]}
-    now = {(kind, name): CHOICES[kind][name] for kind, name in hidden if name in BUILT_IN[kind]}
-    try:
-        for kind, name in now:
-            CHOICES[kind][name] = BUILT_IN[kind][name]
-        yield
-    finally:
-        for (kind, name), choice in now.items():
-            CHOICES[kind][name] = choice
-
-
-def _recipe_of(record: Record) -> Recipe:
+def _recipe_of(record: Record, registry: Registry) -> Recipe:
     """The record's recipe, with defaults for absent plugins that a trained network does not use."""
     digests = record.provenance["plugins"]
     places = {place: plugin_at(place, record.settings) for place in digests}
-    absent = {(k, n) for k, n in places.values() if not CHOICES[k].get(n, Choice("")).digest}
-    for place, key in places.items():
-        if key in absent and place not in record.settings:  # a layer names it
-            raise _absent(record, *key)
-    known = setting_names()
-    recipe = Recipe().with_settings(
-        {k: v for k, v in record.settings.items() if k in known and places.get(k) not in absent}
+    # Only those that the run used, since another may have taken one of its built-in names.
+    used = Registry({key: p for key, p in registry.plugins.items() if key in places.values()})
+    absent = {place for place, key in places.items() if key not in used.plugins}
+    for place in absent - record.settings.keys():  # a layer names it
+        raise _absent(record, *places[place])
+    known = set(setting_names(used)) - absent
+    recipe = default_recipe(used).with_settings(
+        {name: value for name, value in record.settings.items() if name in known}
     )
-    unused = {*_TRAINING_ONLY, *inert_settings(recipe)}
-    for place in places.keys() - unused:
+    for place in places.keys() - {*_TRAINING_ONLY, *inert_settings(recipe)}:
         kind, name = places[place]
-        if (kind, name) in absent:
+        if place in absent:
             raise _absent(record, kind, name)
-        if CHOICES[kind][name].digest != digests[place]:
+        if used.plugins[kind, name].digest != digests[place]:
             warn(f'the plugin with {kind} "{name}" has changed since run {record.id} was trained')
     return recipe
 

@@ -1,55 +1,53 @@
 """A user's module wherever a preset's name goes. PyTorch is imported only if there is one."""
 
 import re
-from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from lenet_bench.errors import SettingError
 from lenet_bench.networks.layers import Network, UserModule
-from lenet_bench.recipes.plugins import adopt_architecture
-from lenet_bench.recipes.presets import PRESETS, preset_named
+from lenet_bench.recipes.presets import preset_named
 from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.recipes.registry import Registry
 
 REFERENCE = re.compile(r"(.+\.py|\w+(?:\.\w+)*)\s*::?\s*(\w+)(?:\(\))?", re.IGNORECASE)
 """`my_net.py:Net` or `package.module:Net`."""
 
-
-@dataclass(frozen=True)
-class _Read:
-    name: str
-    architecture: str
+_objects: dict[str, Any] = {}
+"""The modules that the calling program has passed, by names such as `Net()`. They have no file, so
+this is where `load_study` and `load_model` find them again."""
 
 
-_read: dict[Any, _Read] = {}
-"""The modules of the study being planned, by their place or as the objects themselves."""
-_outputs: dict[str, int | None] = {}
-
-
-def forget_modules() -> None:
-    """Start on another study: its files are read anew."""
-    _read.clear()
-
-
-def resolve_base(value: Any, folder: Path) -> str:
-    """The name under which `PRESETS` has a preset or a module. Raises `InputError`.
+def resolve_base(value: Any, folder: Path, registry: Registry) -> str:
+    """The name of a preset, which for a module is added to `registry`. Raises `InputError`.
 
     `value` is a preset's name, a `REFERENCE` from `folder`, or a class, function or instance.
     """
-    if callable(value):
-        return _resolved(value, None)
-    text = str(value).strip()
-    if found := REFERENCE.fullmatch(text):
-        return _resolved((found[1], found[2], folder.absolute()), f"{found[1]}:{found[2]}")
-    if text.lower().endswith(".py"):
-        raise SettingError(f'name the class in the file too, as in "{text}:Net"', "base")
-    if "()" in text and text not in PRESETS:
+    name = _name_object(value, registry) if callable(value) else str(value).strip()
+    found = None if name in _objects else REFERENCE.fullmatch(name)
+    name = f"{found[1]}:{found[2]}" if found else name
+    if name in registry.presets:
+        return name
+    if found or name in _objects:
+        from lenet_bench.inference.importing.finding import found_at, found_in
+        from lenet_bench.inference.importing.presets import preset_of
+
+        with found_at(found[1], found[2], folder) if found else found_in(_objects[name]) as module:
+            # Without the folder, so that a file can move and keep its runs.
+            taken = [Path(other).name.lower() for other in registry.presets]
+            own = Path(name).name.lower()
+            architecture = f"{own}-{taken.count(own) + 1}" if own in taken else own
+            registry.presets[name] = preset_of(module, name, architecture, registry)
+        return name
+    if name.lower().endswith(".py"):
+        raise SettingError(f'name the class in the file too, as in "{name}:Net"', "base")
+    if "()" in name:
         raise SettingError(
-            f'"{text}" was an object; name it by its file, as in my_net.py:Net', "base"
+            f'"{name}" was an object; name it by its file, as in my_net.py:Net', "base"
         )
-    preset_named(text)
-    return text if text in PRESETS else text.lower()
+    preset_named(name, registry)
+    return name.lower()
 
 
 def is_module(preset: str) -> bool:
@@ -58,7 +56,7 @@ def is_module(preset: str) -> bool:
 
 def net_name(preset: str, recipe: Recipe) -> str:
     """What to call the network that a variant trains."""
-    own = PRESETS[preset].settings if preset in PRESETS else {}
+    own = preset_named(preset, recipe.registry).settings
     if "architecture" in recipe.plugin_choices():
         return preset if own.get("architecture") == recipe.architecture else recipe.architecture
     if recipe.layers:
@@ -70,7 +68,7 @@ def net_name(preset: str, recipe: Recipe) -> str:
 
 def check_module(preset: str, recipe: Recipe, network: Network) -> list[str]:
     """Warnings about a variant's module. Raises `SettingError` if it cannot take the data."""
-    entry, head = preset_named(preset), network.layers[-1]
+    entry, head = preset_named(preset, recipe.registry), network.layers[-1]
     warnings = list(entry.warnings)
     if entry.channels not in (None, network.input[0]):
         kinds = {1: "grey images, of 1 channel", 3: "colour images, of 3 channels"}
@@ -79,42 +77,33 @@ def check_module(preset: str, recipe: Recipe, network: Network) -> list[str]:
             f"{kinds.get(network.input[0], 'others')}; change its first layer, or set dataset",
             *("dataset", "base"),
         )
-    outputs = _outputs.get(preset)
-    if outputs not in (None, network.classes) and not isinstance(head, UserModule):
+    if entry.outputs not in (None, network.classes) and not isinstance(head, UserModule):
         warnings.append(
-            f"{preset} has {outputs} outputs; it gets {network.classes}, one for each class"
+            f"{preset} has {entry.outputs} outputs; it gets {network.classes}, one for each class"
         )
     return warnings
 
 
-def load_whole(place: str, name: str, architecture: str) -> None:
-    """Register a module under the name that it has in a record."""
-    from lenet_bench.inference.importing.finding import found_at
+def add_recorded_module(registry: Registry, architecture: str, reference: str = "") -> None:
+    """Add a module that trained whole, under the name that it has in a record.
 
-    with found_at(place, name, Path.cwd()) as found:
-        adopt_architecture(architecture, found.maker, found.file, found.text)
+    Without a `REFERENCE` to its file, it is added if the calling program has passed it before.
+    """
+    from lenet_bench.inference.importing.finding import found_at, found_in
 
-
-def _resolved(key: Any, name: str | None) -> str:
-    if key not in _read:
-        from lenet_bench.inference.importing.finding import Found, Maker, found_at, trying
-        from lenet_bench.inference.importing.presets import preset_of
-
-        taken = {word for read in _read.values() for word in (read.name, read.architecture)}
-        if name:
-            # Without the folder, so that a file can move and keep its runs.
-            architecture = _free(f"{Path(key[0]).name}:{key[1]}".lower(), taken)
-            with found_at(*key) as found:
-                PRESETS[name], _outputs[name] = preset_of(found, name, architecture)
-        else:
-            name = _free(f"{getattr(key, '__name__', type(key).__name__)}()", taken)
-            architecture = name.lower()
-            with trying():
-                PRESETS[name], _outputs[name] = preset_of(Found(Maker(key)), name, architecture)
-        _read[key] = _Read(name, architecture)
-    return _read[key].name
+    passed = {name.lower(): target for name, target in _objects.items()}
+    if place := REFERENCE.fullmatch(reference):
+        with found_at(place[1], place[2], Path.cwd()) as found:
+            found.add_to(registry, architecture)
+    elif architecture in passed:
+        with found_in(passed[architecture]) as found:
+            found.add_to(registry, architecture)
 
 
-def _free(name: str, taken: set[str]) -> str:
-    names = (f"{name}-{number}" if number > 1 else name for number in count(1))
-    return next(name for name in names if not {name, name.lower()} & taken)
+def _name_object(target: Any, registry: Registry) -> str:
+    """`Net()`, or `Net()-2` if another module of the study has that name."""
+    first = f"{getattr(target, '__name__', type(target).__name__)}()"
+    names = (f"{first}-{number}" if number > 1 else first for number in count(1))
+    name = next(n for n in names if n not in registry.presets or _objects[n] is target)
+    _objects[name] = target
+    return name

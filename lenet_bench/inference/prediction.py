@@ -14,6 +14,7 @@ from lenet_bench.data.profile import Profile
 from lenet_bench.errors import InputError
 from lenet_bench.inference.models import model_of
 from lenet_bench.networks.effective import inert_settings
+from lenet_bench.recipes.registry import NO_PLUGINS, Registry
 from lenet_bench.results.record import Record
 
 
@@ -30,11 +31,11 @@ class Prediction:
 
 
 class Predictor:
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: Record, registry: Registry = NO_PLUGINS) -> None:
         """Raises `InputError` if the record holds no network that can answer."""
         if record.status == "diverged":
             raise InputError(f"run {record.id} diverged, so its network gives no answers")
-        self._model = model_of(record)
+        self._model = model_of(record, registry)
         self._profile = Profile(**record.provenance["data_profile"])
         self._prototypes = record.weights().get("output.prototypes")
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from lenet_bench.recipes.layer_text import ConnectionTable, LayerSpec, parse_layers
+from lenet_bench.recipes.layer_text import ConnectionTable, LayerSpec
 from lenet_bench.recipes.recipe import Recipe
 
 
@@ -29,7 +29,7 @@ def architecture_of(recipe: Recipe) -> Architecture:
         return Architecture(None)
     if not recipe.layers:
         return named
-    return Architecture(recipe.image_size or named.plane, _numbered(parse_layers(recipe.layers)))
+    return Architecture(recipe.image_size or named.plane, _numbered(recipe.layer_specs()))
 
 
 @lru_cache(maxsize=1024)

@@ -23,9 +23,9 @@ from lenet_bench.networks.layers import (
 )
 from lenet_bench.networks.prototypes import BITMAPS
 from lenet_bench.networks.specs import with_settings
+from lenet_bench.recipes.choices import CHOICES, SIGMOIDAL
 from lenet_bench.recipes.layer_text import ConnectionTable, LayerSpec
 from lenet_bench.recipes.recipe import Recipe
-from lenet_bench.recipes.registry import BUILT_IN, SIGMOIDAL
 
 MAX_MAPS = 2_048
 MAX_UNITS = 10_000_000
@@ -101,7 +101,7 @@ def _layer(recipe: Recipe, spec: LayerSpec, shape: Shape, below: list[Layer]) ->
         case "conv":
             return _convolution(recipe, spec, shape)
         case "pool":
-            if spec.pooling not in BUILT_IN["pooling"] and (spec.size, spec.stride) != (2, 2):
+            if spec.pooling not in CHOICES["pooling"] and (spec.size, spec.stride) != (2, 2):
                 raise SettingError(
                     f'pooling "{spec.pooling}" is a plugin, which halves maps, so it cannot be '
                     f"{spec.name}'s; use a 2x2 window with stride 2",

@@ -6,8 +6,8 @@ from typing import Any
 
 from lenet_bench.networks.architectures import architecture_of
 from lenet_bench.networks.specs import resized
-from lenet_bench.recipes.plugins import implementation_of
-from lenet_bench.recipes.recipe import Recipe, plugin_parameters
+from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.recipes.registry import plain_name
 
 _DEFAULTS = Recipe().settings()
 
@@ -100,8 +100,8 @@ def inert_settings(recipe: Recipe) -> dict[str, str]:
         ),
     ]
     inert = {setting: why for names, holds, why in rules if holds for setting in names.split()}
-    if parameters := plugin_parameters():
-        used = {choice for place, (_, choice) in recipe.choices().items() if place not in inert}
+    if parameters := recipe.registry.parameters():
+        used = {plain_name(x) for place, (_, x) in recipe.choices().items() if place not in inert}
         owners = {setting: setting.rpartition(".")[0] for setting in parameters}
         inert |= {s: f"{owner} is not used" for s, owner in owners.items() if owner not in used}
     return inert
@@ -110,7 +110,7 @@ def inert_settings(recipe: Recipe) -> dict[str, str]:
 def effective_settings(recipe: Recipe) -> dict[str, Any]:
     """The canonical form of a recipe: what has an effect and is not at its default."""
     inert = inert_settings(recipe)
-    defaults = _DEFAULTS | plugin_parameters()
+    defaults = _DEFAULTS | recipe.registry.parameters()
     settings = {
         name: value
         for name, value in recipe.settings().items()
@@ -128,9 +128,10 @@ def own_decay(recipe: Recipe) -> Any:
 
     One that `functools.partial` has fixed is the plugin's own business.
     """
-    if "optimizer" not in recipe.plugin_choices():
+    plugin = recipe.registry.plugin("optimizer", recipe.optimizer)
+    if plugin is None:
         return None
-    make = implementation_of("optimizer", recipe.optimizer)
+    make = plugin.implementation
     taken = signature(make).parameters.get("weight_decay")
     if not taken or (isinstance(make, partial) and "weight_decay" in make.keywords):
         return None

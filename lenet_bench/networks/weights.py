@@ -21,13 +21,12 @@ from lenet_bench.networks.prototypes import BITMAPS
 from lenet_bench.networks.seeding import seeded_globals
 from lenet_bench.randomness import Stream, generator, noise_key
 from lenet_bench.recipes.recipe import Recipe
-from lenet_bench.recipes.registry import CHOICES
 
 
 def initial_weights(network: Network, recipe: Recipe, seed: int) -> Weights:
     """Each layer draws from a stream of its own, so changing one leaves the others paired."""
     weights = {}
-    plugin = CHOICES["init"][recipe.init].implementation
+    plugin = recipe.registry.plugin("init", recipe.init)
     for layer in network.layers:
         stream = seed, Stream.WEIGHTS, zlib.crc32(layer.name.encode())
         with seeded_globals(noise_key(*stream)) if plugin else nullcontext():
@@ -85,8 +84,9 @@ def _draw(
     fan_out: float,
     recipe: Recipe,
 ) -> NDArray:
-    if plugin := CHOICES["init"][init].implementation:
-        values = plugin(rng, shape, fan_in, fan_out, **recipe.arguments("init", init))
+    if plugin := recipe.registry.plugin("init", init):
+        arguments = recipe.arguments("init", init)
+        values = plugin.implementation(rng, shape, fan_in, fan_out, **arguments)
         return np.broadcast_to(values, shape)
     if init == "he":
         return rng.standard_normal(shape) * np.sqrt(2 / fan_in)

@@ -74,7 +74,6 @@ class Captured:
     def __init__(self, implementation: Any, file: str = "", text: str = "") -> None:
         self._implementation = implementation
         self._file = file
-        self.text = text
         self._statements = statements(text)
         self._reached = bytearray()
         self._written: list[Any] = [] if _is_own_file(Path(file)) else [*self._statements.values()]
@@ -85,11 +84,9 @@ class Captured:
         """The file of each piece of the user's code that it reaches."""
         self._add(implementation)
         written = hashlib.sha256(repr(self._written).encode() + self._reached).hexdigest()
-        self.digest = written[:20] if text else self.former_digest("")
-
-    def former_digest(self, text: str) -> str:
-        """Release 1's digest, of 16 digits, had the file held `text`. It covered every byte."""
-        return hashlib.sha256(text.encode() + self._reached).hexdigest()[:16]
+        self.former_digest = hashlib.sha256(text.encode() + self._reached).hexdigest()[:16]
+        """As release 1.0 computed it, from every byte of the file."""
+        self.digest = written[:20] if text else self.former_digest
 
     def pickled(self) -> bytes:
         """With the user's own code by value, since workers share no disk."""

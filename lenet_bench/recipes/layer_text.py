@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from lenet_bench.errors import unknown
-from lenet_bench.recipes.registry import CHOICES
+from lenet_bench.recipes.registry import NO_PLUGINS, Registry
 
 ConnectionTable = tuple[tuple[int, ...], ...]
 """For each map or unit, the maps below that it reads."""
@@ -71,9 +71,9 @@ class LayerSpec:
         return subsamples or self.word in ("conv", "full")
 
 
-def parse_layers(text: str) -> tuple[LayerSpec, ...]:
+def parse_layers(text: str, registry: Registry = NO_PLUGINS) -> tuple[LayerSpec, ...]:
     """The layers that `text` lists. Raises `ValueError`, naming the one at fault."""
-    return _parsed(text, tuple(CHOICES["pooling"]), tuple(CHOICES["activation"]))
+    return _parsed(text, tuple(registry.names("pooling")), tuple(registry.names("activation")))
 
 
 @lru_cache(maxsize=1024)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from lenet_bench.errors import SettingError, unknown
-from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.recipes.recipe import Recipe, default_recipe
+from lenet_bench.recipes.registry import NO_PLUGINS, Registry
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Preset:
     warnings: tuple[str, ...] = ()
     channels: int | None = None
     """The only number of input channels that it takes, if it comes from a user's module."""
+    outputs: int | None = None
+    """How many scores that module gives, if the number is fixed."""
 
 
 _PAPER_1998 = (
@@ -282,14 +285,16 @@ PRESETS: dict[str, Preset] = {
 }
 
 
-def preset_named(name: str) -> Preset:
+def preset_named(name: str, registry: Registry = NO_PLUGINS) -> Preset:
     """The preset of that name, in any letter case. Raises `SettingError` on "base"."""
-    preset = PRESETS.get(str(name)) or PRESETS.get(str(name).strip().lower())
+    presets = PRESETS | registry.presets
+    preset = presets.get(str(name)) or presets.get(str(name).strip().lower())
     if preset is None:
-        raise SettingError(unknown("preset", name, PRESETS), "base")
+        raise SettingError(unknown("preset", name, presets), "base")
     return preset
 
 
-def make_recipe(preset: str, /, **settings: Any) -> Recipe:
+def make_recipe(preset: str, registry: Registry = NO_PLUGINS, /, **settings: Any) -> Recipe:
     """A preset's recipe with `settings` changed. Raises `SettingError`."""
-    return Recipe().with_settings({**preset_named(preset).settings, **settings})
+    own = preset_named(preset, registry).settings
+    return default_recipe(registry).with_settings({**own, **settings})

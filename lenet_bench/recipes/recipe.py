@@ -1,12 +1,14 @@
 """Recipe: every setting of a run, frozen and validated."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    PrivateAttr,
     TypeAdapter,
     ValidationError,
     ValidationInfo,
@@ -15,8 +17,9 @@ from pydantic import (
 )
 
 from lenet_bench.errors import SettingError, unknown
-from lenet_bench.recipes.layer_text import FORMS, parse_layers
-from lenet_bench.recipes.registry import CHOICES, Choice
+from lenet_bench.recipes.choices import CHOICES
+from lenet_bench.recipes.layer_text import FORMS, LayerSpec, parse_layers
+from lenet_bench.recipes.registry import NO_PLUGINS, Plugin, Registry, plain_name
 
 Units = Annotated[int, Field(ge=1, le=10_000)]
 
@@ -59,6 +62,7 @@ class Recipe(BaseModel):
     """
 
     model_config = ConfigDict(frozen=True, extra="allow", allow_inf_nan=False)
+    _registry: Registry = PrivateAttr(default_factory=lambda: NO_PLUGINS)
 
     architecture: str = _setting("lenet5", "The layers and their sizes.")
     layers: str | None = _setting(
@@ -160,63 +164,96 @@ class Recipe(BaseModel):
             raise ValueError('layers is one text, as in "conv 6 5x5, pool, full 84"')
         if not isinstance(value, str):
             return value
-        word = value.strip().lower()
-        if word in CHOICES.get(name, ()):
-            return word
+        registry: Registry = info.context or NO_PLUGINS
+        word = plain_name(value).strip().lower()
+        if name in CHOICES and word in registry.names(_kind(name)):
+            return registry.value(_kind(name), word)
         if word == "none" and type(None) in get_args(kind):
             return None
         if name == "layers":
-            return ", ".join(map(str, parse_layers(value)))
+            return ", ".join(map(str, parse_layers(value, registry)))
         if name in CHOICES and name != "dataset":
-            raise ValueError(unknown(name, value, CHOICES[name]))
+            raise ValueError(unknown(name, value, registry.names(_kind(name))))
         return value
 
     @model_validator(mode="before")
     @classmethod
-    def _with_parameters(cls, given: dict[str, Any]) -> dict[str, Any]:
+    def _with_parameters(cls, given: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
         others = [name for name in given if name not in cls.__pydantic_fields__]
-        return given | {name: _parameter_value(name, given[name]) for name in others}
+        registry = info.context or NO_PLUGINS
+        return given | {name: _parameter_value(name, given[name], registry) for name in others}
+
+    def model_post_init(self, context: Registry | None) -> None:
+        self._registry = context or NO_PLUGINS
+
+    @property
+    def registry(self) -> Registry:
+        """The plugins that its values may name."""
+        return self._registry
 
     def __getattr__(self, name: str) -> Any:
         """A plugin's parameter that is not set has its default."""
-        if "." in name and name in (values := plugin_parameters() | (self.model_extra or {})):
-            return values[name]
+        if "." in name and name in (given := self.registry.parameters() | (self.model_extra or {})):
+            return given[name]
         return super().__getattr__(name)  # type: ignore[misc]
 
     def settings(self) -> dict[str, Any]:
         """Every setting, with those parameters of plugins that are set, as plain JSON values."""
-        return self.model_dump(mode="json")
+        values = self.model_dump(mode="json")
+        return values | {setting: plain_name(values[setting]) for setting in CHOICES}
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Recipe":
         """A validated copy with `settings` changed. Raises `SettingError`."""
         try:
-            return Recipe.model_validate({**dict(self), **settings})
+            return Recipe.model_validate({**dict(self), **settings}, context=self.registry)
         except ValidationError as error:
             problem = error.errors()[0]
             if not problem["loc"]:
                 raise problem["ctx"]["error"] from None
             raise _refusal(str(problem["loc"][0]), error) from None
 
+    def layer_specs(self) -> tuple[LayerSpec, ...]:
+        """The layers that `layers` lists, if it is set."""
+        registry = self.registry
+        specs = parse_layers(self.layers, registry) if self.layers else ()
+        if not registry.plugins:
+            return specs
+        return tuple(
+            replace(
+                spec,
+                activation=spec.activation and registry.value("activation", spec.activation),
+                pooling=spec.pooling and registry.value("pooling", spec.pooling),
+            )
+            for spec in specs
+        )
+
     def choices(self) -> dict[str, tuple[str, str]]:
-        """The kind and name of each choice, by its setting.
+        """The kind and value of each choice, by its setting.
 
         One that a layer names for itself comes under its kind and name, as in `activation gelu`.
         """
-        chosen = {s: (s.removeprefix("dense_"), getattr(self, s)) for s in CHOICES}
-        for spec in parse_layers(self.layers) if self.layers else ():
+        chosen = {setting: (_kind(setting), getattr(self, setting)) for setting in CHOICES}
+        for spec in self.layer_specs():
             own = {"activation": spec.activation, "pooling": spec.pooling}
-            chosen |= {f"{kind} {name}": (kind, name) for kind, name in own.items()}
-        return {place: (k, name) for place, (k, name) in chosen.items() if name in CHOICES[k]}
+            chosen |= {f"{kind} {plain_name(value)}": (kind, value) for kind, value in own.items()}
+        registry = self.registry
+        return {
+            place: (kind, value)
+            for place, (kind, value) in chosen.items()
+            if value in CHOICES[kind] or registry.plugin(kind, value)
+        }
 
-    def plugin_choices(self) -> dict[str, Choice]:
+    def plugin_choices(self) -> dict[str, Plugin]:
         """Those of `choices` that come from a plugin."""
-        chosen = {place: CHOICES[kind][name] for place, (kind, name) in self.choices().items()}
-        return {place: choice for place, choice in chosen.items() if choice.implementation}
+        registry = self.registry
+        choices = self.choices() if registry.plugins else {}
+        found = {place: registry.plugin(*choice) for place, choice in choices.items()}
+        return {place: plugin for place, plugin in found.items() if plugin}
 
-    def arguments(self, kind: str, name: str) -> dict[str, Any]:
+    def arguments(self, kind: str, value: str) -> dict[str, Any]:
         """The keywords that the settings give to one plugin."""
-        given = self.model_extra or {}
-        keywords = CHOICES[kind][name].parameters
+        name, given = plain_name(value), self.model_extra or {}
+        keywords = self.registry.plugins[kind, name].parameters
         return {k: given[f"{name}.{k}"] for k in keywords if f"{name}.{k}" in given}
 
 
@@ -224,21 +261,19 @@ LISTED = frozenset(n for n, f in Recipe.model_fields.items() if get_origin(f.ann
 """The settings of which one value is a list."""
 
 
-def plugin_parameters() -> dict[str, Any]:
-    """The settings that the loaded plugins add, with their defaults."""
-    return {
-        f"{name}.{keyword}": default
-        for values in CHOICES.values()
-        for name, choice in values.items()
-        for keyword, default in choice.parameters.items()
-    }
+def default_recipe(registry: Registry) -> Recipe:
+    return Recipe.model_validate({}, context=registry)
 
 
-def setting_names() -> list[str]:
-    return [*Recipe.model_fields, *plugin_parameters()]
+def setting_names(registry: Registry) -> list[str]:
+    return [*Recipe.model_fields, *registry.parameters()]
 
 
-def unknown_setting(name: str) -> str:
+def _kind(setting: str) -> str:
+    return setting.removeprefix("dense_")
+
+
+def unknown_setting(name: str, registry: Registry) -> str:
     """The message for a name that is no setting, with the one that was probably meant."""
     bare = str(name).lower().replace("_", "").replace("-", "").replace(" ", "")
     for ours, others in _OTHER_NAMES.items():
@@ -248,18 +283,18 @@ def unknown_setting(name: str) -> str:
         meant = 'did you mean "pooling"? If' if name == "pool" else "if"
         return f'unknown setting "{name}"; {meant} it is part of layers, put that text in quotes'
     plugin = str(name).rpartition(".")[0]
-    if own := [other for other in plugin_parameters() if other.rpartition(".")[0] == plugin]:
+    if own := [other for other in registry.parameters() if other.rpartition(".")[0] == plugin]:
         return f'unknown setting "{name}"; {plugin} has {", ".join(own)}'
-    if plugin and not plugin_parameters():
+    if plugin and not registry.parameters():
         return f'unknown setting "{name}"; no plugin that is loaded has a keyword with a default'
-    return unknown("setting", name, setting_names())
+    return unknown("setting", name, setting_names(registry))
 
 
-def _parameter_value(name: str, value: Any) -> Any:
+def _parameter_value(name: str, value: Any, registry: Registry) -> Any:
     """A value of the same kind as the keyword's default. A default of `1` admits `0.5`."""
-    defaults = plugin_parameters()
+    defaults = registry.parameters()
     if name not in defaults:
-        raise SettingError(unknown_setting(name), name)
+        raise SettingError(unknown_setting(name, registry), name)
     default = defaults[name]
     if default is None and (value is None or isinstance(value, bool)):
         return value

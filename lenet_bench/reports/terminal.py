@@ -1,6 +1,5 @@
 """A study's result in the terminal."""
 
-import shlex
 from collections.abc import Sequence
 from math import nan
 
@@ -9,7 +8,6 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from lenet_bench.analysis.tables import Tables
 from lenet_bench.processes import command_line
 from lenet_bench.reports.document import Column, Table, table_of
 from lenet_bench.reports.escaping import one_line
@@ -19,7 +17,7 @@ from lenet_bench.reports.study.cautions import cautions
 from lenet_bench.reports.study.findings import Findings
 from lenet_bench.reports.study.listings import difference_columns, summary_columns
 from lenet_bench.reports.study.scale import p_text
-from lenet_bench.studies.plan import Plan
+from lenet_bench.studies.command import Command
 
 _MOST_ROWS = 64
 _UNLIMITED = 10_000
@@ -32,9 +30,9 @@ _VERDICT_STYLES = {
 }
 
 
-def print_report(plan: Plan, tables: Tables, console: Console, command: str = "") -> None:
+def print_report(findings: Findings, console: Console, command: Command) -> None:
     """The tables first and the answer last, where the eye ends up."""
-    findings = Findings(plan, tables, command)
+    plan, tables = findings.plan, findings.tables
     columns = summary_columns(findings)
     shown = ["variant", "mean", "interval", "official", "n", "run"]
     if any(map(findings.trouble, findings.summary)):
@@ -66,12 +64,12 @@ def print_report(plan: Plan, tables: Tables, console: Console, command: str = ""
         console.print()
     print_text(console, question(findings), "bold")
     print_text(console, answer(findings))
-    text, step = advice(findings)
+    text, step = advice(findings, command)
     if text:
         console.print()
         print_text(console, text)
     if step:  # never folded or transliterated, so that it can be pasted
-        typed = one_line(command_line(shlex.split(step)))
+        typed = one_line(command_line(step.words()))
         console.print(Text(f"  {typed}", "bold"), soft_wrap=True)
 
 

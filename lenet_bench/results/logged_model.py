@@ -9,13 +9,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import mlflow
 import numpy as np
 import torch
 from numpy.typing import NDArray
-
-from lenet_bench.recipes.plugins import install_plugins, loaded_plugins
 
 FLAVOR_NAME = "lenet_bench"
 
@@ -32,7 +29,7 @@ def log_model(run_id: str, model: torch.nn.Module) -> str:
 
 def save_model(model: torch.nn.Module, path: str, mlflow_model: Any) -> None:
     mlflow.pytorch.save_model(
-        _WithPlugins(model),
+        model,
         path,
         mlflow_model=mlflow_model,
         serialization_format="pickle",
@@ -40,22 +37,6 @@ def save_model(model: torch.nn.Module, path: str, mlflow_model: Any) -> None:
     )
     mlflow_model.flavors["python_function"]["loader_module"] = __name__
     mlflow_model.save(Path(path, "MLmodel"))
-
-
-class _WithPlugins(torch.nn.Module):
-    """Unpickles as the model alone, once the plugins that its layers may name are registered."""
-
-    def __init__(self, model: torch.nn.Module) -> None:
-        super().__init__()
-        self.model = model
-
-    def __reduce__(self) -> tuple:
-        return _unpickled, (loaded_plugins(), cloudpickle.dumps(self.model))
-
-
-def _unpickled(plugins: Any, model: bytes) -> torch.nn.Module:
-    install_plugins(plugins)
-    return cloudpickle.loads(model)
 
 
 class _Pixels:

@@ -8,11 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-_LIBRARIES = {
-    "native": ("numba",),
-    "torch": ("torch",),
-    "method": ("scipy", "scikit-learn"),
-}
+from lenet_bench.engines.choice import ENGINES
 
 
 def now() -> str:
@@ -28,7 +24,8 @@ def machine(engine: str, device: str) -> dict[str, Any]:
         hardware = torch.cuda.get_device_name(device) if torch.cuda.is_available() else "no GPU"
     else:
         hardware = processor()
-    packages = {name: version(name) for name in ("lenet-bench", "numpy", *_LIBRARIES[engine])}
+    libraries = ("lenet-bench", "numpy", *ENGINES[engine].libraries)
+    packages = {name: version(name) for name in libraries}
     return {
         "hardware": hardware,
         "platform": f"{platform.system()} {platform.machine()}",

@@ -18,14 +18,12 @@ from lenet_bench.training.outcome import NUMERICS_REVISION, Status
 
 FORMAT = 1
 MANIFEST = "record.json"
+FILES = ("arrays.npz", "weights.npz", MANIFEST)
+"""In the order in which they are replaced. Until the manifest is there, it is no record."""
 
 
 class DamagedRecord(Exception):
     """A record's files are missing, cut short or changed."""
-
-
-class ReplacedRecord(InputError):
-    """Another command has replaced or deleted a record since it was read."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +79,7 @@ class Record:
         return self._load("weights.npz", ())
 
     def _load(self, file: str, names: tuple[str, ...]) -> dict[str, NDArray]:
-        """Raises `ReplacedRecord`. A folder is replaced whole, so its manifest vouches for it."""
+        """The manifest goes before any other file is replaced."""
         if self.folder is None:
             return {}
         with suppress(FileNotFoundError):
@@ -89,7 +87,7 @@ class Record:
                 loaded = {name: archive[name] for name in archive if name in names or not names}
             if self.checksum.encode() in (self.folder / MANIFEST).read_bytes():
                 return loaded
-        raise ReplacedRecord(f"another command has changed run {self.id} since it was read")
+        raise InputError(f"another command has replaced or deleted run {self.id}; try again")
 
 
 _STORED = tuple(f.name for f in fields(Record) if f.name not in ("checksum", "folder"))

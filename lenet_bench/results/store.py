@@ -1,6 +1,5 @@
 """A workspace's records: `runs/<run id>/`, each there whole or not at all."""
 
-import csv
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -10,7 +9,14 @@ from filelock import BaseFileLock, FileLock
 from numpy.typing import NDArray
 
 from lenet_bench.errors import InputError
-from lenet_bench.results.record import DamagedRecord, Record, read_record, write_record
+from lenet_bench.results.record import (
+    FILES,
+    MANIFEST,
+    DamagedRecord,
+    Record,
+    read_record,
+    write_record,
+)
 
 
 def workspace_lock(workspace: Path, name: str) -> BaseFileLock:
@@ -25,14 +31,13 @@ class Store:
         self.workspace = Path(workspace).absolute()
         self.folder = self.workspace / "runs"
         self.reports = self.workspace / "reports"
-        self.memos = self.workspace / ".memos"
-        """Notes on the reports that are of this machine alone. They may be deleted."""
+        self.points = self.folder / "points"
+        """What searches have proposed. It is among the records, so that it is copied with them."""
 
     def create(self) -> None:
         """Make sure, before any training, that records can be written."""
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            self.memos.mkdir(exist_ok=True)
             with workspace_lock(self.workspace, "runs"):
                 pass
         except OSError as error:
@@ -57,15 +62,6 @@ class Store:
         return not record.outdated and all(
             self._current(parent) and record.built_on(parent) for parent in parents
         )
-
-    def reported(self, listing: Path) -> dict[str, str | None]:
-        """The status of each run in a report's `runs.csv` or `trials.csv`, by run id."""
-        if not listing.is_file():
-            return {}
-        with listing.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            rows = [row for row in csv.DictReader(file) if "run_id" in row]
-        repeats = (run_id for row in rows for run_id in (row.get("runoff_ids") or "").split())
-        return dict.fromkeys(repeats) | {row["run_id"]: row.get("status") for row in rows}
 
     def has_folder(self, run_id: str) -> bool:
         """Whether anything is stored under this id, even a damaged record."""
@@ -115,9 +111,12 @@ class Store:
             try:
                 (staging / "new").mkdir(parents=True)
                 written = write_record(staging / "new", record, arrays, weights)
-                if target.exists():
-                    target.rename(staging / "old")
-                (staging / "new").rename(target)
+                if not target.exists():
+                    (staging / "new").rename(target)
+                else:  # file by file, since the user may keep others there
+                    (target / MANIFEST).unlink(missing_ok=True)
+                    for name in FILES:
+                        (staging / "new" / name).replace(target / name)
             except OSError as error:
                 raise OSError(error.errno, error.strerror, str(target)) from None
             finally:

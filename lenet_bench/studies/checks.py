@@ -6,7 +6,7 @@ from itertools import combinations, product
 from math import prod
 from pathlib import Path
 
-from lenet_bench.analysis.metrics import metric_named
+from lenet_bench.analysis.metrics import metrics_of
 from lenet_bench.data.dataset import Dataset
 from lenet_bench.data.prepare import check_split, prepared_shape
 from lenet_bench.data.published import NotDownloaded
@@ -17,7 +17,7 @@ from lenet_bench.inference.modules import check_module
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.effective import inert_settings
 from lenet_bench.recipes.recipe import Recipe
-from lenet_bench.recipes.registry import CHOICES
+from lenet_bench.recipes.registry import plain_name
 from lenet_bench.results.run import Run
 from lenet_bench.studies.designs import Draft, place_in_search
 from lenet_bench.studies.document import Document
@@ -90,8 +90,9 @@ class Checker:
 
     def named(self, dataset: str, folder: Path) -> str:
         """A name that loads the data set which a study file in `folder` means."""
-        elsewhere = folder != self._data.base and dataset.lower() not in CHOICES["dataset"]
-        return str(folder / dataset) if elsewhere else read_value("dataset", dataset)
+        registry = self._data.registry
+        elsewhere = folder != self._data.base and dataset.lower() not in registry.names("dataset")
+        return str(folder / dataset) if elsewhere else read_value("dataset", dataset, registry)
 
     def _dataset(self, draft: Draft) -> Dataset | None:
         with self._document.at(*draft.place_of("dataset")):
@@ -178,9 +179,13 @@ def advice(study: Study, variants: Sequence[Variant], overrides: Settings) -> It
         labelled = study.variants | study.ladder | study.attribute
         if any(name in settings for settings in labelled.values()):
             yield f"the search overrides the {name} that {study.design} gives"
-    if unlike := metric_named(study.metric).unlike(v.recipe for v in variants):
+    metric = metrics_of(variants[0].recipe.registry)[study.metric]
+    if unlike := metric.unlike(v.recipe for v in variants):
         names = " and ".join(unlike)
-        yield f"the variants differ in {names}, so their values of {study.metric} do not compare"
+        yield f"variants that differ in {names} get no verdict: their losses do not compare"
+    for kind, value in dict.fromkeys(x for v in variants for x in v.recipe.choices().values()):
+        if value != plain_name(value):
+            yield f'your plugin takes the place of the built-in {kind} "{plain_name(value)}"'
 
 
 def _why_identical(one: Recipe, other: Recipe) -> str:

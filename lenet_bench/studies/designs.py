@@ -10,6 +10,7 @@ from lenet_bench.errors import unknown
 from lenet_bench.networks.effective import effective_settings
 from lenet_bench.recipes.presets import make_recipe
 from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.recipes.registry import plain_name
 from lenet_bench.studies.document import Document, Place
 from lenet_bench.studies.keys import Settings, Study
 from lenet_bench.studies.plan import Search, Space
@@ -85,13 +86,13 @@ def expand(study: Study, overrides: Settings, document: Document) -> tuple[list[
         drafts = []
         for arm, changes, changed in arms:
             given = common | in_grid | changed
-            drafts.append(Draft(arm, cell, changes, given, _recipe(given)))
+            drafts.append(Draft(arm, cell, changes, given, _recipe(given, document)))
         if study.design == "ablate":
             drafts[1:] = [draft for draft in drafts[1:] if draft.recipe != drafts[0].recipe]
         kept = _not_excluded(study, drafts, matched, document)
         key = label_of({name: cell[name] for name in apart})
         if kept and key not in groups:
-            groups[key] = (_recipe(common | {name: in_grid[name] for name in apart}), [])
+            groups[key] = (_recipe(common | {name: in_grid[name] for name in apart}, document), [])
         if kept:
             groups[key][1].extend(kept)
     if not groups:
@@ -116,9 +117,9 @@ def _placed(settings: Settings, *place: str) -> Placed:
     return {name: (value, (*place, name)) for name, value in settings.items()}
 
 
-def _recipe(given: Placed) -> Recipe:
+def _recipe(given: Placed, document: Document) -> Recipe:
     settings = {name: value for name, (value, _) in given.items()}
-    return make_recipe(settings.pop("base"), **settings)
+    return make_recipe(settings.pop("base"), document.registry, **settings)
 
 
 def _arms(study: Study) -> Iterator[tuple[str, tuple[str, ...], Placed]]:
@@ -193,7 +194,7 @@ def _not_excluded(
         hits = {
             i
             for i, rule in enumerate(study.exclude)
-            if all(settings[name] in values for name, values in rule.items())
+            if all(plain_name(settings[name]) in values for name, values in rule.items())
         }
         matched |= hits
         if not hits:

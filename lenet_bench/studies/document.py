@@ -20,6 +20,7 @@ from ruamel.yaml.reader import ReaderError
 
 from lenet_bench.errors import InputError
 from lenet_bench.inference.modules import resolve_base
+from lenet_bench.recipes.registry import Registry
 
 MAX_BYTES = 128 * 1024
 MAX_VALUES = 200_000
@@ -43,6 +44,8 @@ class Document:
     lines: dict[Place, int] = field(default_factory=dict)
     folder: Path = Path()
     """Where its paths start."""
+    registry: Registry = field(default_factory=Registry)
+    """The plugins and modules that it may name."""
     _values: int = 0
 
     @classmethod
@@ -64,8 +67,8 @@ class Document:
         return document
 
     @classmethod
-    def of(cls, values: Mapping[str, Any], folder: Path = Path()) -> "Document":
-        document = cls(folder=folder)
+    def of(cls, values: Mapping[str, Any], folder: Path, registry: Registry) -> "Document":
+        document = cls(folder=folder, registry=registry)
         document.data = document._from_python(values, ())
         return document
 
@@ -98,7 +101,7 @@ class Document:
         self._count(place)
         if callable(value) and "base" in place[-2:]:
             with self.at(*place):
-                return resolve_base(value, self.folder)
+                return resolve_base(value, self.folder, self.registry)
         if hasattr(value, "tolist"):
             value = value.tolist()
         if isinstance(value, Mapping):

@@ -1,9 +1,8 @@
-"""A study's name, which is also its report's folder and its MLflow experiment, and its command."""
+"""A study's name, which is also its report's folder and its MLflow experiment."""
 
 import hashlib
 import re
-import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -43,26 +42,6 @@ def with_suffix(name: str, overrides: Mapping[str, Any]) -> str:
     if suffix != exact:
         suffix += "-" + hashlib.sha256(ascii(label_of(overrides)).encode()).hexdigest()[:6]
     return name + suffix
-
-
-def recorded_command(
-    words: Sequence[str],
-    overrides: Mapping[str, Any] | None = None,
-    portable: bool = True,
-    **flags: Any,
-) -> str:
-    """The command that gives a report again; if `portable`, with no machine's paths in it.
-
-    Flags at their default are left out. Pass only those that bear on the results.
-    """
-    cut = portable_word if portable else str
-    line = ["lenet-bench", *map(cut, words)]
-    for setting, value in (overrides or {}).items():
-        line += ["--set", f"{setting}={cut(show(value))}"]
-    for flag, value in flags.items():
-        if value != ("auto" if flag in ("engine", "device") else None):
-            line += [f"--{flag.replace('_', '-')}", str(value)]
-    return shlex.join(line)
 
 
 def portable_word(word: str) -> str:

@@ -8,11 +8,13 @@ from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
+from lenet_bench.analysis.metrics import Metric, metrics_of
 from lenet_bench.data.prepare import Subsets
 from lenet_bench.data.probes import Probe
 from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.methods.evaluation import EvaluationRun, probe_examples
 from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.recipes.registry import Registry
 from lenet_bench.results.run import Run
 
 Design = Literal["base", "variants", "ablate", "ladder", "attribute"]
@@ -132,6 +134,15 @@ class Plan:
     unused: Mapping[str, Unused] = field(default_factory=dict)
     """By the fingerprint of each data set that has any, whatever `test_images` is."""
     probes: Mapping[str, Probe] = field(default_factory=dict)
+
+    @property
+    def registry(self) -> Registry:
+        return self.data.registry
+
+    @cached_property
+    def measured_by(self) -> Metric:
+        """The metric that `metric` names."""
+        return metrics_of(self.registry)[self.metric]
 
     @property
     def unused_images(self) -> int:

@@ -6,20 +6,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
-from lenet_bench.analysis.metrics import metric_named
+from lenet_bench.analysis.metrics import metrics_of
 from lenet_bench.data.sources import DataOptions
 from lenet_bench.errors import InputError, unknown
 from lenet_bench.inference.ablation import ablation_of
-from lenet_bench.inference.modules import forget_modules, resolve_base
-from lenet_bench.recipes.plugins import (
-    PluginSource,
-    load_entry_points,
-    load_plugin,
-    refresh_registered,
-    restore_built_ins,
-)
+from lenet_bench.inference.modules import resolve_base
+from lenet_bench.recipes.plugins import add_plugin_file, load_plugins
+from lenet_bench.recipes.registry import Key
 from lenet_bench.studies.checks import Checker, advice
 from lenet_bench.studies.designs import Draft, count_variants, expand
 from lenet_bench.studies.document import Document
@@ -32,6 +27,15 @@ from lenet_bench.studies.study_file import read_keys, read_mapping, read_setting
 from lenet_bench.studies.trials import FINALISTS
 
 
+class Home(NamedTuple):
+    """What a report's stored study takes from its workspace, and not from its own file."""
+
+    name: str | None
+    code: Path
+    data: Path
+    """The folders from which its paths start."""
+
+
 def plan_study(
     source: Path | str | Mapping[str, Any] | Callable[..., Any],
     *,
@@ -40,45 +44,64 @@ def plan_study(
     test_images: str | None = None,
     name: str | None = None,
     data: DataOptions,
-    folders: tuple[Path, Path] | None = None,
+    home: Home | None = None,
 ) -> Plan:
     """Plan a study file, a shipped study or a mapping of a study's keys. Raises `InputError`.
 
-    `overrides` is the option `--set`, and the others are those of their names. `folders` are
-    those of its code and its data, if they are not the study file's.
+    `overrides` is the option `--set`, and the others are those of their names.
     A module's class or instance stands for the study that ablates it.
     """
-    forget_modules()
-    restore_built_ins()
+    registry = load_plugins()
     if callable(source):
-        source = ablation_of(resolve_base(source, data.base))
+        source = ablation_of(resolve_base(source, data.base, registry), registry)
     if isinstance(source, Mapping):
-        document, stem = Document.of(source, data.base), "study"
+        document, stem = Document.of(source, data.base, registry), "study"
     else:
-        path = _find(source)
+        path = find_study(source)
         document, stem = Document.read(path), path.stem
-    folder, data_folder = folders or (document.folder, document.folder)
-    document.folder = folder
+    home = home or Home(None, document.folder, document.folder)
+    document = replace(document, folder=home.code, registry=registry)
     study = read_keys(document)
     with document.at("name"):
-        own_name = checked_name(study.name or stem) if name is None else ""
+        own_name = home.name or checked_name(study.name or stem) if name is None else ""
 
-    _load_plugins(study, document, folder)
-    study = read_settings(study, document)
-    options = Document.of(overrides, data.base)
+    files: dict[Key, Path] = {}
+    for i, file in enumerate(study.plugins):
+        with document.at("plugins", i):
+            add_plugin_file(registry, home.code / file, files)
+    options = Document.of(overrides, data.base, registry)
     changed = read_mapping(options.data, options, ("--set",))
-    name = with_suffix(own_name, changed) if name is None else checked_name(name)
-    study = _with_flags(study, seeds, test_images)
-    if study.test_images == "all" and metric_named(study.metric).part != "test":
+    study = _with_flags(read_settings(study, document), seeds, test_images)
+    if study.test_images == "all" and metrics_of(registry)[study.metric].part != "test":
         reason = f"test_images: all cannot serve {study.metric}, which is of the validation images"
         raise InputError(reason) if test_images else document.error(("test_images",), reason)
-    _check_size(study, document)
 
+    name = with_suffix(own_name, changed) if name is None else checked_name(name)
+    # A path on the command line starts from the current folder, and one in a file from the file.
+    folders = (home.code, data.base.absolute())
+    data = replace(data, base=data.base if "dataset" in changed else home.data, registry=registry)
+    return replace(_plan(study, name, changed, document, data, home.data), folders=folders)
+
+
+def plan_again(keys: Mapping[str, Any], data: DataOptions) -> Plan:
+    """Plan a changed copy of a plan's `resolved` study, with the code and data that it loaded."""
+    document = Document.of(keys, data.base, data.registry)
+    study = read_settings(read_keys(document), document)
+    return _plan(study, str(study.name), {}, document, data, data.base)
+
+
+def _plan(
+    study: Study,
+    name: str,
+    changed: Settings,
+    document: Document,
+    data: DataOptions,
+    data_folder: Path,
+) -> Plan:
+    _check_size(study, document)
+    metric = metrics_of(data.registry)[study.metric]
     drafts, warnings = expand(study, changed, document)
     drafts = [_with_validation(draft, study, document) for draft in drafts]
-    # A path on the command line starts from the current folder, and one in a file from the file.
-    code = (folder, data.base.absolute())
-    data = replace(data, base=data.base if "dataset" in changed else data_folder)
     checker = Checker(study, document, data)
     variants = tuple(checker.check(draft, drafts) for draft in drafts)
     probes = planned_probes(study, variants, checker, document, data_folder)
@@ -94,12 +117,11 @@ def plan_study(
         changes=tuple(study.ladder or study.attribute),
         metric=study.metric,
         target=study.target,
-        margin=metric_named(study.metric).margin if study.margin is None else study.margin,
+        margin=metric.margin if study.margin is None else study.margin,
         resolved=_resolved(study, name, changed),
         warnings=(*warnings, *checker.warnings, *advice(study, variants, changed)),
         search=study.search,
         data=data,
-        folders=code,
         max_seeds=study.max_seeds if auto else None,
         test_images=study.test_images,
         unused=unused_images(variants, checker),
@@ -124,7 +146,7 @@ def _with_flags(study: Study, seeds: int | str | None, test_images: str | None) 
     return study.model_copy(update=flags)
 
 
-def _find(source: Path | str) -> Path:
+def find_study(source: Path | str) -> Path:
     path = Path(source)
     shipped = shipped_studies()
     if os.path.isfile(path):  # noqa: PTH113, pathlib raises on a name that is too long
@@ -137,15 +159,6 @@ def _find(source: Path | str) -> Path:
     if os.path.isfile(f"{path}.yaml"):  # noqa: PTH113
         return Path(f"{path}.yaml")
     raise InputError(unknown("study", source, shipped))
-
-
-def _load_plugins(study: Study, document: Document, folder: Path) -> None:
-    load_entry_points()
-    refresh_registered()
-    sources: list[PluginSource] = []
-    for i, path in enumerate(study.plugins):
-        with document.at("plugins", i):
-            sources.append(load_plugin(folder / path, beside=sources))
 
 
 def _check_size(study: Study, document: Document) -> None:
@@ -168,7 +181,7 @@ def _check_size(study: Study, document: Document) -> None:
 
 def _with_validation(draft: Draft, study: Study, document: Document) -> Draft:
     """Hold out validation data where the metric or a search needs it."""
-    measured = metric_named(study.metric).part == "validation"
+    measured = metrics_of(document.registry)[study.metric].part == "validation"
     if draft.recipe.validation or not (measured or study.search):
         return draft
     if measured and "validation" in draft.given:

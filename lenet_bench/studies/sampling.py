@@ -22,6 +22,7 @@ from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, Jou
 from optuna.trial import TrialState
 
 from lenet_bench.studies.plan import Range, Search, Space
+from lenet_bench.studies.points import Params
 from lenet_bench.studies.trials import Trial
 from lenet_bench.studies.values import number_kind, show
 
@@ -58,8 +59,11 @@ class Sampler:
         spread = search.seed or any(isinstance(values, Range) for values in space.values())
         self._opening = _opening(search, space, max(self._startup, _OPENING)) if spread else []
 
-    def ask(self, number: int, tried: Callable[[Point], bool]) -> Point:
-        """The next point. In a space of few points, none is repeated until all have been tried."""
+    def ask(self, number: int, tried: Callable[[Point], bool], stored: Params | None) -> Point:
+        """The next point, which is the `stored` one if this trial was proposed before.
+
+        In a space of few points, none is repeated until all have been tried.
+        """
         seed = _hashed(self._search.seed, number) if self._opening else number
         self._study.sampler = (
             optuna.samplers.TPESampler(
@@ -69,13 +73,17 @@ class Sampler:
             else optuna.samplers.RandomSampler(seed=seed)
         )
         if number < len(self._opening):
-            self._study.enqueue_trial(_params(self._opening[number]))
+            self._study.enqueue_trial(params_of(self._opening[number]))
         trial = self._study.ask(self._distributions)
-        point = _point(self._space, trial.params)
-        if tried(point) and (fresh := next((p for p in self._listed if not tried(p)), None)):
+        point = drawn = _point(self._space, trial.params)
+        if stored and number >= len(self._opening):
+            point = _point(self._space, stored)
+        elif tried(point):
+            point = next((p for p in self._listed if not tried(p)), point)
+        if point != drawn:
             self._study.tell(trial, state=TrialState.FAIL)
-            self._study.enqueue_trial(_params(fresh))
-            trial, point = self._study.ask(self._distributions), fresh
+            self._study.enqueue_trial(params_of(point))
+            trial = self._study.ask(self._distributions)
         self._open[number] = trial
         return point
 
@@ -130,7 +138,7 @@ def as_study(
         frozen = optuna.trial.create_trial(
             state=_STATES[trial.state],
             value=trial.validation_error,
-            params=_params(trial.settings),
+            params=params_of(trial.settings),
             distributions=distributions,
             intermediate_values=dict(enumerate(trial.curve, 1)),
             user_attrs={"run_id": trial.run_id, "state": trial.state},
@@ -144,10 +152,19 @@ def as_study(
     return study
 
 
-def new_journal(path: Path) -> JournalStorage:
-    path.unlink(missing_ok=True)
+def journal_at(path: Path) -> JournalStorage:
     # The default lock is a symbolic link, which Windows restricts.
     return JournalStorage(JournalFileBackend(str(path), JournalFileOpenLock(str(path))))
+
+
+def points_in(journal: Path) -> dict[tuple[str, ...], Params]:
+    storage, points = journal_at(journal), {}
+    for name in optuna.get_all_study_names(storage):
+        key: tuple[str, ...] = (name.partition(": ")[2],)
+        for trial in optuna.load_study(study_name=name, storage=storage).trials:
+            points[key] = trial.params
+            key += (trial.user_attrs["run_id"],)
+    return points
 
 
 def ped_anova(study: optuna.Study, settings: list[str]) -> dict[str, float]:
@@ -179,7 +196,7 @@ def _choice(value: Any) -> Any:
     return show(value) if isinstance(value, tuple) else value
 
 
-def _params(point: Point) -> dict[str, Any]:
+def params_of(point: Point) -> Params:
     return {name: _choice(value) for name, value in point.items()}
 
 

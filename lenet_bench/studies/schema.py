@@ -3,9 +3,9 @@
 from typing import Any
 
 from lenet_bench.analysis.metrics import METRICS
+from lenet_bench.recipes.choices import CHOICES
 from lenet_bench.recipes.presets import PRESETS
 from lenet_bench.recipes.recipe import LISTED, Recipe
-from lenet_bench.recipes.registry import CHOICES
 from lenet_bench.studies.keys import ProbeKeys, RangeKeys, SearchKeys, Study
 from lenet_bench.studies.study_file import UNTUNABLE
 from lenet_bench.studies.values import number_kind

@@ -1,38 +1,40 @@
 """Tuning each variant with Optuna, on validation data and equal budgets.
 
-Nothing is stored but the trials' records. Trials go in batches fixed by their numbers, and each
-draws on its own seed and the earlier batches alone. So running a search again replays it from the
-cache, on any number of workers, and carries on from wherever it stopped.
+Trials go in batches fixed by their numbers, and each draws on its own seed and the earlier batches
+alone. So running a search again replays it from the stored points and records, on any number of
+workers, and carries on from wherever it stopped.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from lenet_bench.analysis.metrics import metric_named
-from lenet_bench.errors import InputError
+from ruamel.yaml import YAML, YAMLError
+
 from lenet_bench.networks.effective import inert_settings
 from lenet_bench.results.record import Record
+from lenet_bench.results.report_folder import contents_of
+from lenet_bench.results.store import Store
 from lenet_bench.studies.plan import Plan, Search, Variant
+from lenet_bench.studies.points import Points, point_key
 from lenet_bench.studies.pruning import thresholds
 from lenet_bench.studies.trials import Trial, TrialRun, finalists, unbracketed, winner
 
 if TYPE_CHECKING:
     import optuna
 
-__all__ = ["Trial", "export_journal", "importances", "optuna_studies", "tune"]
-
 Train = Callable[[Sequence[TrialRun], str], Mapping[str, Record]]
 
-RUNOFF = "run-off"
-"""The title of its batch."""
+JOURNAL = "optuna.log"
 _SEARCH_SEED = 1_000_000
 
 
-def tune(plan: Plan, run: Train) -> tuple[Plan, list[Trial]]:
+def tune(plan: Plan, run: Train, points: Points | None = None) -> tuple[Plan, list[Trial]]:
     """The plan with each variant's winning recipe and the search's warnings, and the trials.
 
     `run` gets each batch of all the variants at once, which keeps the workers busy. A variant's
@@ -43,7 +45,7 @@ def tune(plan: Plan, run: Train) -> tuple[Plan, list[Trial]]:
         return plan, []
     taken = set(plan.seeds)
     seed, *further = islice((s for s in count(_SEARCH_SEED) if s not in taken), 1 + search.runoff)
-    tuners = [_Tuner(search, variant, seed) for variant in plan.variants]
+    tuners = [_Tuner(search, variant, seed, points or Points()) for variant in plan.variants]
     for first in range(0, search.trials, search.batch):
         numbers = range(first, min(first + search.batch, search.trials))
         going = [tuner for tuner in tuners if len(tuner.trials) == first]
@@ -62,7 +64,7 @@ def tune(plan: Plan, run: Train) -> tuple[Plan, list[Trial]]:
         variant, best = tuner.variant, winner(tuner.trials)
         inert = inert_settings(best.run.recipe) if best else {}
         tuned = {name: x for name, x in best.settings.items() if name not in inert} if best else {}
-        held_out = {} if metric_named(plan.metric).part == "validation" else {"validation": 0}
+        held_out = {} if plan.measured_by.part == "validation" else {"validation": 0}
         recipe = variant.recipe.with_settings(tuned | held_out)
         variants.append(replace(variant, recipe=recipe, tuned=tuned))
         trials += [replace(trial, best=trial is best) for trial in tuner.trials]
@@ -72,18 +74,32 @@ def tune(plan: Plan, run: Train) -> tuple[Plan, list[Trial]]:
     return replace(plan, variants=tuple(variants), warnings=(*plan.warnings, *warnings)), trials
 
 
+def stored_points(plan: Plan, store: Store, writable: bool) -> Points:
+    """With those in the study's report, if that is of release 1.1 and of the same search."""
+    report, reported = store.reports / plan.name, {}
+    if plan.search and (report / JOURNAL).is_file() and not contents_of(report):
+        from lenet_bench.studies.sampling import points_in
+
+        with suppress(OSError, ValueError, LookupError, TypeError, YAMLError):
+            stored = YAML(typ="safe", pure=True).load(report / "study.yaml")["search"]
+            budgets = {"trials": 0, "runoff": 0}  # which change no point
+            if stored | budgets == plan.resolved["search"] | budgets:
+                reported = points_in(report / JOURNAL)
+    return Points(store.points, writable, reported)
+
+
 class _Tuner:
     """One variant's search."""
 
-    def __init__(self, search: Search, variant: Variant, seed: int) -> None:
-        try:
-            from lenet_bench.studies.sampling import Sampler
-        except ImportError as error:
-            raise InputError(f"search: needs Optuna, which cannot be imported: {error}") from None
+    def __init__(self, search: Search, variant: Variant, seed: int, points: Points) -> None:
+        from lenet_bench.studies.sampling import Sampler
+
         self.variant = variant
         self.trials: list[Trial] = []
         self._search = search
         self._seed = seed
+        self._points = points
+        self._keys: dict[int, str] = {}
         self._sampler = Sampler(search, variant.space)
         self._runs: dict[str, TrialRun] = {}
         self._proposed: list[tuple[int, dict[str, Any], TrialRun]] = []
@@ -93,9 +109,13 @@ class _Tuner:
         distinct = {trial.run_id: trial for trial in self.trials}.values()
         complete = [trial.curve for trial in distinct if trial.state == "complete"]
         pruned = [trial.curve for trial in distinct if trial.state == "pruned"]
-        self._proposed = []
+        label, self._proposed = self.variant.label, []
         for number in numbers:
-            point = self._sampler.ask(number, lambda p: self._unpruned(p).id in self._runs)
+            earlier = [trial.run_id for trial in self.trials] + [r.id for *_, r in self._proposed]
+            key = point_key(self._search, self.variant.space, [self._unpruned({}).id, *earlier])
+            known = self._points.get(key) or self._points.reported.get((label, *earlier))
+            point = self._sampler.ask(number, lambda p: self._unpruned(p).id in self._runs, known)
+            self._keys[number] = key
             run = self._unpruned(point)
             limits = thresholds(self._search.pruner, number, run.recipe.epochs, complete, pruned)
             run = self._runs.setdefault(run.id, replace(run, pruning=limits, number=number))
@@ -103,8 +123,11 @@ class _Tuner:
         return [run for *_, run in self._proposed]
 
     def learn(self, records: Mapping[str, Record]) -> None:
+        from lenet_bench.studies.sampling import params_of
+
         for number, point, run in self._proposed:
             if run.id in records:
+                self._points.put(self._keys[number], params_of(point))
                 self.trials.append(
                     Trial.of(self.variant.label, number, point, run, records[run.id])
                 )
@@ -123,7 +146,7 @@ def _run_off(tuners: Sequence[_Tuner], seeds: Sequence[int], run: Train) -> list
         for trial in finalists(tuner.trials)
         if seeds
     }
-    records = run([r for own in runs.values() for r in own], RUNOFF) if runs else {}
+    records = run([r for own in runs.values() for r in own], "run-off") if runs else {}
     results = {key: record for key, record in records.items() if record.status != "failed"}
     lacking = {
         trial.variant: None for trial, own in runs.items() for r in own if r.id not in results
@@ -159,9 +182,11 @@ def optuna_studies(plan: Plan, trials: Sequence[Trial]) -> dict[str, "optuna.Stu
     return _studies(plan, trials, None)
 
 
-def export_journal(plan: Plan, trials: Sequence[Trial], path: Path) -> None:
-    """Write the search as an Optuna journal, which `optuna-dashboard PATH` opens."""
-    _studies(plan, trials, path)
+def journal(plan: Plan, trials: Sequence[Trial]) -> bytes:
+    """The search as an Optuna journal, which `optuna-dashboard` opens."""
+    with TemporaryDirectory() as folder:
+        _studies(plan, trials, path := Path(folder, JOURNAL))
+        return path.read_bytes()
 
 
 def importances(plan: Plan, trials: Sequence[Trial]) -> dict[str, dict[str, float]]:
@@ -181,12 +206,12 @@ def importances(plan: Plan, trials: Sequence[Trial]) -> dict[str, dict[str, floa
 def _studies(plan: Plan, trials: Sequence[Trial], path: Path | None) -> dict[str, "optuna.Study"]:
     if plan.search is None or not trials:
         return {}
-    from lenet_bench.studies.sampling import as_study, new_journal
+    from lenet_bench.studies.sampling import as_study, journal_at
 
     by_variant = defaultdict(list)
     for trial in trials:
         by_variant[trial.variant].append(trial)
-    storage = new_journal(path) if path else None
+    storage = journal_at(path) if path else None
     return {
         v.label: as_study(v.space, f"{plan.name}: {v.label}", by_variant[v.label], storage)
         for v in plan.variants

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from lenet_bench.analysis.metrics import metric_named, metric_names
+from lenet_bench.analysis.metrics import metrics_of
 from lenet_bench.errors import InputError, unknown
-from lenet_bench.recipes.registry import CHOICES
+from lenet_bench.recipes.choices import CHOICES
 from lenet_bench.studies.document import Document, Place
 from lenet_bench.studies.keys import (
     DESIGNS,
@@ -67,7 +67,9 @@ def read_settings(study: Study, document: Document) -> Study:
     if "base" in study.set:
         raise document.error(("set", "base"), "base is a key of the study; move it out of set:")
     with document.at("base"):
-        read: dict[str, Any] = {"base": read_value("base", study.base, document.folder)}
+        read: dict[str, Any] = {
+            "base": read_value("base", study.base, document.registry, document.folder)
+        }
     read["seeds"] = _seeds(study.seeds, document)
     if "metric" in study.model_fields_set or study.target is not None:
         read["metric"] = _metric(study, document)
@@ -94,7 +96,7 @@ def read_mapping(settings: Settings, document: Document, place: Place) -> Settin
     read = {}
     for name, value in settings.items():
         with document.at(*place, name):
-            read[name] = read_value(name, value, document.folder)
+            read[name] = read_value(name, value, document.registry, document.folder)
     return read
 
 
@@ -116,13 +118,13 @@ def parse_overrides(assignments: Sequence[str]) -> Settings:
 
 
 def _metric(study: Study, document: Document) -> str:
-    name = study.metric.lower()
-    if name not in metric_names():
-        raise document.error(("metric",), unknown("metric", study.metric, metric_names()))
-    if metric_named(name).needs_target and study.target is None:
+    name, metrics = study.metric.lower(), metrics_of(document.registry)
+    if name not in metrics:
+        raise document.error(("metric",), unknown("metric", study.metric, metrics))
+    if metrics[name].needs_target and study.target is None:
         raise document.error(("metric",), f"{name} needs target:, a validation error in percent")
-    if not metric_named(name).needs_target and study.target is not None:
-        waiting = " or ".join(other for other in metric_names() if metric_named(other).needs_target)
+    if not metrics[name].needs_target and study.target is not None:
+        waiting = " or ".join(other for other in metrics if metrics[other].needs_target)
         raise document.error(("target",), f"target needs metric: {waiting}")
     return name
 
@@ -151,7 +153,7 @@ def _axes(axes: Settings, document: Document, place: Place) -> dict[str, tuple[A
     read = {}
     for name, given in axes.items():
         with document.at(*place, name):
-            check_name(name)
+            check_name(name, document.registry)
             if isinstance(given, dict):
                 raise InputError(f"{name} takes a list of values here; a range belongs in search:")
             if isinstance(given, str) and "," in given and name in CHOICES and name != "dataset":
@@ -159,7 +161,7 @@ def _axes(axes: Settings, document: Document, place: Place) -> dict[str, tuple[A
         values = []
         for i, value in enumerate(listed(given)):
             with document.at(*place, name, i):
-                values.append(read_value(name, value, document.folder))
+                values.append(read_value(name, value, document.registry, document.folder))
         read[name] = _distinct(name, values, document, (*place, name))
     return read
 
@@ -215,7 +217,7 @@ def _space(given: Settings, document: Document, within: Place) -> Space:
     for name, values in given.items():
         place = (*within, name)
         with document.at(*place):
-            check_name(name)
+            check_name(name, document.registry)
             if name in UNTUNABLE:
                 raise InputError(f"{name} cannot be tuned: {UNTUNABLE[name]}")
         if isinstance(values, dict):
@@ -226,13 +228,13 @@ def _space(given: Settings, document: Document, within: Place) -> Space:
 
 
 def _range(name: str, given: Settings, document: Document, place: Place) -> Range:
-    if not number_kind(name):
+    if not number_kind(name, document.registry):
         raise document.error(place, f"{name} has no range; list its values, as in [a, b]")
     keys = validated(RangeKeys, given, document, place)
     ends = []
     for end in ("low", "high"):
         with document.at(*place, end):
-            ends.append(read_value(name, getattr(keys, end)))
+            ends.append(read_value(name, getattr(keys, end), document.registry))
     low, high = ends
     if not (isinstance(low, int | float) and isinstance(high, int | float) and low < high):
         raise document.error(place, f"{name} needs a low that is below its high")

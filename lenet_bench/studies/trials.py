@@ -135,7 +135,7 @@ def unbracketed(space: Space, trials: Sequence[Trial], best: Trial) -> Iterator[
         ):
             at_edge = _distance(values, value, limit) <= _EDGE
             if any(direction * (t.settings[name] - value) > 0 for t in worse) or (
-                at_edge and not _can_pass(name, limit, direction)
+                at_edge and not _can_pass(best.run.recipe, name, limit, direction)
             ):
                 continue
             advice = (
@@ -171,11 +171,11 @@ def _distance(values: Range | tuple[Any, ...], value: float, limit: float) -> fl
     return abs(scale(value) - scale(limit)) / (scale(values.high) - scale(values.low))
 
 
-def _can_pass(name: str, limit: float, direction: int) -> bool:
+def _can_pass(recipe: Recipe, name: str, limit: float, direction: int) -> bool:
     """Whether the setting has values beyond `limit`: a dropout of 0 is no edge."""
     beyond = limit + direction if number_kind(name) is int else nextafter(limit, direction * inf)
     try:
-        Recipe().with_settings({name: beyond})
+        recipe.with_settings({name: beyond})
     except SettingError:
         return False
     return True

@@ -8,7 +8,6 @@ from lenet_bench.engines.choice import network_counts, without_kernel
 from lenet_bench.engines.torch.devices import CHUNK
 from lenet_bench.errors import InputError, SettingError
 from lenet_bench.networks.layers import BatchNorm, Network, UserModule
-from lenet_bench.recipes.layer_text import parse_layers
 from lenet_bench.recipes.recipe import Recipe
 
 GIB = 2**30
@@ -30,7 +29,7 @@ def check_trainable(recipe: Recipe, network: Network, images: int) -> list[str]:
         )
     if isinstance(network.layers[0], UserModule):
         return _tried(recipe, network)
-    if recipe.layers and "," not in recipe.layers and not parse_layers(recipe.layers)[0].count:
+    if recipe.layers and "," not in recipe.layers and not recipe.layer_specs()[0].count:
         return [f'layers is only "{recipe.layers}"; in a [list], put each net\'s layers in quotes']
     return []
 

@@ -1,7 +1,7 @@
 """What a run produces, whether it is a network or a classical method."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,10 @@ class Outcome:
     arrays: dict[str, NDArray] = field(default_factory=dict)
     """`{validation,test}_{labels,predictions,scores,losses}`. The largest score wins."""
     weights: Weights = field(default_factory=dict)
+    provenance: dict[str, Any] = field(default_factory=dict)
+    """Where and when it was computed, which the worker adds."""
+    error: str | None = None
+    """Why a run failed, then its traceback."""
 
 
 def predictions(scores: NDArray) -> NDArray[np.int64]:

@@ -1,11 +1,12 @@
 """The learning rate of every update."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
 from lenet_bench.errors import InputError
 from lenet_bench.recipes.recipe import Recipe
-from lenet_bench.recipes.registry import CHOICES
 
 # η in each of the 1998 paper's 20 passes, relative to the first.
 _LENET5 = np.repeat([5e-4, 2e-4, 1e-4, 5e-5, 1e-5], [2, 3, 3, 4, 8]) / 5e-4
@@ -17,9 +18,9 @@ def epoch_rates(recipe: Recipe, epoch: int, updates: int) -> NDArray[np.float64]
     total = recipe.epochs * updates
     floor = recipe.final_lr_ratio
     match recipe.schedule:
-        case name if plugin := CHOICES["schedule"][name].implementation:
-            arguments = recipe.arguments("schedule", name)
-            factor = np.array([plugin(x, **arguments) for x in (done / total).tolist()], float)
+        case name if plugin := recipe.registry.plugin("schedule", name):
+            factor_at = partial(plugin.implementation, **recipe.arguments("schedule", name))
+            factor = np.array([factor_at(x) for x in (done / total).tolist()], float)
             if factor.shape != done.shape or not (np.isfinite(factor) & (factor >= 0)).all():
                 raise InputError(f'schedule "{name}" must give one finite number, 0 or more')
         case "constant":

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from statsmodels.stats.multitest import multipletests
 
+from lenet_bench import register
 from lenet_bench.analysis.predictions import predictions
 from lenet_bench.analysis.tables import tabulate
 from lenet_bench.errors import InputError
-from lenet_bench.recipes.plugins import PLUGIN_METRICS
-from lenet_bench.recipes.registry import Choice
 from tests.analysis.made_up import evaluated, first, planned, record, records_of, tabulated
 
 POOLINGS = {"grid": {"pooling": ["max", "average"]}, "seeds": 3}
@@ -106,9 +105,9 @@ def test_the_predictions_add_up_to_each_runs_errors():
 
 
 @pytest.fixture
-def with_metric(monkeypatch):
+def with_metric():
     def tables(function, make=lambda v, _: first(30 + more(v, 20)), name="cost", **study):
-        monkeypatch.setitem(PLUGIN_METRICS, name, Choice("", function))
+        register("metric", name)(function)
         return tabulated(make, **POOLINGS, metric=name, **study)[1]
 
     return tables

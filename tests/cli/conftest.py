@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from lenet_bench.reports.files import csv_bytes
+from lenet_bench.reports.study.bundle import bundle
 from tests.cli.workspaces import STUDY
 from tests.commands import lenet_bench
 
@@ -37,10 +38,10 @@ def fresh(tmp_path):
 def no_figures(monkeypatch):
     """Spares `invoke` the seconds that drawing takes. The report keeps its tables."""
 
-    def write_tables(folder, plan, tables, records, **_):
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "index.html").write_text(plan.name)
-        for name in ("runs", "summary", "comparisons"):
-            (folder / f"{name}.csv").write_bytes(csv_bytes(getattr(tables, name)))
+    def tables_alone(findings, command):
+        names = ("runs", "summary", "comparisons")
+        files = {f"{name}.csv": csv_bytes(getattr(findings.tables, name)) for name in names}
+        page = {"index.html": findings.plan.name.encode()}
+        return bundle(findings.plan, findings.next_step).files | files | page
 
-    monkeypatch.setattr("lenet_bench.reports.study.page.write_report", write_tables)
+    monkeypatch.setattr("lenet_bench.reports.study.page.report_files", tables_alone)

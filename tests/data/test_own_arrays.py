@@ -5,13 +5,14 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import numpy as np
 import pytest
 
+from lenet_bench import register
 from lenet_bench.data import limits
 from lenet_bench.data.prepare import prepare
 from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.errors import SettingError
 from lenet_bench.networks.build import build_network
+from lenet_bench.recipes.plugins import load_plugins
 from lenet_bench.recipes.presets import make_recipe
-from lenet_bench.recipes.registry import CHOICES, Choice
 from tests.data.files import idx_bytes, load, pairs, pairs_of, sample
 
 X, Y = sample()
@@ -174,13 +175,13 @@ def test_an_idx_header_past_a_limit_is_refused_on_its_word(tmp_path, shape, mess
 @pytest.mark.parametrize(
     "result", [(X, list(Y)), {"images": X, "labels": Y}, ((X[:21], Y[:21]), (X[21:], Y[21:]))]
 )
-def test_a_plugin_returns_arrays_in_any_of_three_forms(monkeypatch, result):
-    monkeypatch.setitem(CHOICES["dataset"], "mine", Choice("", lambda: result))
-    assert pairs(load_dataset("mine", DataOptions())) == pairs_of(X, Y)
+def test_a_plugin_returns_arrays_in_any_of_three_forms(result):
+    register("dataset", "mine")(lambda: result)
+    assert pairs(load_dataset("mine", DataOptions(registry=load_plugins()))) == pairs_of(X, Y)
 
 
 @pytest.mark.parametrize("result", [None, X, ([X[0], X[1, :2]], Y[:2])])
-def test_a_plugin_that_returns_something_else_is_named(monkeypatch, result):
-    monkeypatch.setitem(CHOICES["dataset"], "mine", Choice("", lambda: result))
+def test_a_plugin_that_returns_something_else_is_named(result):
+    register("dataset", "mine")(lambda: result)
     with pytest.raises(SettingError, match="the data set mine returned"):
-        load_dataset("mine", DataOptions())
+        load_dataset("mine", DataOptions(registry=load_plugins()))

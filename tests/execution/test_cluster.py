@@ -89,7 +89,7 @@ def test_killing_a_worker_in_mid_study_loses_and_repeats_nothing(dask, local, tm
     runs = runs_of({**SMALL, "seeds": 16})
     heard = []
 
-    def kill_at_the_third(record):
+    def kill_at_the_third(run, record):
         heard.append(record.id)
         if len(heard) == 3:
             workers[0].kill()
@@ -112,10 +112,7 @@ def test_a_plugin_reaches_workers_that_cannot_read_its_file(dask, local, tmp_pat
 
 
 def test_the_command_searches_on_a_cluster_as_it_does_locally(dask, local, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "lenet_bench.reports.study.page.write_report",
-        lambda folder, *_, **__: folder.mkdir(parents=True),
-    )
+    monkeypatch.setattr("lenet_bench.reports.study.page.report_files", lambda *_: {})
     search = {"trials": 4, "batch": 2, "space": {"lr": {"low": 1e-4, "high": 0.1, "log": True}}}
     study = {**SMALL, "seeds": 1, "search": search}
     (tmp_path / "tuned.yaml").write_text(json.dumps(study))
@@ -160,5 +157,5 @@ def test_losing_the_scheduler_stops_the_study_and_blames_no_run(dask, tmp_path):
     runs = [replace(runs_of(SMALL)[0], seed=seed) for seed in range(100, 140)]
     runner = Runner(tmp_path, RunnerOptions(scheduler=address))
     with runner, pytest.raises(OSError, match=f"lost the scheduler at {address}"):
-        runner.run(runs, "cluster", lambda record: scheduler.kill())
-    assert {record.status for record in runner.computed.values()} == {"finished"}
+        runner.run(runs, "cluster", lambda run, record: scheduler.kill())
+    assert {record.status for record in runner.records.values()} == {"finished"}

@@ -110,7 +110,7 @@ def test_two_methods_run_at_once_and_networks_take_the_other_workers(tmp_path, m
     monkeypatch.setattr(LocalExecutor, "submit", announced)
     runs = [*(method("probe", seed) for seed in range(4)), network()]
     with Runner(tmp_path, RunnerOptions(workers=4, device="cpu")) as many:
-        records = many.run(runs, "test", lambda record: events.append(f"{record.kind} done"))
+        records = many.run(runs, "test", lambda _, record: events.append(f"{record.kind} done"))
     assert events[:3] == ["method", "method", "native"]
     assert max(np.cumsum([{"method": 1, "method done": -1}.get(e, 0) for e in events])) == 2
     assert {record.status for record in records.values()} == {"finished"}

@@ -1,4 +1,5 @@
 import copy
+import runpy
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,12 +13,11 @@ from lenet_bench.execution.runner import Runner, RunnerOptions
 from lenet_bench.inference.models import model_of
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.weights import initial_weights
-from lenet_bench.recipes.plugins import load_plugin
 from lenet_bench.recipes.presets import make_recipe
 from lenet_bench.results.store import Store
 from lenet_bench.studies.planning import plan_study
 from tests.engines.torch.stacked import RECIPES, engine_of, images_for
-from tests.plugged import forget_plugins, plugin  # noqa: F401
+from tests.plugged import REGISTRY, forget_plugins, plugin  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -137,9 +137,9 @@ def test_a_missing_plugin_is_asked_for_and_a_changed_one_is_reported(workspace, 
     out, ids = workspace
     with pytest.raises(InputError, match=r'architecture "my-lenet", from a plugin.*--plugin'):
         load_model(ids["module"], out)
-    plugin((EXAMPLES / "my_lenet.py").read_text().replace("84", "85"))
+    changed = plugin((EXAMPLES / "my_lenet.py").read_text().replace("84", "85"))
     with pytest.raises(InputError, match='do not fit "my-lenet" as it is now'):
-        load_model(ids["module"], out)
+        load_model(ids["module"], out, plugins=changed)
     assert "has changed since run" in capsys.readouterr().err
 
 
@@ -162,11 +162,11 @@ def test_a_plugin_and_a_built_in_choice_of_one_name_never_stand_in_for_each_othe
     x = torch.rand(2, 1, 32, 32)
     expected = build_model("lenet5-modern", activation="gelu")(x)
     plugin('register("activation", "gelu")(torch.nn.Tanh)')
-    torch.testing.assert_close(model_of(stored())(x), expected)
+    torch.testing.assert_close(model_of(stored(), REGISTRY)(x), expected)
 
 
 def test_a_users_module_shows_the_maps_of_its_children(plugin):
-    load_plugin(EXAMPLES / "my_lenet.py")
+    runpy.run_path(EXAMPLES / "my_lenet.py")
     maps = build_model("lenet5-modern", architecture="my-lenet").maps(torch.zeros(1, 1, 28, 28))
     assert list(maps) == ["conv1", "conv2", "fc1", "fc2", "fc3"]
     assert maps["conv2"].shape == (1, 16, 10, 10)

@@ -3,8 +3,9 @@ import torch
 
 from lenet_bench import InputError, build_model
 from lenet_bench.inference.importing import reading
-from lenet_bench.inference.modules import forget_modules, resolve_base
-from lenet_bench.recipes.presets import PRESETS, make_recipe
+from lenet_bench.inference.modules import resolve_base
+from lenet_bench.recipes.presets import make_recipe
+from lenet_bench.recipes.registry import Registry
 from lenet_bench.results.run import Run
 from tests.inference.written import HEADER, SMALL, class_of, source
 
@@ -16,9 +17,9 @@ NORMED = SMALL + "; s.n = nn.BatchNorm2d(4)"
 @pytest.fixture
 def read(tmp_path):
     def preset(text, name="Net"):
-        forget_modules()
+        registry = Registry()
         (tmp_path / "net.py").write_text(text)
-        return PRESETS[resolve_base(f"net.py:{name}", tmp_path)]
+        return registry.presets[resolve_base(f"net.py:{name}", tmp_path, registry)]
 
     return preset
 
@@ -111,8 +112,7 @@ def test_an_idiom_is_read_and_its_class_takes_our_weights(read, idiom):
     text, expected = READABLE[idiom]
     preset = read(text)
     assert {name: preset.settings.get(name) for name in expected} == expected, preset.description
-    PRESETS["()"] = preset
-    ours = build_model("()", seed=1)
+    ours = build_model("lenet5-modern", seed=1, **preset.settings)
     x = torch.rand(4, *ours.input_shape)
     ours(x)  # moves the norms' statistics
     Net = class_of(text)
@@ -229,10 +229,11 @@ def test_a_script_runs_only_as_far_as_its_network_needs(read, name):
 
 
 @pytest.mark.parametrize("forward", [PLAIN, "x = x * x\n" + PLAIN], ids=["read", "whole"])
-def test_ids_follow_the_net_and_not_the_rest_of_its_file(read, forward):
+def test_ids_follow_the_net_and_not_the_rest_of_its_file(tmp_path, forward):
     def run_id(text):
-        read(text)
-        return Run(make_recipe("net.py:Net"), 0, "data").id
+        (tmp_path / "net.py").write_text(text)
+        preset = resolve_base("net.py:Net", tmp_path, registry := Registry())
+        return Run(make_recipe(preset, registry), 0, "data").id
 
     first = run_id(source(forward))
     assert run_id("# mine\n" + source(forward) + "def train(): print('hello')") == first

@@ -1,10 +1,10 @@
 """Values of `layers`, drawn at random."""
 
-from lenet_bench.recipes.registry import BUILT_IN
+from lenet_bench.recipes.choices import CHOICES
 
 
 def random_layers(
-    rng, side, activations=tuple(BUILT_IN["activation"]), poolings=("max", "average", "subsample")
+    rng, side, activations=tuple(CHOICES["activation"]), poolings=("max", "average", "subsample")
 ):
     """Layers in any order that fit `side` × `side` images, under any `pooling` but `stride`.
 

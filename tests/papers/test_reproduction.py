@@ -11,9 +11,9 @@ from lenet_bench.execution.runner import RunnerOptions
 from lenet_bench.papers.catalogue import TABLES
 from lenet_bench.papers.schedule import Schedule
 from lenet_bench.results.store import Store
-from lenet_bench.results.tracking import TrackingOptions
-from lenet_bench.session import SessionOptions, conduct
-from lenet_bench.subjects.paper import PaperSubject
+from lenet_bench.tracking.options import TrackingOptions
+from lenet_bench.workflows.paper import reproduce
+from lenet_bench.workflows.request import Options
 from tests.reports.typeset import needs_latex, typeset
 
 SMALL = {"per_class": 8, "candidates": 20, "vectors": 40, "steps": 20, "stream_passes": 4}
@@ -36,10 +36,11 @@ def cut_down(table, keep, epochs):
 def run(table, workspace):
     schedule = Schedule(table, load_dataset("mnist-5k", DataOptions()), seeds=1)
     options, tracking = RunnerOptions(workers=1), TrackingOptions(enabled=False)
-    subject = PaperSubject(schedule, table.rows, "the command")
-    result = conduct(subject, SessionOptions(workspace, options, tracking))
+    cards = []
+    how = Options(workspace, options, tracking)
+    result = reproduce(schedule, table.rows, how, "the command", cards.append)
     assert not result.crashed
-    return schedule, result.found, workspace / "reports" / table.name
+    return schedule, cards[0], workspace / "reports" / table.name
 
 
 @pytest.fixture(scope="module")

@@ -9,14 +9,13 @@ import torch
 from lenet_bench import InputError, register
 from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.data.splits import Splits
-from lenet_bench.recipes import plugins
-from lenet_bench.recipes.presets import make_recipe
-from lenet_bench.recipes.recipe import plugin_parameters
-from lenet_bench.recipes.registry import BUILT_IN, CHOICES
+from lenet_bench.recipes import plugins, presets
+from lenet_bench.recipes.choices import CHOICES
 from lenet_bench.results.run import Run
+from lenet_bench.studies.planning import plan_study
 from lenet_bench.training.loop import train
 from tests.engines.torch.stacked import assert_same_weights, engine_of, images_for, one_epoch
-from tests.plugged import forget_plugins, plugin  # noqa: F401
+from tests.plugged import REGISTRY, as_on_a_worker, implementation_of, make_recipe, plugin  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -41,12 +40,6 @@ def weights_after(recipe, seed=0):
     data = Splits(images_for(recipe, 6), None, None, tuple("0123456789"))
     (outcome,) = train([(recipe.with_settings({"epochs": 2}), seed)], data, engine="torch")
     return outcome.weights
-
-
-def as_on_a_worker():
-    sources = pickle.dumps(plugins.loaded_plugins())
-    forget_plugins()
-    plugins.install_plugins(pickle.loads(sources))
 
 
 @pytest.mark.parametrize(
@@ -90,7 +83,7 @@ def test_a_whole_module_trains_as_it_would_by_hand_and_repeats_for_a_seed(plugin
     recipe = make_recipe("lenet5-modern", architecture="Net", optimizer="sgd", lr=0.1)
     data = images_for(recipe, 6)
     engine = engine_of([(recipe, 0)], data)
-    by_hand = plugins.implementation_of("architecture", "net")((1, 28, 28), 10).double()
+    by_hand = implementation_of("architecture", "net")((1, 28, 28), 10).double()
     by_hand.load_state_dict({k: torch.tensor(v) for k, v in engine.weights(0).items()})
     one_epoch(engine, [(recipe, 0)], 6)
     scores = by_hand(torch.tensor(data.images / 255))
@@ -133,14 +126,14 @@ def test_a_copy_of_a_file_elsewhere_with_a_bom_and_crlf_keeps_its_ids(plugin, tm
     before = run_id(activation="double")
     copy = tmp_path / "копия 2.py"
     copy.write_text((tmp_path / "ideas.py").read_text(), encoding="utf-8-sig", newline="\r\n")
-    plugins.load_plugin(copy)
+    REGISTRY.plugins = plugins.load_plugins([copy]).plugins
     assert run_id(activation="double") == before
 
 
 def test_a_name_that_an_edit_removes_is_gone(plugin):
     plugin(DOUBLE)
     plugin(DOUBLE.replace("double", "twice"))
-    assert "twice" in CHOICES["activation"] and "double" not in CHOICES["activation"]
+    assert list(REGISTRY.plugins) == [("activation", "twice")]
 
 
 def test_a_module_beside_the_file_counts_in_ids_and_goes_to_workers(plugin, tmp_path):
@@ -152,7 +145,7 @@ def test_a_module_beside_the_file_counts_in_ids_and_goes_to_workers(plugin, tmp_
     assert len(ids) == 2 and not (tmp_path / "__pycache__").exists()
     (tmp_path / "beside.py").unlink()
     as_on_a_worker()
-    assert plugins.implementation_of("activation", "scale")(5) == 15
+    assert implementation_of("activation", "scale")(5) == 15
 
 
 def test_a_direct_registration_follows_the_helpers_and_constants_that_it_uses(plugin):
@@ -170,26 +163,28 @@ def test_a_direct_registration_follows_the_helpers_and_constants_that_it_uses(pl
 
     def id_after(code):
         exec(code, notebook)
-        plugins.refresh_registered()
+        REGISTRY.plugins = plugins.load_plugins().plugins
         return run_id(activation="leaky")
 
     first = id_after(cell + "SLOPE = torch.tensor(2.0)")
     assert id_after("\n\nunrelated = 1\n" + cell + "SLOPE = torch.tensor(2.0)") == first
     assert id_after("SLOPE = torch.tensor(3.0)") != first
     as_on_a_worker()
-    assert plugins.implementation_of("activation", "leaky")()(2) == 6
+    assert implementation_of("activation", "leaky")()(2) == 6
 
 
 def test_a_worker_imports_torch_only_when_it_calls_a_plugin_that_needs_it(plugin):
     plugin(TWINS)
     code = (
-        "import pickle, sys, numpy; from lenet_bench.recipes import plugins\n"
-        "plugins.install_plugins(pickle.load(sys.stdin.buffer))\n"
-        "plugins.implementation_of('init', 'my-lush')(numpy.random.default_rng(), (2,), 1, 1)\n"
+        "import pickle, sys, numpy\n"
+        "lush = pickle.load(sys.stdin.buffer).plugin_choices()['init'].implementation\n"
+        "lush(numpy.random.default_rng(), (2,), 1, 1)\n"
         "assert 'torch' not in sys.modules"
     )
     subprocess.run(
-        [sys.executable, "-c", code], input=pickle.dumps(plugins.loaded_plugins()), check=True
+        [sys.executable, "-c", code],
+        input=pickle.dumps(make_recipe("net2", init="my-lush")),
+        check=True,
     )
 
 
@@ -205,18 +200,18 @@ def test_entry_points_register_and_a_broken_one_is_only_a_warning(
     (site / "installed_good.py").write_text("from lenet_bench import register\n" + DOUBLE)
     (site / "installed_bad.py").write_text("1 / 0")
     monkeypatch.syspath_prepend(site)
-    plugins.load_entry_points.__wrapped__()
+    REGISTRY.plugins = plugins._installed.__wrapped__().plugins
     assert 'plugin "bad" is left out: installed_bad.py:1: ZeroDivision' in capsys.readouterr().err
     before = run_id(activation="double")
     del sys.modules["installed_good"]
     (site / "installed_good.py").write_text(
         "from lenet_bench import register\n" + DOUBLE[:-1] + "+0"
     )
-    plugins.load_entry_points.__wrapped__()
+    REGISTRY.plugins = plugins._installed.__wrapped__().plugins
     assert run_id(activation="double") != before
     as_on_a_worker()
     del sys.modules["installed_good"]
-    assert plugins.implementation_of("activation", "double")(4) == 8
+    assert implementation_of("activation", "double")(4) == 8
 
 
 @pytest.mark.parametrize(
@@ -229,8 +224,6 @@ def test_entry_points_register_and_a_broken_one_is_only_a_warning(
         ("x = 1", "ideas.py registers nothing"),
         ("@register\ndef f(x): ...", "ideas.py:3: register needs the kind"),
         ('register("poolin")', 'ideas.py:3: unknown kind .* did you mean "pooling"'),
-        (DOUBLE.replace("double", "ReLU"), 'ideas.py:3: activation "relu" is built in'),
-        ('register("preset", "lenet5")(dict)', 'preset "lenet5" is built in'),
         ('register("activation")(lambda x: x)', "needs a name"),
         ('register("activation", "a b")(abs)', "needs a name"),
         ('register("activation", "a")(3)', "takes a function or a class"),
@@ -254,9 +247,10 @@ def test_a_missing_or_utf_16_file_and_one_name_in_two_files_are_refused(plugin, 
     (tmp_path / "wide.py").write_text(DOUBLE, encoding="utf-16")
     for name, message in (("wide.py", "save it as UTF-8"), ("absent.py", "no plugin file")):
         with pytest.raises(InputError, match=message):
-            plugins.load_plugin(tmp_path / name)
+            plugins.load_plugins([tmp_path / name])
+    plugin(DOUBLE)
     with pytest.raises(InputError, match=r"second\.py:3: .* also registered in ideas\.py"):
-        plugin(DOUBLE, "second.py", beside=[plugin(DOUBLE)])
+        plugin(DOUBLE, "second.py")
 
 
 @pytest.mark.parametrize(
@@ -285,22 +279,22 @@ def test_a_fault_on_a_worker_is_traced_to_the_plugins_file_and_line(plugin, kind
     as_on_a_worker()
     with pytest.raises(ZeroDivisionError) as caught:
         weights_after(recipe)
-    assert str(plugins.plugin_fault(caught.value)).startswith("ideas.py:5: ZeroDivisionError")
+    assert str(plugins.plugin_fault(caught.value, REGISTRY)).startswith(
+        "ideas.py:5: ZeroDivisionError"
+    )
 
 
 def test_a_data_set_that_fails_is_bad_input_with_its_line(plugin):
     plugin('@register("dataset")\ndef mine():\n    return open("absent.npz")')
     with pytest.raises(InputError, match=r"ideas\.py:5: FileNotFoundError"):
-        load_dataset("mine", DataOptions())
+        load_dataset("mine", DataOptions(registry=REGISTRY))
 
 
 def test_a_metric_is_no_setting_and_its_failure_is_bad_input_with_its_line(plugin):
     plugin('@register("metric")\ndef margin(scores, labels):\n    return -scores[labels]')
     assert "metric" not in CHOICES
     with pytest.raises(InputError, match=r"ideas\.py:5: IndexError"):
-        plugins.PLUGIN_METRICS["margin"].implementation(np.ones(2), 7)
-    with pytest.raises(InputError, match='metric "test_error" is built in'):
-        plugin('register("metric", "test_error")(lambda scores, labels: labels)')
+        implementation_of("metric", "margin")(np.ones(2), 7)
 
 
 def test_comments_layout_and_other_plugins_in_the_file_leave_ids_alone(plugin):
@@ -339,13 +333,13 @@ def test_an_id_holds_no_address_and_no_state_of_a_global_generator(plugin):
     )
     plugin(text)
     before = run_id(activation="f")
-    first = plugins.implementation_of("activation", "f")(0)
+    first = implementation_of("activation", "f")(0)
     plugin(text)
     assert run_id(activation="f") == before
     draws = []
     for _ in range(2):
         as_on_a_worker()
-        draws.append(plugins.implementation_of("activation", "f")(0))
+        draws.append(implementation_of("activation", "f")(0))
     assert len({*first, *draws[0], *draws[1]}) == 6
 
 
@@ -366,17 +360,50 @@ def test_an_id_holds_no_address_and_no_state_of_a_global_generator(plugin):
 def test_the_keywords_that_we_do_not_pass_are_settings_on_workers_too(plugin, kind, code, keywords):
     plugin(f'register("{kind}", "mine")({code})')
     expected = {f"mine.{keyword}": default for keyword, default in keywords.items()}
-    assert plugin_parameters() == expected
+    assert REGISTRY.parameters() == expected
     as_on_a_worker()
-    assert plugin_parameters() == expected
+    assert REGISTRY.parameters() == expected
 
 
-@pytest.mark.parametrize(
-    "next_study",
-    [plugins.restore_built_ins, lambda: (as_on_a_worker(), plugins.install_plugins(()))],
-)
-def test_a_plugin_wins_a_name_that_release_1_left_free_for_its_own_study(plugin, next_study):
-    plugin(DOUBLE.replace("double", "gelu"))
-    assert plugins.implementation_of("activation", "gelu")(4) == 8
-    next_study()
-    assert CHOICES["activation"].get("gelu") == BUILT_IN["activation"].get("gelu")
+SHADOWS = [
+    ("activation", "torch.nn.Tanh", "tanh"),
+    ("pooling", "torch.nn.AvgPool2d(2)", "average"),
+    ("optimizer", "torch.optim.Adam", "adam"),
+    ("loss", "torch.nn.CrossEntropyLoss", "cross-entropy"),
+    ("schedule", "lambda progress: 1 - progress", "linear"),
+    ("augment", "lambda images: images", "none"),
+    ("init", "lambda rng, shape, fan_in, _: rng.uniform(-1, 1, shape) / fan_in**0.5", "lush"),
+]
+
+
+@pytest.mark.parametrize(("kind", "code", "twin"), SHADOWS, ids=[kind for kind, *_ in SHADOWS])
+def test_a_plugin_takes_the_place_of_any_built_in_choice_of_its_name(plugin, kind, code, twin):
+    small = {"layers": "conv 2 3x3, pool, full 7", "image_size": 8, "batch_size": 3}
+    small |= {"optimizer": "sgd", "lr": 0.1, "init": "he"}
+    expected = weights_after(make_recipe("lenet5-modern", **small | {kind: twin}))
+    for name in CHOICES[kind].keys() - {"none"}:
+        plugin(f'register("{kind}", "{name}")({code})')
+        recipe = make_recipe("lenet5-modern", **small | {kind: name})
+        assert recipe.settings()[kind] == name
+        assert_same_weights(weights_after(pickle.loads(pickle.dumps(recipe))), expected, 1e-5)
+
+
+def test_a_plugin_reaches_only_the_study_that_names_it_and_says_what_it_replaces(plugin):
+    path = plugin(
+        DOUBLE.replace("double", "relu")
+        + 'register("preset", "lenet1")(lambda: {"base": "lenet5-modern", "epochs": 7})\n'
+        'register("metric", "test_loss")(lambda scores, labels: labels)\n'
+        'register("dataset", "usps")(lambda: (torch.rand(40, 8, 8).numpy(), [0, 1] * 20))\n'
+    )
+    study = {"base": "lenet1", "grid": {"activation": ["relu", "tanh"]}, "metric": "test_loss"}
+    own = study | {"plugins": [path], "set": {"dataset": "usps"}}
+    plugged, plain = (plan_study(keys, data=DataOptions()) for keys in (own, study))
+    relu, tanh = plugged.variants
+    assert (relu.label, relu.recipe.epochs) == ("activation=relu", 7)
+    assert relu.recipe.plugin_choices().keys() - tanh.recipe.plugin_choices().keys() == {
+        "activation"
+    }
+    assert len(load_dataset(relu.recipe.dataset, plugged.data).classes) == 2
+    assert 'your plugin takes the place of the built-in activation "relu"' in plugged.warnings
+    assert (plugged.measured_by.noun, plain.measured_by.noun) == ("test_loss", "test loss")
+    assert plain.variants[0].recipe == presets.make_recipe("lenet1", activation="relu")

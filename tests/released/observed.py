@@ -20,8 +20,8 @@ from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.data.splits import Splits
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.weights import initial_weights
+from lenet_bench.recipes.choices import CHOICES
 from lenet_bench.recipes.presets import PRESETS, make_recipe
-from lenet_bench.recipes.registry import CHOICES
 from lenet_bench.results.run import Run
 from lenet_bench.studies.keys import RangeKeys, SearchKeys, Study
 from lenet_bench.training.loop import train

@@ -1,7 +1,10 @@
 """Reports of made-up records."""
 
 from lenet_bench.analysis.tables import tabulate
-from lenet_bench.reports.study.page import write_report
+from lenet_bench.reports.study.findings import Findings
+from lenet_bench.reports.study.page import report_files
+from lenet_bench.results.report_folder import Contents, publish
+from lenet_bench.studies.command import Command
 from tests.analysis.made_up import records_of
 
 QUESTION = "Is <b>this</b> 100% *safe*?"
@@ -20,6 +23,6 @@ AWKWARD = (
 def report(folder, plan, make, trials=(), tried=()):
     records = records_of(plan, make)
     tables = tabulate(plan, records, trials)
-    command = "lenet-bench run made-up.yaml"
-    write_report(folder, plan, tables, records | dict(tried), command=command)
+    findings = Findings(plan, tables, records | dict(tried), trials)
+    publish(folder, report_files(findings, Command("made-up.yaml")), Contents("", "", []))
     return folder

@@ -1,14 +1,18 @@
 """As in test_answer.py, every seed misses the first so many of 1,000 images."""
 
+import re
 from dataclasses import replace
+from itertools import islice
 
 import pytest
 
 from lenet_bench.analysis.tables import tabulate
-from lenet_bench.reports.study.advice import Advice, advice, rules_out
+from lenet_bench.reports.study.advice import Advice, rules_out
+from lenet_bench.reports.study.advice import advice as worded
 from lenet_bench.reports.study.answer import answer
 from lenet_bench.reports.study.cautions import cautions
 from lenet_bench.reports.study.findings import Findings
+from lenet_bench.studies.command import Command
 from lenet_bench.studies.trials import Trial
 from tests.analysis.made_up import by_label, evaluated, first, planned, record, records_of
 
@@ -18,10 +22,15 @@ CHANGES = {"a": {"epochs": 3}, "b": {"activation": "tanh"}, "c": {"pooling": "av
 DONE = "Nothing is left undecided."
 
 
+def advice(findings):
+    text, command = worded(findings, Command("my study.yaml", flags={"seeds": 3}))
+    return Advice(text, command and str(command))
+
+
 def found(make, probed=lambda *_: first(50), **study):
     plan = planned(**{"seeds": 3} | study)
     records = records_of(plan, make) | evaluated(plan, probed)
-    return Findings(plan, tabulate(plan, records), COMMAND)
+    return Findings(plan, tabulate(plan, records))
 
 
 def among(mistakes, **study):
@@ -42,7 +51,7 @@ def among(mistakes, **study):
         ({"base": 50, "a": 50, "b": 80}, "Keep “base”, or use “a”, which is equivalent."),
         (
             {"base": 80, "a": 40, "b": 30},
-            "Use “b”, the lowest of 2 winners that were not tested against each other.",
+            "Use “b”. It was not tested against “a”, which also beat the baseline.",
         ),
     ],
 )
@@ -60,11 +69,11 @@ def test_a_lower_mean_without_a_verdict_is_not_picked_and_gets_the_seeds_that_it
 
 
 def test_where_the_images_are_the_limit_it_says_so_with_the_margin_that_they_support():
-    text, command = advice(among({"base": 50, "a": 52}))
+    text, command = advice(findings := among({"base": 50, "a": 52}))
 
+    assert "1,000 images are too few to settle it, and more seeds will not help" in text
     # 0.37 to win, by the rule of three, and 0.40 to tie, by Wilson's interval for 2 of 1,000
-    assert "the 1,000 images are the limit" in text
-    assert "support only a margin of about 0.77 points" in text
+    assert findings.tables.comparisons.supported_margin[0] == pytest.approx(0.77, abs=0.005)
     assert (
         command
         == f"{STEM} --set dataset=mnist --set train_size=4000 --seeds auto --test-images all"
@@ -93,7 +102,32 @@ def test_an_inconclusive_row_says_what_it_rules_out():
 def test_a_ladder_picks_the_last_rung_that_pays():
     findings = found(lambda v, _: first([90, 60, 30, 60][len(v.changes)]), ladder=CHANGES)
 
-    assert advice(findings).text.startswith("Use the steps up to “b”")
+    assert advice(findings).text == f"Use the steps up to “b”. {DONE}"
+
+
+@pytest.mark.parametrize(
+    ("both", "pick"),
+    [
+        (59, "Use “a”. It was not tested against “a + b”, which also beat the baseline."),
+        (5, "Use “a + b”. It beats the baseline, although on average “b” is worse."),
+    ],
+)
+def test_a_change_that_hurts_is_picked_only_where_it_clearly_leads_and_then_says_so(both, pick):
+    mistakes = {"base": 160, "a": 60, "b": 400, "a + b": both}
+    findings = found(
+        lambda v, _: first(mistakes[v.label]), attribute=dict(islice(CHANGES.items(), 2))
+    )
+
+    assert "“b” hurts" in answer(findings)
+    assert advice(findings).text.startswith(pick)
+
+
+@pytest.mark.parametrize(
+    "mistakes",
+    [{"base": 900, "a": 850, "b": [990, 990, 700]}, {"base": 880, "a": [990, 990, 700]}],
+)
+def test_a_variant_that_never_learned_is_not_picked(mistakes):
+    assert not re.search("Keep|Use", advice(among(mistakes)).text)
 
 
 @pytest.mark.parametrize(("middle", "pick"), [(59, "Keep “base”"), (10, "Use the steps up to “b”")])
@@ -228,7 +262,7 @@ def test_a_grid_whose_effects_no_seeds_settle_still_names_those_that_settle_its_
             verdict="inconclusive", wide_low=-0.5, wide_high=0.25, **unknown
         ),
     )
-    findings = Findings(findings.plan, tables, COMMAND)
+    findings = Findings(findings.plan, tables)
     assert advice(findings).command == f"{STEM} --seeds 20"
     assert [rules_out(findings, row) for row in tables.effects.itertuples()] == [
         *["not worse by more than 0.25"] * 2,

@@ -212,7 +212,38 @@ def test_a_comparison_across_test_sets_says_that_it_is_not_paired():
     assert "not paired by example" in cautions(findings)[0]
 
 
-def test_unlike_losses_are_said_not_to_compare():
-    findings = found(lambda *_: 3, grid={"loss": ["mse", "cross-entropy"]}, metric="test_loss")
+@pytest.mark.parametrize(
+    "grid",
+    [
+        {"loss": ["mse", "cross-entropy"]},
+        {"label_smoothing": [0, 0.1]},
+        {"loss_scale": [1, 2]},
+        {"focal.gamma": [1, 2]},
+    ],
+    ids=lambda grid: next(iter(grid)),
+)
+def test_losses_that_do_not_compare_get_no_verdict(grid):
+    register("loss", "focal")(lambda scores, labels, gamma=1: scores)
+    (setting,) = grid
+    own = {"loss": "focal"} if "." in setting else {}
 
-    assert "The variants differ in loss, so their losses do not compare." in cautions(findings)
+    def make(variant, run):
+        return record(run, first(30), loss=run.seed / 100 + (variant.baseline is None))
+
+    findings = found(make, grid=grid, set=own, metric="test_loss")
+
+    (row,) = findings.tables.comparisons.to_dict("records")
+    assert pd.isna([row["verdict"], row["difference"], row["p"]]).all()
+    assert answer(findings).startswith("There is no verdict")
+    assert f"variants that differ in {setting}." in answer(findings)
+    assert advice(findings, Command("study.yaml")) == Advice("")
+
+
+def test_beside_a_loss_that_does_not_compare_the_others_keep_their_verdicts():
+    def make(variant, run):
+        return record(run, first(30), loss=run.seed / 100 + (variant.baseline is None))
+
+    findings = found(make, ablate={"label_smoothing": 0.1, "lr": 0.1}, metric="test_loss", seeds=8)
+
+    assert list(findings.tables.comparisons.verdict.fillna("")) == ["", "better"]
+    assert "“lr=0.1” is better" in answer(findings) and "smoothing=0.1”" not in answer(findings)

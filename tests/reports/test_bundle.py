@@ -3,7 +3,10 @@ import shutil
 import pytest
 
 from lenet_bench.data.sources import DataOptions
+from lenet_bench.reports.document import Code
 from lenet_bench.reports.study.bundle import bundle
+from lenet_bench.reports.study.recipes import rerun_blocks
+from lenet_bench.studies.command import Command
 from lenet_bench.studies.planning import plan_study
 
 PLUGIN = """\
@@ -44,11 +47,12 @@ def test_the_folder_alone_gives_the_same_runs_once_the_sender_is_gone(tmp_path, 
     plan = plan_study(root / "work/study.yaml", data=DataOptions())
     expected = [run.id for run in plan.runs()]
 
-    carried = bundle(plan, "lenet-bench run work/study.yaml --seeds 2 --engine torch")
+    carried = bundle(plan)
     write(tmp_path / "received", carried.files)
     shutil.rmtree(root)
 
     assert run_ids(tmp_path / "received/study.yaml") == expected
-    assert carried.command == "lenet-bench run study.yaml --engine torch"
+    command = Command("work/study.yaml", flags={"seeds": 2, "engine": "torch"})
+    assert Code("lenet-bench run study.yaml --engine torch") in rerun_blocks(carried, command)
     assert len(carried.files) == 5 and not carried.lacking
     assert b"private" not in carried.files["study.yaml"]

@@ -17,6 +17,7 @@ from lenet_bench.reports.study.findings import Findings
 from lenet_bench.reports.study.for_papers import paper_tables
 from lenet_bench.reports.study.page import notebook_html
 from lenet_bench.reports.style import plot_style
+from lenet_bench.studies.command import Command
 from lenet_bench.studies.planning import plan_study
 from lenet_bench.studies.search import tune
 from tests.analysis.made_up import by_label, first, noisy, planned, record, tabulated
@@ -69,7 +70,7 @@ def test_the_page_links_every_file_that_holds_anything(awkward):
 
     files = {path.relative_to(awkward).as_posix() for path in awkward.rglob("*.*")}
     empty = {f"{name}.csv" for name in ("effects", "totals", "trials", "importances", "probes")}
-    assert linked == files - empty - {"index.html", "report.md"}
+    assert linked == files - empty - {"index.html", "report.md", "lenet-bench.json"}
 
 
 def test_nothing_is_cut_off_at_the_edge_of_a_figure(awkward):
@@ -154,7 +155,7 @@ def test_a_width_study_says_how_small_the_net_can_be_and_names_unlike_engines():
 def test_a_notebook_gets_the_answer_with_labels_as_text_and_no_links():
     make, variants = by_label({"<b>": 3, "other": 9})
 
-    html = notebook_html(*tabulated(make, variants=variants, seeds=3))
+    html = notebook_html(Findings(*tabulated(make, variants=variants, seeds=3)), Command("a.yaml"))
 
     assert "is worse by" in html and "&lt;b&gt;" in html
     assert "<b>" not in html and "href" not in html

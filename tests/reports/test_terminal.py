@@ -3,7 +3,9 @@ from io import StringIO
 import pytest
 from rich.console import Console
 
+from lenet_bench.reports.study.findings import Findings
 from lenet_bench.reports.terminal import print_report
+from lenet_bench.studies.command import Command
 from tests.analysis.made_up import by_label, tabulated
 from tests.reports.reported import AWKWARD
 
@@ -16,7 +18,8 @@ def study():
 
 def printed(study, **options):
     stream = StringIO()
-    print_report(*study, Console(file=stream, width=80, color_system=None, **options))
+    console = Console(file=stream, width=80, color_system=None, **options)
+    print_report(Findings(*study), console, Command("study.yaml"))
     return stream.getvalue()
 
 
@@ -31,11 +34,11 @@ def test_piped_each_variant_is_one_plain_line_with_its_run_id(study):
 
 def test_the_next_step_is_the_last_line_and_is_never_folded():
     make, variants = by_label({"a": 3, "b": 3})
-    command = f"lenet-bench run {'a-long-folder/' * 8}study.yaml"
+    command = Command(f"{'a-long-folder/' * 8}study.yaml")
     stream = StringIO()
     console = Console(file=stream, width=80, color_system=None, force_terminal=True)
 
-    print_report(*tabulated(make, variants=variants, seeds=1), console, command)
+    print_report(Findings(*tabulated(make, variants=variants, seeds=1)), console, command)
 
     assert stream.getvalue().splitlines()[-1].strip() == f"{command} --seeds auto"
 

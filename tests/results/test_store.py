@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from lenet_bench.errors import InputError
-from lenet_bench.results.record import Record, ReplacedRecord
+from lenet_bench.results.record import Record
 from lenet_bench.results.store import Store
 
 RECORD = Record(
@@ -57,7 +57,7 @@ def test_a_record_gives_its_own_arrays_or_none(store):
     record = store.get(RECORD.id)
     assert record.arrays("test_labels") == {}
     store.put(RECORD, {"test_scores": np.zeros(1)}, WEIGHTS)
-    with pytest.raises(ReplacedRecord):
+    with pytest.raises(InputError, match="another command has replaced"):
         record.arrays()
 
 

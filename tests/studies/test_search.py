@@ -5,13 +5,15 @@ from types import SimpleNamespace
 
 import optuna
 import pytest
+from optuna.samplers import RandomSampler
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from lenet_bench.data.sources import DataOptions
 from lenet_bench.errors import InputError
 from lenet_bench.studies.planning import plan_study
+from lenet_bench.studies.points import Points
 from lenet_bench.studies.pruning import thresholds
-from lenet_bench.studies.search import export_journal, importances, optuna_studies, tune
+from lenet_bench.studies.search import importances, journal, optuna_studies, tune
 
 BEST_RATE = {"relu": 1e-3, "tanh": 1e-1}
 RATES = {"low": 1e-5, "high": 10, "log": True}
@@ -198,10 +200,23 @@ def test_any_kind_of_setting_can_be_searched():
     assert {trial.run.recipe.image_size for trial in trials} == {None, 12}
 
 
+@pytest.mark.parametrize("space", [{"lr": RATES}, {"lr": [10.0**-n for n in range(20)]}])
+def test_stored_points_find_a_searchs_trials_whatever_the_sampler_proposes_now(
+    space, tmp_path, monkeypatch
+):
+    plan, trainer, points = planned(space, BOTH, trials=16), Trainer(), Points(tmp_path)
+    _, trials = tune(plan, trainer, points)
+    assert history(trials) == history(tune(plan, Trainer())[1])
+
+    trainer.budget = 0
+    monkeypatch.setattr(optuna.samplers, "TPESampler", lambda seed=0, **_: RandomSampler(seed + 1))
+    assert len(tune(plan, trainer)[1]) < len(trials)
+    assert history(tune(plan, trainer, points)[1]) == history(trials)
+
+
 def test_optuna_gets_the_trials_in_memory_and_as_a_journal(tmp_path):
     plan, trials = tune(planned({"lr": RATES, "dropout": [0, 0.1]}, trials=24), Trainer())
-    for _ in range(2):
-        export_journal(plan, trials, tmp_path / "optuna.log")
+    (tmp_path / "optuna.log").write_bytes(journal(plan, trials))
     storage = JournalStorage(JournalFileBackend(str(tmp_path / "optuna.log")))
     saved = optuna.load_study(study_name=None, storage=storage)
     for study in (saved, optuna_studies(plan, trials)["base"]):

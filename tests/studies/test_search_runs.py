@@ -55,4 +55,5 @@ def test_two_workers_resume_a_broken_search_to_the_same_trials_and_winners(first
         shutil.copytree(runner.store.folder / run_id, tmp_path / "runs" / run_id)
     again, resumed = searched(tmp_path, workers=2)
     assert history(again) == history(trials)
-    assert resumed.computed.keys() == {trial.run_id for trial in trials} - kept
+    same = {k for k, r in resumed.records.items() if r.checksum == runner.records[k].checksum}
+    assert same == kept

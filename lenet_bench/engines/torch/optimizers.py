@@ -15,7 +15,6 @@ from lenet_bench.engines.protocol import RMSPROP_DECAY, RMSPROP_EPSILON
 from lenet_bench.engines.torch.stacks import Stack
 from lenet_bench.errors import InputError
 from lenet_bench.networks.effective import own_decay
-from lenet_bench.recipes.plugins import implementation_of
 from lenet_bench.recipes.recipe import Recipe
 
 
@@ -131,7 +130,7 @@ class PluginOptimizer(SGD):
         (recipe,) = recipes
         self.stack = stack
         self.parameters = [torch.nn.Parameter(v.detach()[0]) for v in stack.trained.values()]
-        make = implementation_of("optimizer", recipe.optimizer)
+        make = recipe.plugin_choices()["optimizer"].implementation
         arguments = recipe.arguments("optimizer", recipe.optimizer)
         if own_decay(recipe) is not None:
             arguments["weight_decay"], self.decay = recipe.weight_decay, None

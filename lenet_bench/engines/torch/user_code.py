@@ -13,9 +13,7 @@ from lenet_bench.errors import InputError
 from lenet_bench.networks.layers import Layer, Pooling
 from lenet_bench.networks.seeding import seeded_globals
 from lenet_bench.randomness import Stream, noise_key
-from lenet_bench.recipes.plugins import implementation_of
 from lenet_bench.recipes.recipe import Recipe
-from lenet_bench.recipes.registry import CHOICES
 
 Function = Callable[..., Tensor]
 
@@ -30,9 +28,10 @@ def seeded(seed: int) -> Iterator[None]:
 
 def plugin_function(recipe: Recipe, kind: str, name: str) -> Function | None:
     """A copy of its own for the caller, if the plugin is a module. None for a built-in choice."""
-    if not CHOICES[kind][name].implementation:
+    plugin = recipe.registry.plugin(kind, name)
+    if plugin is None:
         return None
-    implementation, arguments = implementation_of(kind, name), recipe.arguments(kind, name)
+    implementation, arguments = plugin.implementation, recipe.arguments(kind, name)
     if isinstance(implementation, type):
         return implementation(**arguments)
     if isinstance(implementation, nn.Module):
@@ -45,7 +44,7 @@ def layer_functions(layer: Layer, recipe: Recipe, seed: int) -> dict[str, Functi
     names = {"activation": layer.activation}
     if isinstance(layer, Pooling):
         names["pooling"] = layer.kind
-    if not any(CHOICES[kind][name].implementation for kind, name in names.items()):
+    if not any(recipe.registry.plugin(kind, name) for kind, name in names.items()):
         return {}
     with seeded(noise_key(seed, Stream.WEIGHTS, zlib.crc32(layer.name.encode()))):
         made = {kind: plugin_function(recipe, kind, name) for kind, name in names.items()}

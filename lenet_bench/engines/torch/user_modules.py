@@ -12,7 +12,7 @@ from lenet_bench.engines.torch.user_code import layer_functions, seeded, shape_o
 from lenet_bench.errors import InputError
 from lenet_bench.networks.layers import Layer, Network, UserModule
 from lenet_bench.randomness import Stream, noise_key
-from lenet_bench.recipes.plugins import implementation_of, plugin_fault
+from lenet_bench.recipes.plugins import plugin_fault
 from lenet_bench.recipes.recipe import Recipe
 
 
@@ -23,16 +23,18 @@ class WholeModule:
     """
 
     def __init__(self, layer: Layer, recipe: Recipe, seed: int) -> None:
-        self._layer = layer
+        self._layer, self._registry = layer, recipe.registry
         self._label = f'architecture "{layer.name}"'
-        make = implementation_of("architecture", layer.name)
+        make = recipe.plugin_choices()["architecture"].implementation
         offered = {"shape": layer.input, "classes": layer.units}
         arguments = {k: v for k, v in offered.items() if k in signature(make).parameters}
         with seeded(noise_key(seed, Stream.WEIGHTS, 0)), torch.no_grad():
             try:
                 self.module = make(**arguments, **recipe.arguments("architecture", layer.name))
             except Exception as error:
-                raise plugin_fault(error) or InputError(f"{self._label}: {error}") from None
+                raise plugin_fault(error, self._registry) or InputError(
+                    f"{self._label}: {error}"
+                ) from None
             if not isinstance(self.module, nn.Module):
                 given = type(self.module).__name__
                 raise InputError(f"{self._label} must give an nn.Module, not {given}")
@@ -117,7 +119,7 @@ class WholeModule:
             sizes = "count is batch_size and whose " if x.shape[0] == 1 else ""
             raise InputError(
                 f"{self._label} fails{mode} on images of shape {tuple(x.shape)}, whose {sizes}"
-                f"side is the image_size setting: {plugin_fault(error) or error}"
+                f"side is the image_size setting: {plugin_fault(error, self._registry) or error}"
             ) from None
 
 

@@ -23,7 +23,8 @@ from lenet_bench.errors import InputError, unknown
 from lenet_bench.inference.importing.scripts import defined_names, needed_for
 from lenet_bench.networks.layers import Shape
 from lenet_bench.recipes.plugin_files import loading_fault, module_at, source_text
-from lenet_bench.recipes.plugins import collected
+from lenet_bench.recipes.plugins import Registration, add_plugins, collected
+from lenet_bench.recipes.registry import Registry
 
 CLASSES = 10
 """What a module is read with. Its last layer is the head, which follows the data."""
@@ -71,6 +72,18 @@ class Found:
     file: str = ""
     text: str = ""
     """The source of `file`, if the module came from one."""
+
+    def add_to(self, registry: Registry, architecture: str) -> None:
+        """Make the module a plugin of this name, which trains whole."""
+        new = Registration(self.maker, Path(self.file).name or architecture, {})
+        add_plugins(registry, {("architecture", architecture): new}, self.file, self.text)
+
+
+@contextmanager
+def found_in(target: Any) -> Iterator[Found]:
+    """A class, function or instance that the calling program has passed."""
+    with trying():
+        yield Found(Maker(target))
 
 
 @contextmanager

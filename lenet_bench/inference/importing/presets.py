@@ -16,8 +16,8 @@ from lenet_bench.inference.importing.scripts import training_calls
 from lenet_bench.inference.importing.watching import Unreadable
 from lenet_bench.networks.layers import Shape
 from lenet_bench.recipes.plugin_files import described
-from lenet_bench.recipes.plugins import adopt_architecture
 from lenet_bench.recipes.presets import PRESETS, Preset
+from lenet_bench.recipes.registry import Registry
 
 _MISTAKES = {
     "softmax": "cross-entropy applies a softmax of its own, so the gradients shrink",
@@ -25,11 +25,8 @@ _MISTAKES = {
 }
 
 
-def preset_of(found: Found, label: str, architecture: str) -> tuple[Preset, int | None]:
-    """The preset, and how many scores the module gives if that is fixed.
-
-    A module that cannot be read is registered as `architecture`. Raises `InputError`.
-    """
+def preset_of(found: Found, label: str, architecture: str, registry: Registry) -> Preset:
+    """A module that cannot be read joins `registry` as `architecture`. Raises `InputError`."""
     module, shape = fitted(found.maker, label)
     channels, side, _ = shape
     larger, recoloured = (channels, side + 16, side + 16), (4 - channels, side, side)
@@ -42,7 +39,7 @@ def preset_of(found: Found, label: str, architecture: str) -> tuple[Preset, int 
                 raise Unreadable("its hidden layers depend on the data's classes or channels")
     except Exception as error:
         why = str(error) if isinstance(error, Unreadable) else described(error)
-        adopt_architecture(architecture, found.maker, found.file, found.text)
+        found.add_to(registry, architecture)
         settings = {"architecture": architecture, "image_size": None if other_size else side}
         description = f"Your module, which trains whole on PyTorch because {why}"
         warnings = [f"{label} trains whole on PyTorch, and its layers cannot be varied: {why}"]
@@ -71,17 +68,17 @@ def preset_of(found: Found, label: str, architecture: str) -> tuple[Preset, int 
     calls = training_calls(ast.parse(found.text))
     theirs = f" Not taken over from its file: {'; '.join(calls)}." if calls else ""
     notes.append(f"Training and the pixels' range are {TRAINING}'s unless you set them.{theirs}")
-    preset = Preset(
+    outputs = outputs_of(module, shape)
+    follows_data = other_classes and outputs_of(other_classes, shape) != outputs
+    return Preset(
         description,
         label,
         {**PRESETS[TRAINING].settings, **settings},
         departures=tuple(notes),
         warnings=tuple(warnings),
         channels=None if other_colour else channels,
+        outputs=None if follows_data else outputs,
     )
-    outputs = outputs_of(module, shape)
-    follows_data = other_classes and outputs_of(other_classes, shape) != outputs
-    return preset, None if follows_data else outputs
 
 
 def _at(found: Found, shape: Shape, classes: int = CLASSES) -> nn.Module | None:

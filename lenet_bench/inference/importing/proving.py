@@ -18,9 +18,9 @@ from lenet_bench.networks.build import build_network
 from lenet_bench.networks.layers import BatchNorm, Convolution, Dense, Dropout, Shape
 from lenet_bench.networks.weights import initial_weights
 from lenet_bench.recipes.capture import Captured
+from lenet_bench.recipes.choices import SIGMOIDAL
 from lenet_bench.recipes.layer_text import ACTIVATED, LayerSpec
 from lenet_bench.recipes.presets import make_recipe
-from lenet_bench.recipes.registry import SIGMOIDAL
 
 TRAINING = "lenet5-modern"
 """The preset that gives a module everything but its layers."""

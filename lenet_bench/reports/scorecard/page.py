@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from lenet_bench.analysis.scorecard import Score, Scorecard
 from lenet_bench.data.dataset import Dataset
@@ -10,7 +9,7 @@ from lenet_bench.notices import counted
 from lenet_bench.papers.tables.lecun1998 import STEP_SIZES
 from lenet_bench.reports.booktabs import booktabs
 from lenet_bench.reports.document import Block, Bullets, Code, Files, Page, Section, Table, render
-from lenet_bench.reports.files import csv_bytes, publish
+from lenet_bench.reports.files import csv_bytes
 from lenet_bench.reports.provenance import provenance_table
 from lenet_bench.reports.scorecard import figures, listings
 from lenet_bench.reports.specimens import first_layers, training_images
@@ -33,7 +32,7 @@ _READING = (
 )
 
 
-def write_scorecard(folder: Path, card: Scorecard, dataset: Dataset, command: str) -> None:
+def scorecard_files(card: Scorecard, dataset: Dataset, command: str) -> dict[str, bytes]:
     table = card.table
     records = list({r.id: r for own in card.records.values() for r in own}.values())
     groups = listings.by_metric(card)
@@ -64,7 +63,7 @@ def write_scorecard(folder: Path, card: Scorecard, dataset: Dataset, command: st
     )
     files = {"claims.csv": csv_bytes(card.claims()), "runs.csv": csv_bytes(card.runs())}
     files |= {name: text.encode() for name, text in latex.items()}
-    publish(folder, files | render(document))
+    return files | render(document)
 
 
 def _stem(group: list[Score]) -> str:

@@ -1,39 +1,37 @@
-"""What to do with a study's answer: the variant to use, and what would settle the rest."""
+"""The pick and the next step, in words."""
 
-import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from math import isfinite, isnan
+from collections.abc import Iterator, Sequence
+from math import isnan
 from typing import Any, NamedTuple
 
-from lenet_bench.analysis.contrasts import cell_levels
-from lenet_bench.analysis.differences import CENSORED, UNPAIRED
-from lenet_bench.reports.study.findings import MOST_NAMED, Findings, judged, listed, quoted
+from lenet_bench.analysis.differences import UNLIKE
+from lenet_bench.analysis.next_step import Obstacle, obstacles, seeds_wanted
+from lenet_bench.analysis.picks import Pick, picks
+from lenet_bench.reports.study.findings import MOST_NAMED, Findings, listed, quoted
 from lenet_bench.reports.study.scale import Scale
+from lenet_bench.studies.command import Command
 from lenet_bench.studies.plan import Variant
 from lenet_bench.studies.values import label_of
-
-_MNIST_5K_TRAINING = 4000
-_MANY_SEEDS = 160
-"""Past this, more images come first."""
 
 
 class Advice(NamedTuple):
     text: str
-    command: str = ""
+    command: Command | None = None
     """The next step, if a command takes it."""
 
 
-def advice(findings: Findings) -> Advice:
-    plan, summary = findings.plan, findings.tables.summary
-    if summary["missing"].any():
-        return Advice("The study is unfinished, so this may change. Finish it:", _with(findings))
-    if len(plan.variants) == 1 or not findings.learned:
+def advice(findings: Findings, command: Command) -> Advice:
+    """`command` runs the study as it is."""
+    plan, tables, change = findings.plan, findings.tables, findings.next_step
+    step = command.with_change(change, plan) if change else None
+    if tables.summary["missing"].any():
+        return Advice("The study is unfinished, so this may change. Finish it:", step)
+    if len(plan.variants) == 1 or not tables.learned:
         return Advice("")
     if len(plan.seeds) == 1:
-        return Advice("A verdict needs more seeds:", _with(findings, "--seeds auto"))
-    step = _next_step(findings)
-    return Advice(f"{_pick(findings)} {step.text}".strip(), step.command)
+        return Advice("A verdict needs more seeds" + (":" if step else "."), step)
+    return Advice(" ".join([*_pick(findings), *_what_is_left(findings)]), step)
 
 
 def rules_out(findings: Findings, row: Any, scale: Scale | None = None) -> str:
@@ -47,154 +45,93 @@ def rules_out(findings: Findings, row: Any, scale: Scale | None = None) -> str:
     return "not worse" + f" by more than {size}" * (row.wide_high > 0)
 
 
-def _pick(findings: Findings) -> str:
-    """Nothing where the variants' values do not compare."""
-    plan, rows = findings.plan, judged(findings.tables.comparisons)
-    unlike = findings.metric.unlike(variant.recipe for variant in plan.variants)
-    if not rows or unlike or any(UNPAIRED in row.note for row in rows):
-        return ""
-    groups = defaultdict(list)
-    for variant in plan.variants:
-        root = variant
-        while root.baseline is not None:
-            root = findings.variants[root.baseline]
-        groups[root].append(variant)
-    winners = {root: _winners(findings, root, group) for root, group in groups.items()}
-    keeping = " for now" * any(row.verdict == "inconclusive" for row in findings.basis)
-    if len(winners) > 1:
-        picks = {root: best[0] for root, best in winners.items()}
-        return _pick_by_cell(findings, picks, keeping)
+def _pick(findings: Findings) -> Iterator[str]:
+    plan = findings.plan
+    chosen = picks(plan, findings.tables)
+    for_now = " for now" if obstacles(plan, findings.tables) else ""
+    if not chosen:
+        return
+    if sum(variant.baseline is None for variant in plan.variants) > 1:
+        yield _pick_by_cell(findings, chosen, for_now)
+        return
 
-    ((root, (best, *others)),) = winners.items()
-    name = _recipe_of(findings, best)
-    text = f"Keep {name}{keeping}" if best is root else f"Use {name}"
-    if rivals := len([other for other in others if other is not root]) * (best is not root):
-        text += f", the lowest of {rivals + 1} winners that were not tested against each other"
-    pairs = ({row.variant, row.baseline} for row in rows if row.verdict == "equivalent")
-    alike = [label for pair in pairs if best.label in pair for label in pair - {best.label}]
-    if alike:
-        names = [_recipe_of(findings, findings.variants[label]) for label in alike]
-        verb = "is" if len(alike) == 1 else "are"
-        text += f", or use {listed(names, MOST_NAMED, 'or')}, which {verb} equivalent"
-    return f"{text}."
+    def name(variant: Variant) -> str:
+        return _steps(findings, variant) + findings.named(variant.label)
+
+    (pick,) = chosen
+    text = f"Keep {name(pick.variant)}{for_now}" if pick.keeps else f"Use {name(pick.variant)}"
+    if pick.equivalent:
+        names = listed(list(map(name, pick.equivalent)), MOST_NAMED, "or")
+        text += f", or use {names}, which {_is(pick.equivalent)} equivalent"
+    yield f"{text}."
+    if pick.despite:
+        harmful = listed(list(map(quoted, pick.despite)))
+        yield f"It beats the baseline, although on average {harmful} {_is(pick.despite)} worse."
+    if pick.untested:
+        rivals = listed([quoted(variant.label) for variant in pick.untested], MOST_NAMED)
+        yield f"It was not tested against {rivals}, which also beat the baseline."
 
 
-def _winners(findings: Findings, root: Variant, group: Sequence[Variant]) -> list[Variant]:
-    """The baseline and what has beaten it, the lowest mean first."""
-    steps = {row.variant: row for row in judged(findings.tables.comparisons)}
-    better = {label for label in steps if _gains(steps, label)}
-    totals = judged(findings.tables.totals)
-    better |= {r.variant for r in totals if (r.verdict, r.baseline) == ("better", root.label)}
-    # An effect can be clear where no single comparison is: add the variant with all that help.
-    helping = {r.effect for r in findings.basis if r.verdict == "better" and hasattr(r, "effect")}
-    given = set(cell_levels(root))
-    composed = (v for v in group if {*v.changes, *cell_levels(v)} - given <= helping)
-    fullest = min(
-        composed if helping else [root],
-        key=lambda v: (-len({*v.changes, *cell_levels(v)} - given), _rank(findings, v)),
-    )
-    candidates = [v for v in group if v is root or v is fullest or v.label in better]
-    return sorted(candidates, key=lambda v: (_rank(findings, v), v is not root))
-
-
-def _gains(steps: Mapping[str, Any], label: str) -> bool:
-    """Whether it beats its baseline, and surely makes up for any rung below that was worse."""
-    path = [steps[label]]
-    while path[-1].baseline in steps:
-        path.append(steps[path[-1].baseline])
-    setback = any(row.verdict == "worse" for row in path)
-    return path[0].verdict == "better" and (not setback or sum(r.wide_high for r in path) < 0)
-
-
-def _rank(findings: Findings, variant: Variant) -> tuple[bool, int, float]:
-    """A miss makes a mean only a lower bound, so misses count first."""
-    row = findings.summary[variant.label]
-    return not row.n, row.missed_target, row.mean
-
-
-def _recipe_of(findings: Findings, variant: Variant) -> str:
-    steps = findings.plan.design == "ladder" and len(variant.changes) > 1
-    return "the steps up to " * steps + findings.named(variant.label)
-
-
-def _pick_by_cell(findings: Findings, picks: Mapping[Variant, Variant], keeping: str) -> str:
+def _pick_by_cell(findings: Findings, chosen: Sequence[Pick], for_now: str) -> str:
     cells = defaultdict(list)
-    for root, best in picks.items():
+    for pick in chosen:
+        best = pick.variant
         own = {axis: value for axis, value in best.cell.items() if axis != "dataset"}
         cell = best.cell if best.arm else {"dataset": best.cell["dataset"]}
-        steps = "the steps up to " * (findings.plan.design == "ladder" and len(best.changes) > 1)
-        choice = f"{'keep' if best is root else 'use'} {steps}{quoted(best.arm or label_of(own))}"
-        cells[choice + keeping * (best is root)].append(quoted(label_of(cell)))
+        name = _steps(findings, best) + quoted(best.arm or label_of(own))
+        cells[f"keep {name}{for_now}" if pick.keeps else f"use {name}"].append(label_of(cell))
     if len(cells) > MOST_NAMED:
         return "What to use differs across the grid."
-    text = "; ".join(
-        f"{choice} {f'with {listed(where, MOST_NAMED)}' if len(cells) > 1 else 'throughout'}"
-        for choice, where in cells.items()
-    )
+    if len(cells) == 1 and len(chosen) == sum(v.baseline is None for v in findings.plan.variants):
+        text = f"{next(iter(cells))} throughout"
+    else:
+        places = {choice: listed(list(map(quoted, x)), MOST_NAMED) for choice, x in cells.items()}
+        text = "; ".join(f"{choice} with {where}" for choice, where in places.items())
     return f"{text[0].upper()}{text[1:]}."
 
 
-def _next_step(findings: Findings) -> Advice:
-    plan, tables = findings.plan, findings.tables
-    rows = [row for row in findings.basis if row.verdict == "inconclusive"]
-    if not rows:
-        doubt = tables.summary["failed"].any() or tables.probes["verdict"].eq("inconclusive").any()
-        return Advice("" if doubt else "Nothing is left undecided.")
-    sentences = list(_obstacles(findings, rows))
-    seeds = max((int(row.seeds_needed) for row in rows if isfinite(row.seeds_needed)), default=0)
-    if not seeds and (singly := tables.comparisons["seeds_needed"].max()) > 0:
-        seeds = int(singly)  # the rows were effects, which average over these
-        sentences.append(f"About {seeds} seeds would settle single variants against the baseline.")
-    flags = [f"--seeds {seeds}"] * bool(seeds)
-    limited = any(isfinite(row.supported_margin) and isnan(row.seeds_needed) for row in rows)
-    on_test = findings.metric.part == "test"
-    if on_test and plan.test_images != "all" and plan.unused_images:
-        sentences.append(f"{plan.unused_images:,} unused images can be judged with no training.")
-        flags = [*(["--seeds auto"] if seeds > _MANY_SEEDS else flags), "--test-images all"]
-    elif on_test and limited and {v.recipe.dataset for v in plan.variants} == {"mnist-5k"}:
-        sentences.append("Full MNIST leaves far more images to judge on.")
-        flags = ["--set dataset=mnist", "--seeds auto", "--test-images all"]
-        if not any(variant.recipe.train_size for variant in plan.variants):
-            flags.insert(1, f"--set train_size={_MNIST_5K_TRAINING}")
-    if not flags:
-        return Advice(" ".join(sentences))
-    return Advice(f"{' '.join(sentences)} Next:", _with(findings, *flags))
+def _steps(findings: Findings, variant: Variant) -> str:
+    piled = findings.plan.design == "ladder" and len(variant.changes) > 1
+    return "the steps up to " if piled else ""
 
 
-def _obstacles(findings: Findings, rows: Sequence[Any]) -> Iterator[str]:
-    """A sentence for each reason that rows are undecided."""
-    reasons = defaultdict(list)
-    for row in rows:
-        known = ("seeds", row.seeds_needed), ("images", row.supported_margin)
-        rest = "target" if CENSORED in row.note else "noise"
-        reasons[next((reason for reason, x in known if isfinite(x)), rest)].append(row)
-    for reason, group in reasons.items():
-        names = [quoted(getattr(row, "effect", None) or row.variant) for row in group]
-        names = list(dict.fromkeys(names))
-        verb, them = ("is", "it") if len(names) == 1 else ("are", "them")
-        if reason == "seeds":
-            why = f"about {max(row.seeds_needed for row in group):.0f} seeds would settle {them}"
-        elif reason == "images":
-            margin = findings.scale.amount(max(row.supported_margin for row in group))
-            why = (
-                f"the {min(row.images for row in group):,.0f} images are the limit, and with any "
-                f"number of seeds support only a margin of about {margin}"
-            )
-        elif reason == "target":
+def _what_is_left(findings: Findings) -> Iterator[str]:
+    plan, tables, change = findings.plan, findings.tables, findings.next_step
+    lacking = obstacles(plan, tables)
+    if not lacking:
+        unjudged = any(UNLIKE in note for note in tables.comparisons["note"])
+        open_probes = tables.probes["verdict"].eq("inconclusive").any()
+        if not (unjudged or open_probes or tables.summary["failed"].any()):
+            yield "Nothing is left undecided."
+        return
+    for obstacle, rows in lacking.items():
+        yield _undecided(findings, obstacle, rows)
+    if "seeds" not in lacking and (seeds := seeds_wanted(list(tables.comparisons.itertuples()))):
+        yield f"About {seeds} seeds would settle single variants against the baseline."
+    if change and change.settings:
+        yield "Full MNIST leaves far more images to judge on."
+    elif change and change.test_images:
+        yield f"{plan.unused_images:,} unused images can be judged with no training."
+    if change:
+        yield "Next:"
+
+
+def _undecided(findings: Findings, obstacle: Obstacle, rows: Sequence[Any]) -> str:
+    names = list(dict.fromkeys(quoted(getattr(row, "effect", None) or row.variant) for row in rows))
+    them = "it" if len(names) == 1 else "them"
+    match obstacle:
+        case "seeds":
+            why = f"about {seeds_wanted(rows)} seeds would settle {them}"
+        case "images":
+            images = min(row.images for row in rows)
+            why = f"{images:,.0f} images are too few to settle {them}, and more seeds will not help"
+        case "target":
             why = "too many runs missed the target, so train for longer or set an easier one"
-        else:
+        case "noise":
             why = f"even hundreds of seeds may not settle {them}"
-            why += ", as the study sets no margin" * (not findings.plan.margin)
-        yield f"{listed(names, MOST_NAMED)} {verb} undecided: {why}."
+            why += "" if findings.plan.margin else ", as the study sets no margin"
+    return f"{listed(names, MOST_NAMED)} {_is(names)} undecided: {why}."
 
 
-def _with(findings: Findings, *flags: str) -> str:
-    """The study's command with these flags, in place of those that say otherwise."""
-    words = shlex.split(findings.command)
-    for flag, value in map(str.split, flags):
-        setting = "".join(value.partition("=")[:2]) if flag == "--set" else ""
-        for i in reversed(range(len(words) - 1)):
-            if words[i] == flag and words[i + 1].startswith(setting):
-                del words[i : i + 2]
-        words += [flag, value]
-    return shlex.join(words) if findings.command else ""
+def _is(subjects: Sequence[Any]) -> str:
+    return "is" if len(subjects) == 1 else "are"

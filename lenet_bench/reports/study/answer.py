@@ -8,10 +8,12 @@ from math import isfinite
 from typing import Any
 
 from lenet_bench.analysis.contrasts import within_data_sets
+from lenet_bench.analysis.differences import with_verdicts
+from lenet_bench.analysis.picks import deciding_rows
 from lenet_bench.analysis.verdicts import ALPHA
 from lenet_bench.inference.modules import net_name
 from lenet_bench.notices import counted
-from lenet_bench.reports.study.findings import MOST_NAMED, Findings, judged, listed, quoted
+from lenet_bench.reports.study.findings import MOST_NAMED, Findings, listed, quoted
 from lenet_bench.studies.values import show
 
 
@@ -59,14 +61,20 @@ def answer(findings: Findings) -> str:
 
 
 def _finding(findings: Findings) -> str:
-    plan, tables, rows = findings.plan, findings.tables, findings.basis
+    plan, tables = findings.plan, findings.tables
+    rows = deciding_rows(plan, tables)
     if not tables.summary["n"].any():
         crashed = tables.summary["failed"].sum()
         return f"There is no answer{'' if crashed else ' yet'}: no run has finished."
-    if not findings.learned:
+    if not tables.learned:
         return f"Nothing was learned: every run {_fate(findings)}."
     if len(plan.variants) == 1:
         return _alone(findings)
+    if unlike := findings.metric.unlike(variant.recipe for variant in plan.variants):
+        why = f"losses do not compare between variants that differ in {listed(unlike)}"
+        if not (rows := with_verdicts(tables.comparisons)):
+            return f"There is no verdict: {why}. Compare test_error instead."
+        return f"{_comparisons(findings, rows)} Any other comparison has no verdict: {why}."
     if not rows:
         return _unjudged(findings)
 
@@ -88,7 +96,7 @@ def _finding(findings: Findings) -> str:
 
 def _under_probes(findings: Findings) -> str:
     table = findings.tables.probes
-    rows = judged(table.dropna(subset="verdict"))
+    rows = with_verdicts(table)
     places = defaultdict(list)
     for row in rows:
         if row.verdict in ("better", "worse"):
@@ -166,7 +174,7 @@ def _lowest(findings: Findings) -> str:
 
 def _total(findings: Findings, noun: str) -> str:
     """What all the changes do together."""
-    rows = judged(findings.tables.totals)
+    rows = with_verdicts(findings.tables.totals)
     if not rows:
         return ""
     (row,), scale = rows, findings.scale
@@ -203,7 +211,7 @@ def _factorial(findings: Findings, main: Sequence[Any]) -> str:
 
 
 def _interactions(findings: Findings) -> str:
-    rows = judged(findings.effects("interaction"))
+    rows = with_verdicts(findings.effects("interaction"))
     clear = [row for row in rows if row.verdict in ("better", "worse")]
     lowest = _lowest(findings)
     if not clear:

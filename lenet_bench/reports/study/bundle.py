@@ -1,10 +1,8 @@
 """What a report's folder carries so that whoever receives it can run the study again."""
 
 import os
-import shlex
 from contextlib import suppress
 from io import StringIO
-from itertools import pairwise
 from modulefinder import ModuleFinder
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,34 +11,35 @@ from ruamel.yaml import YAML
 
 from lenet_bench.analysis.tables import portable
 from lenet_bench.inference.modules import REFERENCE, is_module
-from lenet_bench.recipes.registry import CHOICES
+from lenet_bench.recipes.registry import plain_name
+from lenet_bench.studies.changes import Change
+from lenet_bench.studies.command import NEXT_STUDY, STORED_STUDY
 from lenet_bench.studies.plan import Plan
-
-STUDY = "study.yaml"
 
 
 class Bundle(NamedTuple):
     files: dict[str, bytes]
     """The study and its code, by path within the folder."""
-    command: str
     lacking: list[str]
     """Sentences on what the study needs and the folder cannot carry."""
 
 
-def bundle(plan: Plan, command: str) -> Bundle:
-    """`command` is the one that ran the study. Of its flags the saved study lacks two."""
+def bundle(plan: Plan, next_step: Change | None = None) -> Bundle:
+    """With the study of the next step too, if no flags can take that."""
     code = _Code(plan.folders)
     study = code.carried(plan.resolved)
+    files = {STORED_STUDY: _yaml(study)}
+    if next_step and not next_step.fits_flags(plan):
+        files[NEXT_STUDY] = _yaml(code.carried(next_step.applied_to(plan)))
+    return Bundle(files | code.files, _lacking(plan, study))
+
+
+def _yaml(study: dict[str, Any]) -> bytes:
     yaml, text = YAML(), StringIO()
     yaml.default_flow_style = None
     yaml.width = 4096  # a label folded over two lines would no longer be a key
     yaml.dump(portable(study), text)
-    flags = [x for pair in pairwise(shlex.split(command)) if pair[0] in _FLAGS for x in pair]
-    rerun = shlex.join(["lenet-bench", "run", STUDY, *flags])
-    return Bundle({STUDY: text.getvalue().encode(), **code.files}, rerun, _lacking(plan, study))
-
-
-_FLAGS = ("--engine", "--device")
+    return text.getvalue().encode()
 
 
 class _Code:
@@ -88,7 +87,7 @@ def _lacking(plan: Plan, study: dict[str, Any]) -> list[str]:
     lines = [
         f"The data is not copied: put {name} (fingerprint {fingerprint}) at that path from here."
         for name, fingerprint in data.items()
-        if name not in CHOICES["dataset"]
+        if plain_name(name) not in plan.registry.names("dataset")
     ]
     chosen = (
         item for v in plan.variants for item in v.recipe.plugin_choices() if not is_module(v.preset)

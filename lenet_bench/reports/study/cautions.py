@@ -107,4 +107,4 @@ def _about_comparisons(findings: Findings) -> Iterator[str]:
             "interval is a point, and p comes from the sign test."
         )
     if unlike := findings.metric.unlike(variant.recipe for variant in plan.variants):
-        yield f"The variants differ in {listed(unlike)}, so their losses do not compare."
+        yield f"Some variants differ in {listed(unlike)}, so their losses do not compare."

@@ -1,19 +1,23 @@
 """A study's results, with the look-ups that its sentences, tables and figures share."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from lenet_bench.analysis.contrasts import within_data_sets
-from lenet_bench.analysis.metrics import TEST_ERROR, Metric, metric_named
+from lenet_bench.analysis.contrasts import is_factorial
+from lenet_bench.analysis.metrics import TEST_ERROR, Metric
+from lenet_bench.analysis.next_step import next_step
 from lenet_bench.analysis.tables import Tables, value_column
 from lenet_bench.notices import counted
 from lenet_bench.reports.escaping import one_line
 from lenet_bench.reports.study.scale import Scale, scale_of
+from lenet_bench.results.record import Record
+from lenet_bench.studies.changes import Change
 from lenet_bench.studies.plan import Plan, Variant
+from lenet_bench.studies.trials import Trial
 
 MOST_NAMED = 3
 TROUBLES = {
@@ -27,13 +31,19 @@ TROUBLES = {
 @dataclass(frozen=True, eq=False)
 class Findings:
     plan: Plan
+    """That of its last round, with a search's winners."""
     tables: Tables
-    command: str = ""
-    """The one that runs the study."""
+    records: Mapping[str, Record] = field(default_factory=dict)
+    """Of its seeds, trials and evaluations, by run id."""
+    trials: Sequence[Trial] = ()
+
+    @cached_property
+    def next_step(self) -> Change | None:
+        return next_step(self.plan, self.tables)
 
     @cached_property
     def metric(self) -> Metric:
-        return metric_named(self.plan.metric)
+        return self.plan.measured_by
 
     @cached_property
     def scale(self) -> Scale:
@@ -76,23 +86,6 @@ class Findings:
         return self.tables.runs["engine"].nunique() > 1
 
     @cached_property
-    def learned(self) -> bool:
-        summary = self.tables.summary
-        return bool((summary["diverged"] + summary["at_chance"]).sum() < summary["n"].sum())
-
-    @cached_property
-    def basis(self) -> list[Any]:
-        """The rows on which the answer rests: effects where the design asks for them."""
-        plan, main = self.plan, judged(self.effects("main"))
-        effects = []
-        if plan.design == "attribute":
-            averaged = [row for row in main if row.effect in plan.changes]
-            effects = judged(self.effects("share")) if len(self.tables.totals) == 1 else averaged
-        elif plan.design == "base" and self.factorial and not within_data_sets(plan):
-            effects = main
-        return effects or judged(self.tables.comparisons)
-
-    @cached_property
     def variants(self) -> dict[str, Variant]:
         return {variant.label: variant for variant in self.plan.variants}
 
@@ -115,9 +108,7 @@ class Findings:
 
     @cached_property
     def factorial(self) -> bool:
-        """Whether the study varies two things or more, so that main effects tell something new."""
-        axes = sum(len(values) > 1 for values in self.plan.grid.values())
-        return axes + (self.plan.design != "base") > 1
+        return is_factorial(self.plan)
 
     def effects(self, kind: str) -> pd.DataFrame:
         return self.tables.effects[self.tables.effects["kind"] == kind]
@@ -140,11 +131,6 @@ class Findings:
                 for i, (count, verb) in enumerate(parts)
             ]
         )
-
-
-def judged(table: pd.DataFrame) -> list[Any]:
-    """The rows that have a verdict."""
-    return list(table[table["n"] > 1].itertuples())
 
 
 def quoted(label: str) -> str:

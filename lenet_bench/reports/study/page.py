@@ -1,12 +1,9 @@
 """A study's report: what goes into it, and in what order."""
 
 import re
-import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 
-from lenet_bench.analysis.tables import Tables
 from lenet_bench.reports.booktabs import booktabs
 from lenet_bench.reports.document import (
     Block,
@@ -19,11 +16,11 @@ from lenet_bench.reports.document import (
     html,
     render,
 )
-from lenet_bench.reports.files import csv_bytes, publish
+from lenet_bench.reports.files import csv_bytes
 from lenet_bench.reports.specimens import first_layers, training_images
 from lenet_bench.reports.study.advice import advice
 from lenet_bench.reports.study.answer import answer, question
-from lenet_bench.reports.study.bundle import STUDY, bundle
+from lenet_bench.reports.study.bundle import bundle
 from lenet_bench.reports.study.cautions import cautions
 from lenet_bench.reports.study.figures.cast import Cast
 from lenet_bench.reports.study.figures.curves import learning_curves
@@ -46,28 +43,19 @@ from lenet_bench.reports.study.recipes import (
 )
 from lenet_bench.reports.style import plot_style
 from lenet_bench.results.record import Record
-from lenet_bench.studies.plan import Plan
+from lenet_bench.studies.command import Command
+from lenet_bench.studies.search import JOURNAL, journal
 
 _LONG_TABLE = 16
-_OPTIONAL = (
-    *("comparisons.tex", "effects.tex", "probes.tex"),
-    *("methods.md", "methods.tex", "methods.bib"),
-)
 _FOLDER = re.compile(r"^.*?[/\\](?=[^/\\]+:\d+: )")
 """Of the study file with which a warning may begin."""
 
 
-def write_report(
-    folder: Path,
-    plan: Plan,
-    tables: Tables,
-    records: Mapping[str, Record],
-    *,
-    command: str,
-) -> None:
-    """`records` are those of the seeds and of a search's trials, by run id."""
-    findings = Findings(plan, tables, command)
-    papers, carried = paper_tables(findings), bundle(plan, command)
+def report_files(findings: Findings, command: Command) -> dict[str, bytes]:
+    """The report's files, by path within its folder. `command` runs the study."""
+    plan, tables, records = findings.plan, findings.tables, findings.records
+    command = command.portable(plan.name)
+    papers, carried = paper_tables(findings), bundle(plan, findings.next_step)
     paragraph, written = methods(findings, records)
     classes = {name for record in records.values() for name in record.classes}
     with plot_style([*findings.variants, *classes, *plan.probes]):
@@ -89,37 +77,37 @@ def write_report(
             "Search": [*search_blocks(findings), *search_figures(cast)],
             "Methods": [paragraph, Files("For a paper:", list(written))] if written else [],
             "Recipe": list(recipe_blocks(findings, records)),
-            "Rerun": list(rerun_blocks(findings, carried)),
+            "Rerun": list(rerun_blocks(carried, command)),
         }
     files = {
         f"{name}.csv": csv_bytes(table, 8) if name == "curves" else csv_bytes(table)
         for name, table in vars(tables).items()
     }
     files |= {name: booktabs(table).encode() for name, table in papers.items()}
-    page = _page(findings, facts(findings, records.values()), parts)
-    publish(folder, carried.files | files | written | render(page), _OPTIONAL)
+    if findings.trials:
+        files[JOURNAL] = journal(plan, findings.trials)
+    return carried.files | files | written | render(_page(findings, command, parts))
 
 
-def notebook_html(plan: Plan, tables: Tables) -> str:
+def notebook_html(findings: Findings, command: Command) -> str:
     """The answer and its tables, for a notebook to show."""
-    saved = f"reports/{plan.name}/{STUDY}"
-    findings = Findings(plan, tables, shlex.join(["lenet-bench", "run", saved]))
+    tables = findings.tables
     shown = [_foldable("variants", summary_table(findings))]
     if tables.comparisons["n"].any():
         compared = difference_table(findings, tables.comparisons, "Below zero is better.")
         shown.insert(0, _foldable("comparisons", compared))
-    return html(_page(findings, facts(findings, ()), {"": shown}), "notebook.html")
+    return html(_page(findings, command, {"": shown}), "notebook.html")
 
 
-def _page(findings: Findings, line: str, parts: Mapping[str, list[Block]]) -> Page:
-    text, command = advice(findings)
+def _page(findings: Findings, command: Command, parts: Mapping[str, list[Block]]) -> Page:
+    text, step = advice(findings, command)
     warnings = [f"Warning: {_FOLDER.sub('', line)}." for line in findings.plan.warnings]
     return Page(
         name=findings.plan.name,
         title=question(findings),
         answer=answer(findings),
-        advice=[*[text] * bool(text), *[Code(command)] * bool(command)],
-        facts=line,
+        advice=[block for block in (text, step and Code(str(step))) if block],
+        facts=facts(findings),
         cautions=[*cautions(findings), *warnings],
         sections=[Section(title, blocks) for title, blocks in parts.items() if blocks],
     )

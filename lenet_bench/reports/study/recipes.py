@@ -1,13 +1,13 @@
 """What was run, exactly: recipes, the search, provenance and run ids."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from lenet_bench.analysis.tables import portable
 from lenet_bench.inference.modules import is_module, net_name
 from lenet_bench.networks.effective import inert_settings
 from lenet_bench.notices import counted
-from lenet_bench.recipes.presets import PRESETS
+from lenet_bench.recipes.presets import preset_named
 from lenet_bench.reports.document import (
     Block,
     Bullets,
@@ -21,9 +21,10 @@ from lenet_bench.reports.document import (
 )
 from lenet_bench.reports.provenance import provenance_table
 from lenet_bench.reports.study.answer import rounded
-from lenet_bench.reports.study.bundle import STUDY, Bundle
+from lenet_bench.reports.study.bundle import Bundle
 from lenet_bench.reports.study.findings import Findings, listed
 from lenet_bench.results.record import Record
+from lenet_bench.studies.command import STORED_STUDY, Command
 from lenet_bench.studies.plan import Plan, Search
 from lenet_bench.studies.trials import FINALISTS
 from lenet_bench.studies.values import show
@@ -31,10 +32,12 @@ from lenet_bench.studies.values import show
 _MOST_COLUMNS = 5
 
 
-def facts(findings: Findings, records: Iterable[Record]) -> str:
+def facts(findings: Findings) -> str:
     """One line, such as "3 variants × 10 seeds · mnist (10,000 test images) · lenet5"."""
     plan = findings.plan
-    trained = (record.provenance for record in records if record.kind == "network")
+    trained = (
+        record.provenance for record in findings.records.values() if record.kind == "network"
+    )
     tested = {known.get("fingerprint"): known.get("examples", {}) for known in trained}
     data = []
     for variant in {v.fingerprint: v for v in plan.variants}.values():
@@ -98,25 +101,27 @@ def search_blocks(findings: Findings) -> Iterator[Block]:
 def module_blocks(plan: Plan) -> Iterator[Block]:
     """What was read from each of the user's modules, and what was not taken over."""
     for name in dict.fromkeys(v.preset for v in plan.variants if is_module(v.preset)):
-        if preset := PRESETS.get(name):
-            lines = [*preset.departures, *preset.warnings]
-            yield Section(Path(name).name, [preset.description, Bullets(lines)])
+        preset = preset_named(name, plan.registry)
+        lines = [*preset.departures, *preset.warnings]
+        yield Section(Path(name).name, [preset.description, Bullets(lines)])
 
 
-def rerun_blocks(findings: Findings, bundle: Bundle) -> Iterator[Block]:
+def rerun_blocks(bundle: Bundle, command: Command) -> Iterator[Block]:
+    computing = {flag: command.flags.get(flag) for flag in ("engine", "device")}
     yield "To run it again, install lenet-bench, and in this folder run:"
-    yield Code(bundle.command)
+    yield Code(str(Command(STORED_STUDY, flags=computing)))
     yield Files("The study, with any overrides, and the code that it names:", list(bundle.files))
     yield from bundle.lacking
-    yield Folded(STUDY, [Code(bundle.files[STUDY].decode())])
-    yield Folded("The command that made this report", [Code(findings.command)])
+    yield Folded(STORED_STUDY, [Code(bundle.files[STORED_STUDY].decode())])
+    yield Folded("The command that gives this report in its workspace", [Code(str(command))])
 
 
 def recipe_blocks(findings: Findings, records: Mapping[str, Record]) -> Iterator[Block]:
     plan = findings.plan
     yield from _settings(findings, records)
     for name in dict.fromkeys(variant.preset for variant in plan.variants):
-        if (preset := PRESETS.get(name)) and not is_module(name):
+        if not is_module(name):
+            preset = preset_named(name, plan.registry)
             lines = [f"Source: {preset.source}"] if preset.source else []
             lines += [f"Left open by the source: {line}" for line in preset.unspecified]
             lines += [f"Departure: {line}" for line in preset.departures]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from lenet_bench import InputError, build_model
+from lenet_bench import InputError, build_model, register
 from lenet_bench.data.splits import Splits
 from lenet_bench.engines.choice import make_engine, network_counts, without_kernel
 from lenet_bench.engines.protocol import Member
@@ -12,12 +12,11 @@ from lenet_bench.engines.torch.devices import stackable
 from lenet_bench.engines.torch.module import LeNet
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.effective import effective_settings, inert_settings
-from lenet_bench.recipes.presets import make_recipe
 from lenet_bench.results.run import Run
 from lenet_bench.training.checks import check_trainable
 from lenet_bench.training.loop import train
 from tests.engines.torch.stacked import assert_same_weights, engine_of, images_for
-from tests.plugged import plugin  # noqa: F401
+from tests.plugged import implementation_of, make_recipe, plugin  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -144,9 +143,9 @@ def test_a_parameter_counts_in_an_id_only_where_it_is_used_and_changed(plugin):
     assert run_id(**named) != before
 
 
-def test_a_plugin_wins_over_a_choice_that_was_built_in_after_release_1(plugin):
+def test_a_plugin_with_a_built_in_name_has_no_kernel(plugin):
     plugin('register("activation", "gelu")(lambda x: x.relu())')
-    assert without_kernel(make_recipe("lenet1", activation="gelu")) == ["activation: gelu"]
+    assert without_kernel(make_recipe("lenet1", activation="gelu")) == ["activation: gelu (plugin)"]
     assert_same_weights(trained(small(activation="gelu")).weights, trained(small()).weights)
 
 
@@ -179,6 +178,7 @@ def test_a_plugins_buffers_move_to_the_engines_device_and_the_models(plugin):
     recipe = small(activation="scaled")
     engine = engine_of([(recipe, 0)], images_for(recipe, 2), "meta", torch.float32)
     assert engine.stack.scores(x[None]).is_meta
+    register("activation")(implementation_of("activation", "scaled"))
     assert build_model("lenet5-modern", **SMALL, activation="scaled").to("meta")(x).is_meta
 
 

@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from lenet_bench.execution.options import RunnerOptions
 from lenet_bench.execution.runner import Runner
-from lenet_bench.results.former_ids import recognise_plugins
+from lenet_bench.results.former_ids import use_former_digests
 from lenet_bench.results.record import Record
+from lenet_bench.results.report_folder import records_used
 from lenet_bench.results.run import Run
-from lenet_bench.studies import search
+from lenet_bench.studies.naming import with_suffix
 from lenet_bench.studies.plan import Plan
-from lenet_bench.subjects.rounds import follow_rounds
+from lenet_bench.studies.search import stored_points, tune
+from lenet_bench.workflows.request import Options, Request, plan_request
+from lenet_bench.workflows.rounds import follow_rounds
 
 
 @dataclass(frozen=True)
@@ -26,24 +27,28 @@ class Preview:
     """To train, if the rounds go on to `max_seeds`."""
     to_evaluate: int
     cached_trials: int
+    found: set[str]
+    """The ids of all its records."""
 
 
-def preview(plan: Plan, workspace: Path, options: RunnerOptions) -> Preview:
+def preview(request: Request, options: Options) -> Preview:
     """Count what is cached and what is not. Nothing is written."""
-    with Runner(workspace, options) as runner:
-        recognise_plugins(runner.store)
+    plan = plan_request(request, options).plan
+    with Runner(options.workspace, options.computing) as runner:
+        use_former_digests(plan.registry, runner.store)
+        cached: dict[str, Record] = {}
         searching = False  # until a search is over, nobody knows which runs follow it
 
         def look_up_trials(runs: Sequence[Run], _title: str) -> Mapping[str, Record]:
             nonlocal searching
             found = runner.cached(runs)
+            cached.update(found)
             searching |= any(run.id not in found for run in runs)
             return found
 
-        tuned, trials = search.tune(plan, look_up_trials)
+        tuned, trials = tune(plan, look_up_trials, stored_points(plan, runner.store, False))
         for variant in tuned.variants:
-            options.engine_for(variant.run(0), "cpu")
-        cached: dict[str, Record] = {}
+            options.computing.engine_for(variant.run(0), "cpu")
 
         def look_up(current: Plan, _title: str = "") -> dict[str, Record]:
             runs = [] if searching else [*current.runs(), *current.evaluations()]
@@ -58,6 +63,15 @@ def preview(plan: Plan, workspace: Path, options: RunnerOptions) -> Preview:
         *_, last = due.rounds() if to_train or to_evaluate else [due]
         at_most = len({run.id for run in last.runs()} - look_up(last).keys())
     counts = {v.label: sum(v.run(seed).id in cached for seed in due.seeds) for v in due.variants}
-    return Preview(
-        replace(due, warnings=plan.warnings), counts, to_train, at_most, to_evaluate, len(trials)
-    )
+    due = replace(due, warnings=plan.warnings)
+    return Preview(due, counts, to_train, at_most, to_evaluate, len(trials), set(cached))
+
+
+def beside_a_fuller_report(request: Request, options: Options) -> Request:
+    """The request with a name of its own, if its flags leave out runs that its report has."""
+    if request.name or not request.flags:
+        return request
+    due = preview(request, options)
+    if records_used(options.workspace / "reports" / due.plan.name) <= due.found:
+        return request
+    return replace(request, name=with_suffix(due.plan.name, request.flags))

@@ -1,1 +1,0 @@
-"""What a session can be about: a study, or a table of a paper."""

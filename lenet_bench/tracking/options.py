@@ -1,0 +1,3 @@
+from lenet_bench.results.tracking import TrackingOptions
+
+__all__ = ["TrackingOptions"]

@@ -1,0 +1,78 @@
+"""A study, from the command to its report."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from lenet_bench.analysis.tables import tabulate
+from lenet_bench.errors import InputError
+from lenet_bench.execution.runner import Runner
+from lenet_bench.notices import warn
+from lenet_bench.reports.study.findings import Findings
+from lenet_bench.results.former_ids import use_former_digests
+from lenet_bench.results.report_folder import Contents
+from lenet_bench.results.store import Store
+from lenet_bench.studies.command import Command
+from lenet_bench.studies.search import stored_points, tune
+from lenet_bench.tracking.study import StudyLog
+from lenet_bench.workflows.publishing import would_lose_all_results, write_report
+from lenet_bench.workflows.request import Options, Request, plan_request, question_of, remember
+from lenet_bench.workflows.result import StudyResult
+from lenet_bench.workflows.rounds import follow_rounds, obtain_round
+
+
+def run_study(
+    request: Request,
+    options: Options,
+    on_report: Callable[[Findings, Command], None] | None = None,
+    publish: bool = True,
+) -> StudyResult:
+    """Plan a study, obtain its runs, analyse them, and publish its report.
+
+    `report` does the same without training, and `load_study` also without publishing.
+    `on_report` is called as soon as the report is written, since MLflow may take longer.
+    """
+    store = Store(options.workspace)
+    asked, command, origin = plan_request(request, options)
+    use_former_digests(asked.registry, store, remember=True)
+    for warning in asked.warnings:
+        warn(warning)
+
+    with StudyLog(store.workspace, asked, options.tracking) as log:
+        with Runner(store.workspace, replace(options.computing, data=asked.data)) as runner:
+            if options.computing.training:
+                store.create()
+                log.start()
+            points = stored_points(asked, store, writable=publish)
+            plan, trials = tune(asked, partial(runner.run, on_record=log.log_trial), points)
+            for warning in plan.warnings[len(asked.warnings) :] if trials else ():
+                warn(warning)
+            plan = follow_rounds(plan, partial(obtain_round, runner, log))
+        if not (records := runner.records):
+            raise InputError(
+                f"{store.folder} has no run of {plan.name}; train them with: {command}"
+            )
+
+        findings = Findings(plan, tabulate(plan, records, trials), records, trials)
+
+        folder, files = store.reports / plan.name, {}
+        if publish and not would_lose_all_results(store, plan.name, records):
+            from lenet_bench.reports.study.page import report_files
+
+            files = report_files(findings, command)
+            contents = Contents(origin, question_of(asked), sorted(records))
+            moved_to = write_report(store, plan.name, files, contents)
+            remember(store, plan, command, moved_to)
+        if on_report:
+            on_report(findings, command)
+        log.conclude(plan, findings.tables, trials, records, folder, list(files))
+
+    return StudyResult(
+        **vars(findings.tables),
+        name=plan.name,
+        report=folder / "index.html",
+        crashed=runner.crashed(),
+        tracked=log.working,
+        _findings=findings,
+        _command=command,
+    )
