@@ -3,6 +3,7 @@
 import ast
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,14 @@ def cached(function: Callable[..., Any]) -> Any:
     files = sorted(_sources(Path(function.__code__.co_filename), set()))
     digest = hashlib.sha256(b"".join(file.read_bytes() for file in files))
     function.__qualname__ += f"_{digest.hexdigest()[:16]}"
-    return njit(cache=True, nogil=True, error_model="numpy")(function)
+    compiled = njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # no cache folder can be written, so each process compiles
+        compiled.enable_caching()
+    return compiled
 
 
 def _sources(file: Path, found: set[Path]) -> set[Path]:
+    """`found`, with this file and the modules of ours that it imports, directly or not."""
     if file.is_file() and file not in found:
         found.add(file)
         for line in ast.parse(file.read_bytes()).body:

@@ -12,6 +12,7 @@ from llvmlite import binding
 from scipy.special import expit, ndtr
 
 import lenet_bench
+from lenet_bench.data.distortions import distort
 from lenet_bench.data.splits import Examples
 from lenet_bench.engines.native.kernels import OPERATIONS, ensure_compiled, run_program
 from lenet_bench.engines.native.layer_kernels import clear, copy_rows
@@ -63,6 +64,36 @@ def test_kernels_compile_once_say_so_and_give_the_same_bits_from_the_cache(
     assert "Compiling" not in from_the_cache.stderr
     assert len(set(fresh.stdout.split())) == 8
     assert fresh.stdout == from_the_cache.stdout
+
+
+WITHOUT_A_CACHE = """
+import sys
+import numpy as np
+from lenet_bench.data.distortions import distort
+from lenet_bench.engines.native.kernels import ensure_compiled
+
+print(distort(np.uint8(np.arange(64).reshape(1, 1, 8, 8)), np.arange(1), "shift", 3, 0))
+ensure_compiled(sys.exit)  # the announcement ends the process, as the kernels take long
+"""
+
+
+def test_where_no_cache_folder_can_be_written_kernels_compile_and_say_so(tmp_path):
+    package = tmp_path / "lenet_bench"
+    caches = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(lenet_bench.__file__).parent, package, ignore=caches)
+    # A file in the folder's place stops root too, which permissions do not.
+    for folder in (package / "data", package / "engines" / "native", tmp_path):
+        (folder / "__pycache__").touch()
+    homes = dict.fromkeys(
+        ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"), str(tmp_path / "__pycache__")
+    )
+    command = [sys.executable, "-Bc", WITHOUT_A_CACHE]
+    ended = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | homes, capture_output=True, text=True
+    )
+    expected = distort(np.uint8(np.arange(64).reshape(1, 1, 8, 8)), np.arange(1), "shift", 3, 0)
+    assert ended.stdout == f"{expected}\n"
+    assert ended.stderr.startswith("Compiling") and "set NUMBA_CACHE_DIR" in ended.stderr
 
 
 def test_tiles_for_narrower_registers_differ_only_by_rounding(from_the_cache):

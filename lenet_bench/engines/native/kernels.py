@@ -137,14 +137,21 @@ def run_program(
 
 
 class _Announcer(event.Listener):
-    """Speaks when Numba starts to compile, which it does not when it finds its cache."""
+    """Announces that Numba has started to compile. Loading from its cache is silent."""
 
     def __init__(self, announce: Callable[[str], None]) -> None:
         self._announce = announce
 
     def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"] is run_program:
+        if started.data["dispatcher"] is not run_program:
+            return
+        if run_program.stats.cache_path:
             self._announce("Compiling the native kernels. This happens once on a machine.")
+        else:
+            self._announce(
+                "Compiling the native kernels. No cache folder can be written, so every process "
+                "does this again; set NUMBA_CACHE_DIR to a folder that you can write."
+            )
 
     def on_end(self, _: Any) -> None:
         pass
