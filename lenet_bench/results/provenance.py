@@ -22,18 +22,23 @@ def now() -> str:
 @cache
 def machine(engine: str, device: str) -> dict[str, Any]:
     """This process's hardware, and the versions that bear on an engine's results."""
-    if device.startswith("cuda"):
-        import torch
-
-        hardware = torch.cuda.get_device_name(device) if torch.cuda.is_available() else "no GPU"
-    else:
-        hardware = processor()
     packages = {name: version(name) for name in ("lenet-bench", "numpy", *_LIBRARIES[engine])}
     return {
-        "hardware": hardware,
+        "hardware": processor() if device.startswith("cpu") else _accelerator(device),
         "platform": f"{platform.system()} {platform.machine()}",
         "versions": {"python": platform.python_version(), **packages},
     }
+
+
+def _accelerator(device: str) -> str:
+    """The model of a GPU or the like, or only its kind where PyTorch does not give the model."""
+    import torch
+
+    kind = device.partition(":")[0]
+    backend = getattr(torch, kind, None)
+    if backend and hasattr(backend, "get_device_name"):
+        return backend.get_device_name(device) if backend.is_available() else "no GPU"
+    return f"{kind.upper()} device"
 
 
 def processor() -> str:

@@ -1,8 +1,9 @@
 """The PyTorch engine: a stack of runs on any device, differentiated by autograd."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from math import ceil
+from typing import Any
 
 import numpy as np
 import torch
@@ -228,32 +229,54 @@ class TorchEngine:
             undo.enter_context(torch.enable_grad())
             seed = noise_key(self._seeds[0], Stream.DROPOUT, epoch)
             undo.enter_context(seeded(seed))
+            undo.enter_context(seeded_device(self.device, seed))
             if self.device.type == "cuda":
-                undo.enter_context(torch.random.fork_rng(devices=[self.device]))
-                undo.enter_context(torch.cuda.device(self.device))
                 undo.enter_context(full_precision())
-                torch.cuda.manual_seed(seed)
             yield
 
 
 @contextmanager
-def full_precision() -> Iterator[None]:
-    """Real float32 on CUDA, where convolutions default to TF32's ten-bit fractions."""
-    cudnn, products = torch.backends.cudnn, torch.backends.cuda.matmul
-    wanted: list[tuple[object, str, object]] = [
-        (cudnn, "deterministic", True),
-        (cudnn, "benchmark", False),
-    ]
-    # From PyTorch 2.9, even reading allow_tf32 raises once anyone has set fp32_precision.
-    if hasattr(torch.backends, "fp32_precision"):
-        kinds = products, cudnn.conv, cudnn.rnn  # type: ignore[attr-defined]
-        wanted += [(kind, "fp32_precision", "ieee") for kind in kinds]
-    else:
-        wanted += [(kind, "allow_tf32", False) for kind in (products, cudnn)]
+def seeded_device(device: torch.device, seed: int) -> Iterator[None]:
+    """Seed the generator that dropout uses on a GPU of any make, and put it back afterwards."""
+    backend = getattr(torch, device.type, None)
     with ExitStack() as undo:
-        for owner, name, value in wanted:
+        if backend and hasattr(backend, "manual_seed"):  # `torch.cpu` has none: see `seeded`
+            undo.enter_context(torch.random.fork_rng([device], device_type=device.type))
+            if hasattr(backend, "device"):  # `manual_seed` seeds the current one of several
+                undo.enter_context(backend.device(device))
+            backend.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Real float32 on CUDA, where convolutions default to TF32's ten-bit fractions.
+
+    From 2.9, PyTorch has new `fp32_precision` switches beside its old ones. Reading an old one, as
+    `cudnn.flags()` does, raises if the two kinds disagree, so both are set.
+    """
+    backends: Any = torch.backends
+    cudnn = backends.cudnn
+    with ExitStack() as undo:
+
+        def restore(owner: object, name: str) -> None:
             undo.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, value)
+
+        # The old switches overwrite the new ones, which are therefore put back last.
+        if hasattr(backends, "fp32_precision"):
+            for kind in cudnn.conv, cudnn.rnn, backends.cuda.matmul, backends.mkldnn.matmul, cudnn:
+                restore(kind, "fp32_precision")
+        with suppress(RuntimeError):  # the user's own switches disagree
+            restore(cudnn, "allow_tf32")
+        with suppress(RuntimeError):
+            undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        restore(cudnn, "deterministic")
+        restore(cudnn, "benchmark")
+
+        cudnn.deterministic, cudnn.benchmark, cudnn.allow_tf32 = True, False, False
+        torch.set_float32_matmul_precision("highest")
+        if hasattr(backends, "fp32_precision"):
+            cudnn.fp32_precision = "ieee"
         yield
 
 

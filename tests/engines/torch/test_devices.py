@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from lenet_bench.engines.torch.engine import full_precision
 from lenet_bench.errors import InputError
 from lenet_bench.execution.race import Lane, faster_gpus
 from lenet_bench.recipes.presets import make_recipe
+from lenet_bench.results.provenance import machine, processor
 from lenet_bench.training.loop import train
 from tests.engines.torch.stacked import engine_of, images_for, one_epoch
 
@@ -73,6 +75,79 @@ def test_tf32_is_turned_off_and_back_on_for_a_user_who_has_set_fp32_precision():
         with full_precision():
             assert [kind.fp32_precision for kind in kinds] == ["ieee", "ieee"]
         assert [kind.fp32_precision for kind in kinds] == ["tf32", "tf32"]
+
+
+PRECISION = """
+import sys
+import torch
+from lenet_bench.engines.torch.engine import full_precision
+
+backends, cudnn, matmul = torch.backends, torch.backends.cudnn, torch.backends.cuda.matmul
+new = (cudnn.conv, cudnn.rnn, matmul) if hasattr(backends, "fp32_precision") else ()
+
+def read(switch):
+    try:
+        return switch()
+    except RuntimeError:
+        return "raises"
+
+def switches():
+    old = lambda: cudnn.allow_tf32, lambda: matmul.allow_tf32, torch.get_float32_matmul_precision
+    return [*map(read, old), cudnn.benchmark, *(kind.fp32_precision for kind in new)]
+
+for choice in sys.argv[1:]:
+    exec(choice)
+    before = switches()
+    with full_precision():
+        for _ in range(2):
+            assert switches() == [False, False, "highest", False, *["ieee"] * len(new)], choice
+            with cudnn.flags(enabled=False):
+                pass
+    assert all(was in (now, "raises") for was, now in zip(before, switches())), choice
+"""
+
+
+def test_with_tf32_off_a_module_can_use_cudnn_flags_and_the_users_switches_come_back():
+    choices = [
+        "",
+        "cudnn.benchmark = matmul.allow_tf32 = True",
+        "torch.set_float32_matmul_precision('medium')",
+    ]
+    if hasattr(torch.backends, "fp32_precision"):
+        choices += ["backends.fp32_precision = 'tf32'", "cudnn.conv.fp32_precision = 'ieee'"]
+    subprocess.run([sys.executable, "-c", PRECISION, *choices], check=True)
+
+
+@pytest.mark.parametrize("kind", ["mps", "xpu", "cuda"])
+def test_a_devices_own_generator_follows_the_seed_and_is_put_back(monkeypatch, kind):
+    """A generator on the CPU stands in for the device's, so no such device is used."""
+    backend, generator, chosen = getattr(torch, kind), torch.Generator(), []
+    monkeypatch.setattr(backend, "manual_seed", generator.manual_seed)
+    monkeypatch.setattr(backend, "get_rng_state", lambda _: generator.get_state())
+    monkeypatch.setattr(backend, "set_rng_state", lambda state, _: generator.set_state(state))
+    if kind != "mps":
+        monkeypatch.setattr(backend, "device", lambda device: nullcontext(chosen.append(device)))
+    device, before = torch.device(kind, 0), generator.get_state()
+
+    def draws(seed, epoch):
+        engine = engine_of([(RECIPE, seed)], images_for(RECIPE, 2))
+        engine.device = device
+        with engine._repeatable(epoch):
+            return torch.rand(3, generator=generator).tolist()
+
+    assert draws(0, 0) == draws(0, 0) and draws(0, 1) != draws(0, 0) != draws(1, 0)
+    assert torch.equal(generator.get_state(), before)
+    assert set(chosen) == (set() if kind == "mps" else {device})
+
+
+@pytest.mark.parametrize(
+    ("device", "hardware"),
+    [("mps", "MPS device"), ("xpu:1", "Arc at xpu:1"), ("cuda:0", "no GPU"), ("cpu", processor())],
+)
+def test_a_record_names_the_device_that_trained_it(monkeypatch, device, hardware):
+    monkeypatch.setattr(torch.xpu, "is_available", lambda: True)
+    monkeypatch.setattr(torch.xpu, "get_device_name", "Arc at {}".format)
+    assert machine.__wrapped__("torch", device)["hardware"] == hardware
 
 
 def test_the_stack_grows_with_free_memory_and_shrinks_with_the_batch():
