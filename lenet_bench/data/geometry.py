@@ -63,7 +63,9 @@ def _resampling(old: int, new: int, resample: str) -> NDArray[np.float64]:
     distance = np.abs((np.arange(old) + 0.5) - scale * (np.arange(new)[:, None] + 0.5))
     if resample == "area":
         weights = np.clip((scale + 1) / 2 - distance, 0, min(scale, 1))
-    else:
+    elif resample == "bilinear":
         weights = np.maximum(1 - distance / max(scale, 1), 0)
+    else:
+        raise NotImplementedError(f"resample {resample}")
     # With 20-bit weights every sum is exact in float64, so all BLAS libraries give the same pixels.
     return np.rint(weights / weights.sum(axis=1, keepdims=True) * 2**20) / 2**20

@@ -30,6 +30,8 @@ from lenet_bench.recipes.recipe import Recipe
 SCALED_TANH = (1.7159, 2 / 3)
 """A and S in f(a) = A tanh(S a)."""
 LEAKY_SLOPE = 0.01
+OFF_TARGETS = {"plus-minus": -1, "one-hot": 0}
+"""For each value of `targets`, the target of the wrong classes. The right class's is 1."""
 RMSPROP_DECAY = 0.99
 RMSPROP_EPSILON = 1e-8
 

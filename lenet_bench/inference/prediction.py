@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from lenet_bench.data.photos import images_in_photo
 from lenet_bench.data.profile import Profile
+from lenet_bench.engines.protocol import OFF_TARGETS
 from lenet_bench.errors import InputError
 from lenet_bench.inference.models import model_of
 from lenet_bench.networks.effective import inert_settings
@@ -59,18 +60,22 @@ class Predictor:
         return replace(digits[0], label=label, confidence=confidence, digits=tuple(digits))
 
     def _probabilities(self, scores: NDArray) -> NDArray:
-        """Squared error teaches a network the mean of its targets, which gives the classes' shares.
+        """Each class's probability, from one image's scores.
 
-        A softmax of such outputs would be no probability: 0.45 at best for ±1 targets, and nearly
+        Under squared error a network learns the mean of its targets, so its outputs need only be
+        rescaled. A softmax of them would be no probability: 0.45 at best for ±1 targets, and nearly
         always 1 for the RBF head's distances.
         """
         recipe = self._model.recipe
-        if recipe.loss == "cross-entropy":
+        if recipe.loss == "cross-entropy" or "loss" in recipe.plugin_choices():
             return torch.from_numpy(scores).softmax(0).numpy()
+        if recipe.loss not in ("mse", "map"):
+            raise NotImplementedError(f"confidence under loss {recipe.loss}")
         if "prototypes" not in inert_settings(recipe):
             assert self._prototypes is not None
             return prototype_shares(-scores, self._prototypes)
-        return scores if recipe.targets == "one-hot" else (scores + 1) / 2
+        off = OFF_TARGETS[recipe.targets]
+        return (scores - off) / (1 - off)
 
     def maps(self, prediction: Prediction) -> dict[str, NDArray]:
         """Each layer's states on the way to a prediction."""

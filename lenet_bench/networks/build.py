@@ -112,19 +112,21 @@ def _layer(recipe: Recipe, spec: LayerSpec, shape: Shape, below: list[Layer]) ->
             return Pooling(**fields, kind=str(spec.pooling), size=spec.size, stride=spec.stride)
         case "full":
             wiring = None
-            if spec.table and recipe.connections == "table":
+            if spec.table and _uses_tables(recipe):
                 wiring = _table(recipe, spec, shape[0]).repeat(prod(shape[1:]), axis=1)
             return Dense(**_fields(spec, shape, (spec.count, 1, 1)), wiring=wiring)
         case "norm":
             return BatchNorm(**_fields(spec, shape, shape))
-    return Dropout(
-        name=spec.name,
-        input=shape,
-        output=shape,
-        rate=spec.rate,
-        whole_maps=spec.word == "dropout-maps",
-        first_element=sum(layer.units for layer in below if isinstance(layer, Dropout)),
-    )
+        case "dropout" | "dropout-maps":
+            return Dropout(
+                name=spec.name,
+                input=shape,
+                output=shape,
+                rate=spec.rate,
+                whole_maps=spec.word == "dropout-maps",
+                first_element=sum(layer.units for layer in below if isinstance(layer, Dropout)),
+            )
+    raise NotImplementedError(f"layer {spec.word}")
 
 
 def _convolution(recipe: Recipe, spec: LayerSpec, shape: Shape) -> Layer:
@@ -139,7 +141,7 @@ def _convolution(recipe: Recipe, spec: LayerSpec, shape: Shape) -> Layer:
             kernel=spec.size,
             stride=spec.stride,
             table=_table(recipe, spec, shape[0]),
-            per_unit_bias=recipe.biases == "per-unit",
+            per_unit_bias={"shared": False, "per-unit": True}[recipe.biases],
         )
     if (stored := Dense(**fields).parameters) > MAX_PARAMETERS:
         raise _too_large(recipe, f"{spec.name} stores {stored:,} weights", MAX_PARAMETERS)
@@ -170,8 +172,12 @@ def _sides(recipe: Recipe, spec: LayerSpec, shape: Shape) -> tuple[int, int]:
     return height, width
 
 
+def _uses_tables(recipe: Recipe) -> bool:
+    return {"table": True, "dense": False}[recipe.connections]
+
+
 def _table(recipe: Recipe, spec: LayerSpec, maps: int) -> Mask:
-    if spec.table is None or recipe.connections == "dense":
+    if spec.table is None or not _uses_tables(recipe):
         return np.ones((spec.count, maps), bool)
     mask = _table_mask(spec.table)
     if mask.shape != (spec.count, maps):
@@ -206,7 +212,7 @@ def _head(recipe: Recipe, shape: Shape, classes: int) -> Layer:
     if recipe.head != "rbf":
         squash = recipe.dense_activation or recipe.activation
         squash = squash if squash in SIGMOIDAL else "scaled-tanh"
-        activation = squash if recipe.head == "squashed" else "none"
+        activation = {"squashed": squash, "linear": "none"}[recipe.head]
         return Dense(name="output", input=shape, output=output, activation=activation)
     if recipe.prototypes == "bitmap" and (classes, prod(shape)) != BITMAPS.shape:
         raise SettingError(
@@ -214,7 +220,8 @@ def _head(recipe: Recipe, shape: Shape, classes: int) -> Layer:
             f"has {prod(shape)} and {classes}; use prototypes: random or learned, or head: linear",
             *("prototypes", "head", "width", "layers", "architecture", "dataset"),
         )
-    return RBF(name="output", input=shape, output=output, learned=recipe.prototypes == "learned")
+    learned = {"bitmap": False, "random": False, "learned": True}[recipe.prototypes]
+    return RBF(name="output", input=shape, output=output, learned=learned)
 
 
 @cache

@@ -11,6 +11,7 @@ from lenet_bench.networks.layers import (
     Layer,
     Network,
     Pooling,
+    UserModule,
 )
 
 
@@ -54,7 +55,9 @@ def _wiring(layer: Layer) -> str:
             return f"dropout {layer.rate:g}{' of whole maps' if layer.whole_maps else ''}"
         case RBF():
             return f"RBF, {'learned' if layer.learned else 'fixed'} prototypes"
-    return "your own module"
+        case UserModule():
+            return "your own module"
+    raise NotImplementedError(f"wiring of {type(layer).__name__}")
 
 
 def shape_text(shape: list[int]) -> str:

@@ -14,7 +14,7 @@ def with_settings(recipe: Recipe, specs: tuple[LayerSpec, ...]) -> list[LayerSpe
     for spec in _with_norms(recipe, specs):
         if spec.word == "pool" and spec.pooling == "stride":
             _fold_into_stride(done, spec)
-        elif spec.rate or not spec.word.startswith("dropout"):
+        elif spec.rate or spec.word not in ("dropout", "dropout-maps"):
             done.append(spec)
     hidden = [at for at, spec in enumerate(done) if spec.count or spec.size]
     if recipe.dropout and hidden:

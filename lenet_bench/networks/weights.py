@@ -12,9 +12,11 @@ from lenet_bench.networks.layers import (
     BatchNorm,
     Convolution,
     Dense,
+    Dropout,
     Layer,
     Network,
     Pooling,
+    UserModule,
     Weights,
 )
 from lenet_bench.networks.prototypes import BITMAPS
@@ -54,7 +56,9 @@ def _layer_weights(layer: Layer, recipe: Recipe, rng: np.random.Generator) -> di
             if recipe.prototypes != "random" and shape == BITMAPS.shape:
                 return {"prototypes": BITMAPS.copy()}
             return {"prototypes": rng.choice([-1.0, 1.0], shape)}
-    return {}
+        case Pooling() | Dropout() | UserModule():
+            return {}
+    raise NotImplementedError(f"initial weights of {type(layer).__name__}")
 
 
 def _connected(

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.special import softmax
 
 from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.execution.runner import Runner, RunnerOptions
@@ -19,8 +20,17 @@ VARIANTS = {
     "rbf": {"base": "lenet5", "train_size": 1500, "epochs": 2},
     "squashed": {"base": "lenet1", "epochs": 3, "deslant": True},
     "diverged": {"optimizer": "sgd", "lr": 1e12, "train_size": 300, "epochs": 1},
+    "own loss": {"loss": "own_entropy", "lr": 0.004, "batch_size": 32, "epochs": 2},
     "colours": {"dataset": "colours", "batch_size": 4, "epochs": 5},
 }
+OWN_LOSS = """
+import torch
+from lenet_bench import register
+
+@register("loss")
+def own_entropy(scores, labels):
+    return torch.nn.functional.cross_entropy(scores, labels, reduction="none")
+"""
 
 
 def blot(colour, side, rng):
@@ -39,7 +49,9 @@ def runs(workspace):
     rng, names = np.random.default_rng(0), [*COLOURS] * 15
     write_folders(workspace / "colours", [blot(COLOURS[n], 32, rng) for n in names], names)
     study = workspace / "study.yaml"
-    study.write_text(json.dumps({"base": "lenet5-modern", "seeds": 1, "variants": VARIANTS}))
+    (workspace / "own.py").write_text(OWN_LOSS)
+    shared = {"base": "lenet5-modern", "seeds": 1, "plugins": ["own.py"]}
+    study.write_text(json.dumps(shared | {"variants": VARIANTS}))
     plan = plan_study(study, data=DataOptions())
     with Runner(workspace, RunnerOptions(plan.data, workers=1, device="cpu")) as runner:
         records = runner.run([variant.run(0) for variant in plan.variants], "")
@@ -80,6 +92,16 @@ def test_test_images_get_their_recorded_labels_with_a_telling_confidence(
     right = labels == digits.labels[:100]
     assert confidence.mean() == pytest.approx(right.mean(), abs=0.2)
     assert confidence[right].mean() > confidence[~right].mean() + 0.1
+
+
+def test_under_a_plugins_loss_confidence_is_the_softmax_and_not_that_of_squared_error(
+    predict, runs, digits, workspace, tmp_path
+):
+    files = saved(digits.images[:10], tmp_path)
+    result = predict("own loss", *files, "--json", "--plugin", workspace / "own.py")
+    expected = softmax(runs["own loss"].arrays()["test_scores"][:10], axis=1).max(axis=1)
+    confidence = [answer["confidence"] for answer in json.loads(result.stdout)]
+    assert confidence == pytest.approx(expected, abs=1e-3)
 
 
 def test_photographed_digits_score_within_three_points_of_clean_ones(

@@ -6,8 +6,13 @@ import numpy as np
 import pytest
 
 from lenet_bench.errors import SettingError
+from lenet_bench.networks.architectures import ARCHITECTURES, Architecture
 from lenet_bench.networks.build import build_network
+from lenet_bench.networks.description import describe_layers
+from lenet_bench.networks.layers import Layer, Network
 from lenet_bench.networks.prototypes import BITMAPS
+from lenet_bench.networks.weights import initial_weights
+from lenet_bench.recipes.layer_text import LayerSpec
 from lenet_bench.recipes.presets import make_recipe
 
 
@@ -108,3 +113,18 @@ def test_a_squashed_head_uses_the_activation_only_if_it_is_sigmoidal(activation,
 def test_an_impossible_combination_is_refused_with_what_would_work(preset, settings, advice):
     with pytest.raises(SettingError, match=advice):
         network(preset, **settings)
+
+
+@pytest.mark.parametrize("word", ["novel", "dropout-novel"])
+def test_a_layer_word_that_nothing_builds_is_an_error_and_not_dropout(monkeypatch, word):
+    monkeypatch.setitem(ARCHITECTURES, "net1", Architecture(16, (LayerSpec(word),)))
+    with pytest.raises(NotImplementedError, match=f"layer {word}"):
+        network("net1")
+
+
+def test_a_new_kind_of_layer_is_not_taken_for_a_users_module_or_one_without_weights():
+    novel = Network((Layer(name="novel", input=(1, 4, 4), output=(1, 4, 4)),))
+    with pytest.raises(NotImplementedError, match="wiring of Layer"):
+        describe_layers(novel)
+    with pytest.raises(NotImplementedError, match="initial weights of Layer"):
+        initial_weights(novel, make_recipe("net1"), 0)

@@ -105,3 +105,12 @@ def test_schedules_give_the_stated_rates(settings, updates, expected):
     recipe = Recipe(**{"lr": 1, "epochs": 2} | settings)
     rates = [epoch_rates(recipe, epoch, updates) for epoch in range(recipe.epochs)]
     np.testing.assert_allclose(np.concatenate(rates), expected)
+
+
+@pytest.mark.parametrize("engine", ["native", "torch"])
+@pytest.mark.parametrize("setting", sorted(BUILT_IN.keys() - {"architecture", "dataset"}))
+def test_a_choice_that_nothing_implements_is_an_error_and_not_another_choice(setting, engine):
+    head = "rbf" if setting == "prototypes" else "linear"
+    recipe = make_recipe("lenet5", head=head, image_size=20, train_size=10, epochs=1)
+    with pytest.raises((KeyError, ValueError, NotImplementedError), match="novel"):
+        run(recipe.model_copy(update={setting: "novel"}), engine=engine)

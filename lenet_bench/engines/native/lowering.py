@@ -14,7 +14,7 @@ from lenet_bench.engines.native.program import Program, Writer
 from lenet_bench.engines.native.sparse_nodes import InkNode, WinnersNode
 from lenet_bench.engines.native.training_kernels import Loss
 from lenet_bench.engines.native.weighted_nodes import ConvolutionNode, DenseNode
-from lenet_bench.engines.protocol import RMSPROP_DECAY, RMSPROP_EPSILON
+from lenet_bench.engines.protocol import OFF_TARGETS, RMSPROP_DECAY, RMSPROP_EPSILON
 from lenet_bench.networks.layers import (
     RBF,
     BatchNorm,
@@ -58,7 +58,7 @@ class Lowered:
                 self._add(self._activation(layer.activation, x))
         self.scores = x
         self.loss = _loss(recipe, network.layers[-1])
-        self._programs = _shelf(
+        self._programs = _shared_programs(
             recipe.model_dump_json(), network.input, self.classes, *memory.starts
         )
 
@@ -69,6 +69,8 @@ class Lowered:
         return self._programs[task, batch]
 
     def _write(self, task: str, batch: int) -> Program:
+        if task not in ("train", "evaluate", "gradient", "curvature", "update"):
+            raise _no_kernel("task", task)
         recipe = self.recipe
         plain = recipe.optimizer in ("sgd", "sdlm") and not recipe.weight_decay
         code = Writer(
@@ -157,7 +159,7 @@ class Lowered:
 
 
 @lru_cache(maxsize=32)
-def _shelf(*identity: object) -> dict[tuple[str, int], Program]:
+def _shared_programs(*identity: object) -> dict[tuple[str, int], Program]:
     """The programs that a recipe's seeds share. Writing them takes as long as a small run."""
     return {}
 
@@ -184,15 +186,14 @@ def _loss(recipe: Recipe, head: Layer) -> dict[str, Any]:
     """The loss kernel's settings. They also say where curvature starts."""
     squared = Loss.DISTANCE if isinstance(head, RBF) else Loss.SQUARED
     kinds = {"mse": squared, "map": Loss.MAP, "cross-entropy": Loss.CROSS_ENTROPY}
-    off_targets = {"plus-minus": -1, "one-hot": 0}
     if recipe.loss not in kinds:
         raise _no_kernel("loss", recipe.loss)
-    if recipe.targets not in off_targets:
+    if recipe.targets not in OFF_TARGETS:
         raise _no_kernel("targets", recipe.targets)
     smoothing = recipe.label_smoothing if recipe.loss == "cross-entropy" else 0
     scale, rubbish = np.float32(recipe.loss_scale), np.float32(-recipe.map_j)
     constants = dict(scale=scale, rubbish=rubbish, smoothing=smoothing)
-    return dict(constants, kind=kinds[recipe.loss], off_target=off_targets[recipe.targets])
+    return dict(constants, kind=kinds[recipe.loss], off_target=OFF_TARGETS[recipe.targets])
 
 
 def _update(code: Writer, recipe: Recipe, p: Parameter) -> None:

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from lenet_bench.engines.protocol import OFF_TARGETS
 from lenet_bench.engines.torch.user_code import called, plugin_function
 from lenet_bench.networks.layers import RBF, Layer
 from lenet_bench.recipes.recipe import Recipe
@@ -32,6 +33,6 @@ def example_losses(recipe: Recipe, head: Layer, scores: Tensor, labels: Tensor) 
         raise NotImplementedError(f"loss {recipe.loss}")
     if isinstance(head, RBF):
         return -scale / 2 * scores.gather(2, label).squeeze(2)  # equation 8
-    targets = torch.full_like(scores, -1 if recipe.targets == "plus-minus" else 0)
+    targets = torch.full_like(scores, OFF_TARGETS[recipe.targets])
     errors = F.mse_loss(scores, targets.scatter_(2, label, 1), reduction="none")
     return scale / 2 * errors.sum(2)
