@@ -1,14 +1,26 @@
-"""What every method returns, and the arrays that they all start from."""
+"""What a method is given and what it returns, and the helpers that all methods share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lenet_bench.networks.layers import Weights
+
 Images = NDArray[np.uint8]
 """(count, 1, height, width)"""
 Matrix = NDArray[np.float32]
+
+
+class ParentResult(NamedTuple):
+    """What a run is given of each run that it builds on."""
+
+    settings: dict[str, Any]
+    seed: int
+    weights: Weights
+    checksum: str = ""
 
 
 @dataclass(frozen=True, eq=False)

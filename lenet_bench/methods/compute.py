@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_bench.data.splits import Splits
-from lenet_bench.methods.classifier import Classifier
+from lenet_bench.methods.classifier import Classifier, ParentResult
 from lenet_bench.methods.least_squares import linear, pairwise, pca_quadratic, rbf_network
 from lenet_bench.methods.neighbours import local_linear, nearest_neighbours
 from lenet_bench.methods.networks import boosted, trained, with_head
 from lenet_bench.methods.reduced_set import reduced_svm
-from lenet_bench.methods.run import ParentResult
 from lenet_bench.methods.svm import svm, virtual_svm
 from lenet_bench.methods.tangent import tangent_neighbours
 from lenet_bench.results.run import Run

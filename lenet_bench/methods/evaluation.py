@@ -14,7 +14,8 @@ from lenet_bench.data.splits import Examples, Splits
 from lenet_bench.engines.choice import make_engine
 from lenet_bench.engines.protocol import Member
 from lenet_bench.errors import InputError
-from lenet_bench.methods.run import MethodRun, ParentResult
+from lenet_bench.methods.classifier import ParentResult
+from lenet_bench.methods.run import MethodRun
 from lenet_bench.networks.build import build_network
 from lenet_bench.results.run import Run
 from lenet_bench.training.outcome import Outcome, error_percent, predictions

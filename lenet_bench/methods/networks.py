@@ -13,8 +13,7 @@ from lenet_bench.data.distortions import distort
 from lenet_bench.data.splits import Examples, Splits
 from lenet_bench.engines.choice import make_engine
 from lenet_bench.engines.protocol import Engine, Member
-from lenet_bench.methods.classifier import Classifier, Images, Matrix, blockwise
-from lenet_bench.methods.run import ParentResult
+from lenet_bench.methods.classifier import Classifier, Images, Matrix, ParentResult, blockwise
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.layers import Network
 from lenet_bench.randomness import Stream, noise_key

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -10,12 +12,11 @@ from sklearn.svm import SVC
 from lenet_bench.data.prepare import prepare
 from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.data.splits import Examples, Splits
-from lenet_bench.methods.classifier import Classifier, pixels, plus_minus
+from lenet_bench.methods.classifier import Classifier, ParentResult, pixels, plus_minus
 from lenet_bench.methods.least_squares import linear, pairwise, pca_quadratic, rbf_network
 from lenet_bench.methods.neighbours import local_linear, nearest_neighbours, vote
 from lenet_bench.methods.networks import disputed, half_wrong, trained, with_head
 from lenet_bench.methods.reduced_set import reduce
-from lenet_bench.methods.run import ParentResult
 from lenet_bench.methods.svm import Kernel, solve, svm, unit_rows, virtual_svm
 from lenet_bench.methods.tangent import tangent_distances, tangent_planes
 from lenet_bench.networks.build import build_network
@@ -168,3 +169,11 @@ def test_the_second_net_gets_a_set_of_which_the_first_gets_half_wrong(size, foun
 def test_the_third_net_gets_only_patterns_on_which_the_others_disagree():
     patterns = disputed(numbered_stream(), wrong_below(10), wrong_below(14), 10)
     assert patterns.images.ravel().tolist() == [10, 11, 12, 13, 10, 11, 12, 13, 10, 11]
+
+
+def test_the_kinds_of_run_can_be_imported_without_any_methods_libraries():
+    code = (
+        "import sys, lenet_bench.methods.run, lenet_bench.methods.evaluation; "
+        "sys.exit(sorted({'sklearn', 'numba', 'torch'} & sys.modules.keys()) or 0)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
