@@ -100,6 +100,7 @@ def test_class_folders_prevail_unless_the_list_itself_is_given(tmp_path):
         (APART, PLAIN + "0.png,dog\n", 'csv:14: the row lists 0.png again: "cat" .*"dog"'),
         (APART, PLAIN.replace("3.png,cat", "3.png,"), "csv:5: the row has no label"),
         (APART, PLAIN.replace("sea lion", "sea, lion", 1), "csv:4: the row has more cells"),
+        (APART, PLAIN.replace("3.png,", '3.png,"'), "csv:5: a quotation mark is never closed"),
         (APART, table("f,a,b", "{path},{label},x"), "which column holds the classes"),
         (REPEATING, PLAIN, "may be .*test/0.png or .*train/0.png; give its folder too"),
         (TOGETHER, table("f,y,set", "{n}.png,{label},A"), 'the part "A", not train'),

@@ -35,6 +35,12 @@ SAVED_AS = {
     "empty rows and cells": csv_text(ROWS, end=",,\n,,,\n\n"),
     "a title": "Digits, March\n\n" + CLEAN,
     "a repeated header": csv_text([*ROWS[:9], HEADER, *ROWS[9:]]),
+    "two files with a BOM, joined": "\ufeff"
+    + csv_text(ROWS[:9])
+    + "\ufeff"
+    + csv_text([HEADER, *ROWS[9:]]),
+    "a remark over two lines": csv_text([[*HEADER, "note"], *([*row, '"a\nb"'] for row in BODY)]),
+    "no last line end": CLEAN.rstrip(),
     "an index": csv_text([[str(at - 1) if at else "", *row] for at, row in enumerate(ROWS)]),
     "an id and remarks": csv_text([["Id", *HEADER, "note"], *(["7", *row, ""] for row in BODY)]),
     "columns reversed": csv_text([row[::-1] for row in ROWS]),
@@ -110,7 +116,8 @@ def test_a_mistyped_label_is_pointed_out(read):
         (csv_text(csv_rows(X, [*Y[2:], "N/A", "N/A"])), 'csv:30: the row has the label "N/A"'),
         (csv_text(csv_rows(X, ["Cat.", *["cat", "a"] * 14, "A"])), '2: .*"Cat.", where others'),
         (with_line_5("", *ROWS[4][1:]), "csv:5: the row has no label"),
-        (csv_text([BODY[0][:3], *BODY[1:]]), "csv:2: the row has 37 cells, not 3"),
+        (with_line_5('"0', *ROWS[4][1:]), "csv:5: a quotation mark is never closed"),
+        (csv_text([BODY[0][:3], *BODY[1:]]), "csv:1 has 2 pixels an image"),
         (csv_text([row[1:] for row in ROWS]), "no label column"),
         (csv_text([row[:-1] for row in ROWS]), "35 pixels an image"),
         (csv_text([[*row[:-1], row[0]] for row in BODY]), "its first or its last column"),

@@ -2,13 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lenet_bench.data.own.cells import NoRows, read_cells
+from lenet_bench.data.own.cells import NoRows, read_rows
 from lenet_bench.data.own.folders import Listing
 from lenet_bench.data.own.parts import class_name, part_named
 from lenet_bench.data.own.table import ID_COLUMNS, LABEL_COLUMNS
@@ -26,9 +28,17 @@ Index = dict[str, list[Path]]
 """The pictures by every way to name one: its path from any folder, with its suffix or without."""
 
 
+class _Entry(NamedTuple):
+    place: str
+    """The table and line, for a message."""
+    picture: Path
+    part: str
+    label: str
+
+
 def may_be_list(table: Path) -> bool:
     try:
-        return next(read_cells(table))[1].size <= _WIDEST
+        return len(next(read_rows(table))[1]) <= _WIDEST
     except NoRows:
         return False
 
@@ -45,12 +55,16 @@ def list_labelled(
     listing: dict[Path, tuple[str, str]] = {}
     notes = []
     for table in tables:
-        rows = [] if NO_DATA.search(table.name) else list(_rows(root, table, index))
-        for place, picture, entry in rows:
-            if listing.setdefault(picture, entry) != entry:
-                given = (f'"{label}" ({part})' for part, label in (listing[picture], entry))
-                raise InputError(f"{place} lists {picture.name} again: {', then '.join(given)}")
-        notes += [f"{table.name} labels {counted(len(rows), 'picture')}."] * bool(rows)
+        entries = [] if NO_DATA.search(table.name) else _entries(root, table, index)
+        for place, picture, part, label in entries:
+            first_part, first_label = listing.setdefault(picture, (part, label))
+            if (first_part, first_label) != (part, label):
+                raise InputError(
+                    f'{place} lists {picture.name} again: "{first_label}" ({first_part}), '
+                    f'then "{label}" ({part})'
+                )
+        if entries:
+            notes.append(f"{table.name} labels {counted(len(entries), 'picture')}.")
     if unlisted := [picture for picture in pictures if picture not in listing]:
         example = class_name(unlisted[0].relative_to(root).as_posix())
         notes.append(
@@ -59,34 +73,36 @@ def list_labelled(
     return {picture: listing[picture] for picture in pictures if picture in listing}, notes
 
 
-def _rows(root: Path, table: Path, index: Index) -> Iterator[tuple[str, Path, tuple[str, str]]]:
-    """Each row's place, picture, part and class; nothing if the table labels no pictures."""
+def _entries(root: Path, table: Path, index: Index) -> list[_Entry]:
+    """One for each row, or none if the table labels no pictures."""
     if not may_be_list(table):
-        return
-    lines, cells = map(np.concatenate, zip(*[*read_cells(table)][1:], strict=True))
-    cells = np.vectorize(class_name, [object])(cells)
+        return []
+    lines, rows = map(list, zip(*read_rows(table), strict=True))
+    width = len(rows[0])
+    cells = np.array([[*map(class_name, row), *[""] * width][:width] for row in rows], object)
     # Pictures called 0.png, 1.png and so on match a column of row numbers too, but less well.
     matches = [
         sum(1 + (not c.isdigit()) for c in set(texts) if _found(index, c)) for texts in cells.T
     ]
     files = int(np.argmax(matches))
     if 2 * matches[files] < len(cells) - 1 or not matches[files]:
-        return
-    header = [""] * cells.shape[1]
+        return []
+    for line, row in zip(lines, rows, strict=True):
+        if len(row) > width:
+            raise InputError(f"{table}:{line}: the row has more cells than the first")
+    header = [""] * width
     if "." not in cells[0, files] and not _found(index, cells[0, files]):
         header, body = [name.lower() for name in cells[0]], (cells != cells[0]).any(axis=1)
-        lines, cells = lines[body], cells[body]
-    for line in lines[cells[:, -1] != ""]:
-        raise InputError(f"{table}:{line}: the row has more cells than the first")
+        lines, cells = list(compress(lines, body)), cells[body]
     split = next((at for at, name in enumerate(header) if name in _PART_COLUMNS), None)
     if (labels := _labels(table, header, cells, {files, split})) is None:
-        return
+        return []
 
     def folder_part(picture: Path) -> str | None:
         return part_named(picture.parent.relative_to(root).as_posix())
 
     own = part_named(table.relative_to(root).as_posix())
-    rows = []
+    entries = []
     for line, row, label in zip(lines, cells, labels, strict=True):
         place = f"{table}:{line}: the row"
         part = own if split is None else part_named(row[split])
@@ -99,12 +115,12 @@ def _rows(root: Path, table: Path, index: Index) -> Iterator[tuple[str, Path, tu
             fault = f"which may be {found[0]} or {found[1]}; give its folder too" if found else ""
             raise InputError(f'{place} names "{row[files]}", {fault or f"which is not in {root}"}')
         part = part or folder_part(found[0]) or "train"
-        rows.append((place, found[0], part, label))
-    labelled = {part for _, _, part, label in rows if label}
-    rows = [row for row in rows if row[2] in labelled]
-    names = as_labels(np.array([row[3] for row in rows]), str(table), lambda at: rows[at][0])
-    for (place, picture, part, _), name in zip(rows, names.tolist(), strict=True):
-        yield place, picture, (part, name)
+        entries.append(_Entry(place, found[0], part, label))
+    labelled_parts = {entry.part for entry in entries if entry.label}
+    entries = [entry for entry in entries if entry.part in labelled_parts]
+    texts = np.array([entry.label for entry in entries])
+    names = as_labels(texts, str(table), lambda at: entries[at].place).tolist()
+    return [entry._replace(label=name) for entry, name in zip(entries, names, strict=True)]
 
 
 def _labels(

@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
-from operator import eq
+from itertools import chain, pairwise
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from lenet_bench.data.dataset import Dataset
 from lenet_bench.data.limits import check_size
-from lenet_bench.data.own.cells import number, read_cells
+from lenet_bench.data.own.cells import number, read_rows
 from lenet_bench.data.own.parts import Part, part_named
 from lenet_bench.data.own.values import as_images, as_labels, flat_shape, from_stored, upright
 from lenet_bench.errors import InputError
@@ -50,52 +50,53 @@ def part_in(file: Path, files: Sequence[Path]) -> str:
 
 
 def _parse(path: Path, notes: list[str]) -> Part:
-    import pandas as pd
-
-    blocks = read_cells(path)
-    (start,), (first,) = next(blocks)
-    header, width = _is_header(list(first)), len(first)
-    label, pixels = find_columns(path, list(first)) if header else (None, [])
+    rows = read_rows(path)
+    start, first = next(rows)
+    header, width = _is_header(first), len(first)
+    label, pixels = find_columns(path, first) if header else (None, [])
     flat_shape(width - 1 if label is None else len(pixels), f"{path}:{start}")
     # With no names either end may be the label, so both are kept as text until all is read.
     kept = [0, width - 1] if label is None else [label]
     pixels = pixels or list(range(1, width - 1))
+    last_needed, pixel_cells = max(*pixels, *kept), itemgetter(*pixels)
 
-    def numbers(cells: NDArray, lines: NDArray) -> NDArray[np.float32]:
-        codes, texts = pd.factorize(cells.ravel())
-        known = np.array([*map(number, texts)])
-        if (wrong := ~(np.abs(known) < 1e38)).any():
-            cell = texts[code := wrong.argmax()].strip()
-            fault = f'"{cell[:40]}" is not a pixel value' if cell else "a pixel's cell is empty"
-            raise InputError(f"{path}:{lines[(codes == code).argmax() // cells.shape[1]]}: {fault}")
-        return known.astype(np.float32)[codes].reshape(cells.shape)
-
-    read, count = [], 0
-    for lines, cells in blocks:
-        if header:  # which files joined end to end repeat
-            body = np.array([not all(map(eq, row, first)) for row in cells], bool)
-            lines, cells = lines[body], cells[body]
-        for at in np.flatnonzero((cells[:, max(*pixels, *kept)] == "") | (cells[:, width] != "")):
-            if (length := np.flatnonzero(cells[at] != "")[-1] + 1) != width:
-                fault = f"the row has {counted(length, 'cell')}, not {width}"
-                raise InputError(f"{path}:{lines[at]}: {fault}")
-        read.append((lines, cells[:, kept], numbers(cells[:, pixels], lines)))
-        check_size(path, count := count + len(lines), 4 * count * len(pixels))
-    if not count:
+    lines, texts, values = [], [], []
+    for line, cells in chain([(start, first)], rows):
+        if header and cells == first:  # files that were joined end to end repeat it
+            continue
+        if not last_needed < len(cells) <= width:
+            fault = f"the row has {counted(len(cells), 'cell')}, not {width}"
+            raise InputError(f"{path}:{line}: {fault}")
+        lines.append(line)
+        texts.append([cells[column] for column in kept])
+        values.append(_pixel_values(path, line, pixel_cells(cells)))
+        check_size(path, len(lines), 4 * len(lines) * len(pixels))
+    if not lines:
         raise InputError(f"{path} has a header and no images")
-    lines, texts, images = map(np.concatenate, zip(*read, strict=True))
-    end = 0
+
+    images, end = np.stack(values), 0
     if label is None:
-        end = _label_end(path, *texts.T)
-        other, side = numbers(texts[:, [1 - end]], lines), ("first", "last")[end]
-        images = np.hstack([other, images] if end else [images, other])
+        end = _label_end(path, *zip(*texts, strict=True))
+        pairs = zip(lines, texts, strict=True)
+        corner = np.stack([_pixel_values(path, line, [ends[1 - end]]) for line, ends in pairs])
+        images = np.hstack([corner, images] if end else [images, corner])
+        side = "last" if end else "first"
         notes.append(f"No column of {path.name} is named label, so the {side} is.")
 
     def locate(at: int) -> str:
         return f"{path}:{lines[at]}: the row"
 
-    labels = as_labels(texts[:, end], str(path), locate)
+    labels = as_labels(np.array(texts, object)[:, end], str(path), locate)
     return Part(as_images(images, str(path)), labels, locate)
+
+
+def _pixel_values(path: Path, line: int, cells: Sequence[str]) -> NDArray[np.float32]:
+    values = np.fromiter(map(number, cells), float, len(cells))
+    if (wrong := ~(np.abs(values) < 1e38)).any():
+        cell = cells[wrong.argmax()].strip()
+        fault = f'"{cell[:40]}" is not a pixel value' if cell else "a pixel's cell is empty"
+        raise InputError(f"{path}:{line}: {fault}")
+    return values.astype(np.float32)
 
 
 def _is_header(cells: list[str]) -> bool:
