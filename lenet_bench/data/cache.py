@@ -1,4 +1,7 @@
-"""Data sets that were slow to parse, kept in the user's cache folder."""
+"""The user's own data sets, kept as arrays so that they are not parsed by every command.
+
+Parsing MNIST's size takes seven seconds from a text table, and longer from pictures.
+"""
 
 import hashlib
 import os
@@ -14,7 +17,7 @@ from platformdirs import user_cache_path
 from lenet_bench.data.dataset import Dataset
 from lenet_bench.data.splits import Examples
 
-_REVISION = b"3"
+_REVISION = b"4"
 """Raised when a reader changes what it makes of a file."""
 _SMALLEST_WORTH_KEEPING = 200_000
 
@@ -39,17 +42,15 @@ def cached(name: str, source: Path, files: Sequence[Path], parse: Callable[[], D
     entry = cache_folder() / "parsed" / f"{key}.npz"
     with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(entry) as stored:
         if stored["content"] == digest.hexdigest():
-            x, y, x_test, y_test, classes, margin, notes = (stored[f"arr_{n}"] for n in range(7))
+            x, y, x_test, y_test, classes, notes = (stored[f"arr_{n}"] for n in range(6))
             parts = Examples(x, y), Examples(x_test, y_test)
-            return Dataset(name, (*classes.tolist(),), *parts, int(margin), (*notes.tolist(),))
+            return Dataset(name, tuple(classes.tolist()), *parts, notes=tuple(notes.tolist()))
     made = parse()
     arrays = made.train.images, made.train.labels, made.test.images, made.test.labels
     with suppress(OSError):
         entry.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=entry.parent) as scratch:
             draft = Path(scratch, entry.name)
-            np.savez(
-                draft, *arrays, made.classes, made.margin, made.notes, content=digest.hexdigest()
-            )
+            np.savez(draft, *arrays, made.classes, made.notes, content=digest.hexdigest())
             draft.replace(entry)
     return made

@@ -15,12 +15,12 @@ def read(tmp_path, monkeypatch):
     def parse():
         read.parses += 1
         part = Examples(np.full((1, 1, 2, 2), file.read_bytes()[0], np.uint8), np.array([0]))
-        return Dataset("data", ("a", "b"), part, part, 4, ("A note.",))
+        return Dataset("data", ("a", "b"), part, part, notes=("A note.",))
 
     def read(byte):
         file.write_bytes(bytes([byte]) * 300_000)
         dataset = cache.cached("data", file, [file], parse)
-        assert (dataset.classes, dataset.margin, dataset.notes) == (("a", "b"), 4, ("A note.",))
+        assert (dataset.classes, dataset.notes) == (("a", "b"), ("A note.",))
         return dataset.test.images.max(), read.parses
 
     read.parses = 0

@@ -188,9 +188,14 @@ def test_a_damaged_file_is_named_and_left_as_it_is(raw, name, content):
     assert str(raw / name) in str(refusal.value) and (raw / name).read_bytes() == content
 
 
-def test_a_damaged_usps_archive_is_named(tmp_path):
+@pytest.mark.parametrize(
+    "content",
+    [bz2.compress(b"1 1:0.5\n")[:-4], *map(bz2.compress, [b"", b"1 1:0.5\n", b"<html>"])],
+    ids=["cut", "empty", "one pixel", "web page"],
+)
+def test_a_damaged_usps_archive_is_named(tmp_path, content):
     for name in ("usps.bz2", "usps.t.bz2"):
-        (tmp_path / name).write_bytes(bz2.compress(b"1 1:0.5\n")[:-4])
+        (tmp_path / name).write_bytes(content)
     with pytest.raises(SettingError, match=r"usps\.bz2 cannot be read.*mnist-5k"):
         load_dataset("usps", DataOptions(tmp_path))
 
@@ -227,6 +232,8 @@ def test_the_real_data_is_what_torchvision_reads_and_the_papers_count(real_data)
         166,
         177,
     ]
+    assert np.array_equal(usps.test.images[:, 0], datasets.USPS(real_data, train=False).data)
+    assert usps.fingerprint == "de343bf8470d401b"
     assert (mnist.fingerprint, mnist.notes, usps.notes) == ("4a295ef0d2b3fd6d", (), ())
 
 
@@ -242,8 +249,7 @@ def test_one_changed_byte_of_the_real_mnist_is_noticed(real_data, tmp_path):
         load_dataset("mnist", DataOptions(tmp_path))
 
 
-def test_data_that_has_been_loaded_before_loads_without_pytorch(real_data):
-    load_dataset("usps", DataOptions(real_data))
+def test_built_in_data_loads_without_pytorch(real_data):
     script = """
 import sys
 from lenet_bench.data.sources import DataOptions, load_dataset
