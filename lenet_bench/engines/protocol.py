@@ -62,10 +62,6 @@ class Evaluation(NamedTuple):
 class Engine(Protocol):
     """Made as `Engine(network, members, train)`, where `train` is the training `Examples`."""
 
-    @property
-    def parameters(self) -> int:
-        """Trainable parameters of one run."""
-
     def estimate_curvature(self, examples: NDArray[np.int64]) -> None:
         """Set SDLM's h to its mean over these (runs, count) training examples."""
 

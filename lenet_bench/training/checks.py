@@ -1,8 +1,9 @@
 """What can be known at planning about whether a network will train."""
 
 import json
-from functools import lru_cache
 from math import prod
+
+import psutil
 
 from lenet_bench.engines.choice import network_counts, without_kernel
 from lenet_bench.engines.torch.devices import CHUNK
@@ -48,7 +49,8 @@ def memory_needed(recipe: Recipe, network: Network, images: int) -> int:
 
 def _check_memory(recipe: Recipe, network: Network, images: int) -> None:
     needed = memory_needed(recipe, network, images)
-    if needed < GIB or needed <= (limit := _memory_limit()):
+    limit = min(MAX_MEMORY, psutil.virtual_memory().total)
+    if needed <= limit:
         return
     fitting = (
         size
@@ -62,13 +64,6 @@ def _check_memory(recipe: Recipe, network: Network, images: int) -> None:
         f"memory a run; the limit here is {limit / GIB:.1f} GiB, so {advice}",
         *("batch_size", "width", "layers", "image_size"),
     )
-
-
-@lru_cache(maxsize=1)
-def _memory_limit() -> int:
-    import psutil
-
-    return min(MAX_MEMORY, psutil.virtual_memory().total)
 
 
 def _tried(recipe: Recipe, network: Network) -> list[str]:

@@ -51,7 +51,8 @@ def train(
     for epoch in range(recipe.epochs):
         start = perf_counter()
         if recipe.optimizer == "sdlm":
-            trainer.estimate_curvature(np.stack([_probes(m, epoch, count) for m in members]))
+            drawn = [_curvature_examples(m, epoch, count) for m in members]
+            trainer.estimate_curvature(np.stack(drawn))
         order = np.stack([epoch_order(m, epoch, count) for m in members])
         rates = np.stack([epoch_rates(m.recipe, epoch, updates) for m in members])
         tally = trainer.train_epoch(epoch, order, rates, alive)
@@ -108,7 +109,7 @@ def epoch_order(member: Member, epoch: int, count: int) -> NDArray[np.int64]:
     return generator(member.seed, Stream.ORDER, draw).permutation(count)
 
 
-def _probes(member: Member, epoch: int, count: int) -> NDArray[np.int64]:
+def _curvature_examples(member: Member, epoch: int, count: int) -> NDArray[np.int64]:
     """The examples on which SDLM estimates curvature before one epoch."""
     size = min(member.recipe.curvature_samples, count)
     return generator(member.seed, Stream.CURVATURE, epoch).choice(count, size, replace=False)

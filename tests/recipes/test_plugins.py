@@ -98,7 +98,7 @@ def test_a_whole_module_trains_as_it_would_by_hand_and_repeats_for_a_seed(plugin
     torch.optim.SGD(by_hand.parameters(), lr=0.1).step()
     expected = {name: value.numpy() for name, value in by_hand.state_dict().items()}
     assert_same_weights(engine.weights(0), expected, 1e-12)
-    assert engine.parameters == 784 * 10 + 10 + 2 * 10
+    assert engine.stack.flat.numel() == 784 * 10 + 10 + 2 * 10
     assert_same_weights(weights_after(recipe), weights_after(recipe))
     assert not np.allclose(weights_after(recipe)["1.weight"], weights_after(recipe, 1)["1.weight"])
 

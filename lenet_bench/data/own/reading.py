@@ -22,21 +22,25 @@ from lenet_bench.data.own.table import read_tables
 from lenet_bench.errors import InputError
 
 Reader = tuple[Callable[[], Dataset], Sequence[Path]]
-"""A function that reads a data set, and the files that it is worth caching by."""
+"""A function that reads a data set, and the files by whose content the result is cached.
 
-_CSV, _TEXT, _PARQUET, _NPY, _BUNDLE, _ARCHIVE, _PICKLE, _SHEET = (
-    re.compile(rf"\.({suffixes})(\.(gz|bz2|xz))?$", re.IGNORECASE)
-    for suffixes in (
-        "csv|tsv|txt",
-        "csv|tsv|txt|dat|data|tra|tes|train|test",
-        "parquet|pq",
-        "npy",
-        "npz|mat",
-        "zip|tar|tgz",
-        "pkl|pickle|p|joblib|pt|pth",
-        "xlsx?|ods",
-    )
-)
+Arrays load as fast as the cache does, so their readers list no files.
+"""
+
+
+def _suffixes(choices: str) -> re.Pattern[str]:
+    """Matches a file's name by its suffix, before any that says it is compressed."""
+    return re.compile(rf"\.({choices})(\.(gz|bz2|xz))?$", re.IGNORECASE)
+
+
+_CSV = _suffixes("csv|tsv|txt")
+_TEXT = _suffixes("csv|tsv|txt|dat|data|tra|tes|train|test")
+_PARQUET = _suffixes("parquet|pq")
+_NPY = _suffixes("npy")
+_NAMED_ARRAYS = _suffixes("npz|mat")
+_ARCHIVE = _suffixes("zip|tar|tgz")
+_PICKLE = _suffixes("pkl|pickle|p|joblib|pt|pth")
+_WORKBOOK = _suffixes("xlsx?|ods")
 _FORMS = (
     "a folder of images for each class, pictures with a CSV of their labels, a table of pixels, "
     ".npz, .npy, .mat, .parquet or IDX files, or an archive of any of these"
@@ -59,27 +63,29 @@ def read_own(path: Path) -> Dataset:
         raise InputError(f"{error.filename or path} cannot be read: {error.strerror}") from None
     for train, test in (("train", "test"), (".tra", ".tes")):
         other = path.parent / path.name.replace(train, test)
-        if other != path and other.is_file() and not _is_half(path):
+        if other != path and other.is_file() and not _holds_one_array(path):
             hint = f"{class_name(other.name)} is not used; to test on it, give their folder."
             return replace(dataset, notes=(*dataset.notes, hint))
     return dataset
 
 
-def _is_half(path: Path) -> bool:
-    """Whether a file holds one array, and so needs others."""
+def _holds_one_array(path: Path) -> bool:
+    """Such a file has images or labels, and the files beside it have the rest."""
     return bool(IDX.search(path.name) or _NPY.search(path.name))
 
 
 def _file_reader(name: str, path: Path) -> Reader:
     if not path.is_file() or is_picture(path):
         raise InputError(f"{path} is no data set; give {_FORMS}")
-    if _is_half(path) or _BUNDLE.search(path.name):
-        return partial(read_array_files, name, companions(path) if _is_half(path) else [path]), ()
+    if _holds_one_array(path):
+        return partial(read_array_files, name, companions(path)), ()
+    if _NAMED_ARRAYS.search(path.name):
+        return partial(read_array_files, name, [path]), ()
     if _PARQUET.search(path.name):
         return partial(read_parquet, name, [path]), [path]
     if _ARCHIVE.search(path.name):
         return partial(_read_archive, name, path), [path]
-    if _SHEET.search(path.name):
+    if _WORKBOOK.search(path.name):
         raise InputError(f"{path} is a workbook; save its sheet as CSV UTF-8")
     with path.open("rb") as file:
         start = file.read(512)
@@ -95,7 +101,7 @@ def _file_reader(name: str, path: Path) -> Reader:
     if b"\0" in start and not _TEXT.search(path.name) and path.suffix not in (".gz", ".bz2", ".xz"):
         raise InputError(f"{path} is in no format that can be read; give {_FORMS}")
     read = partial(read_tables, name, [path])
-    if may_be_list(path):
+    if may_be_list(path):  # a narrow table has tiny images, or lists the pictures around it
         try:
             read()
         except InputError:
@@ -104,13 +110,13 @@ def _file_reader(name: str, path: Path) -> Reader:
 
 
 def _folder_reader(name: str, folder: Path) -> Reader:
-    if idx := _of(IDX, sorted(filter(Path.is_file, folder.glob("[!.]*")))):
+    if idx := _matching(IDX, sorted(filter(Path.is_file, folder.glob("[!.]*")))):
         return partial(read_array_files, name, idx), ()
     listing, notes = list_classes(folder)
     classes = {label for _, label in listing.values()}
     parts = {part_named(label) for label in classes}
     split = {"train"} < parts - {None}
-    lists = _of(_CSV, files_under(folder)) if split else []
+    lists = _matching(_CSV, files_under(folder)) if split else []
     if lists and (reader := _list_reader(name, folder, lists)):
         return reader
     if split and None not in parts:
@@ -131,27 +137,29 @@ def _folder_reader(name: str, folder: Path) -> Reader:
 
     files = files_under(folder)
     pictured = any(map(is_picture, files))
-    if pictured and (reader := _list_reader(name, folder, _of(_CSV, files))):
+    if pictured and (reader := _list_reader(name, folder, _matching(_CSV, files))):
         return reader
-    nearest = [file for file in _of(_CSV, files) if file.parent == folder]
-    for found in (nearest, _of(_TEXT, files), _of(_PARQUET, files)):
+    nearest = [file for file in _matching(_CSV, files) if file.parent == folder]
+    for found in (nearest, _matching(_TEXT, files), _matching(_PARQUET, files)):
         places = {file: part_named(file.relative_to(folder).as_posix()) for file in found}
         if "train" in places.values():
             tables = [file for file in found if places[file]]
             return partial(
-                read_parquet if _of(_PARQUET, found) else read_tables, name, tables
+                read_parquet if _matching(_PARQUET, found) else read_tables, name, tables
             ), tables
-    if arrays := _of(IDX, files) or _of(_NPY, files) or _of(_BUNDLE, files):
+    if arrays := _matching(IDX, files) or _matching(_NPY, files) or _matching(_NAMED_ARRAYS, files):
         return partial(read_array_files, name, arrays), ()
-    if shards := _of(_PARQUET, files):
+    if shards := _matching(_PARQUET, files):
         return partial(read_parquet, name, shards), shards
-    tables = [file for file in _of(_TEXT, files) if not NO_DATA.search(file.name)]
+    tables = [file for file in _matching(_TEXT, files) if not NO_DATA.search(file.name)]
     if len(tables) == 1 and not pictured:
         return _file_reader(name, tables[0])
-    if pickles := _of(_PICKLE, files) + [file for file in files if file.name == "data_batch_1"]:
+    if pickles := _matching(_PICKLE, files) + [
+        file for file in files if file.name == "data_batch_1"
+    ]:
         return _file_reader(name, pickles[0])
     advice = f"give {_FORMS}"
-    if packed := _of(_ARCHIVE, files):
+    if packed := _matching(_ARCHIVE, files):
         advice = f"unpack {packed[0].name} first"
     elif tables and pictured:
         advice = _list_advice(tables)
@@ -160,7 +168,7 @@ def _folder_reader(name: str, folder: Path) -> Reader:
     raise InputError(f"{folder} holds no data set; {advice}")
 
 
-def _of(kind: re.Pattern[str], files: Sequence[Path]) -> list[Path]:
+def _matching(kind: re.Pattern[str], files: Sequence[Path]) -> list[Path]:
     return [file for file in files if kind.search(file.name)]
 
 

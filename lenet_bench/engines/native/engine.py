@@ -106,14 +106,13 @@ class NativeEngine:
     """See `engines.protocol.Engine`."""
 
     def __init__(self, network: Network, members: Sequence[Member], train: Examples) -> None:
-        self.parameters = network.parameters
         self._train = train
         self._learners = [_Learner(network, member, train) for member in members]
 
     def estimate_curvature(self, examples: NDArray[np.int64]) -> None:
-        for learner, probes in zip(self._learners, examples, strict=True):
-            learner.present("curvature", self._train, probes, GROUP)
-            count = np.float32(len(probes))
+        for learner, drawn in zip(self._learners, examples, strict=True):
+            learner.present("curvature", self._train, drawn, GROUP)
+            count = np.float32(len(drawn))
             h = {name: sums / count for name, sums in learner.take_gradients().items()}
             learner.curvature = h
             mu = np.float32(learner.recipe.mu)

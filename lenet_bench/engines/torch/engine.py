@@ -79,10 +79,6 @@ class TorchEngine:
         if capture and stackable(self.recipe):
             self.replay = Replay([*self._state(), self._loss, self._mistakes], capture)
 
-    @property
-    def parameters(self) -> int:
-        return self.stack.parameters
-
     def estimate_curvature(self, examples: NDArray[np.int64]) -> None:
         stack = self.stack
         assert isinstance(stack, LayerStack) and isinstance(self._optimizer, SDLM)

@@ -50,7 +50,6 @@ class Stack(ABC):
         self.trained = {n: v.detach().requires_grad_() for n, v in self.named(self.flat).items()}
         for name, parameter in own.items():
             parameter.data = self.trained[name].detach()[0]
-        self.parameters = self.flat.shape[1]
         self._leaves = list((self.trained | own).values())
         self._fixed, self._modules = dict(fixed), modules
         self._gradient = torch.empty_like(self.flat)
@@ -148,7 +147,6 @@ class LayerStack(Stack):
         unconnected = np.concatenate([values.ravel() for values in absent.values()])
         if unconnected.any():
             self.unconnected = torch.tensor(unconnected, device=device)
-            self.parameters -= int(unconnected.sum())
 
     def _forward(self, x: Tensor, kept: Kept | None) -> Tensor:
         for layer in self.network.layers:
