@@ -3,7 +3,7 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
@@ -220,11 +220,16 @@ SPLINTERS += [
 
 @settings(max_examples=300)
 @given(st.lists(st.tuples(st.integers(0, 250), st.integers(0, 9), st.sampled_from(SPLINTERS))))
-def test_a_damaged_file_gives_a_plan_or_a_clean_error(tmp_path, edits):
+@example([])
+def test_a_damaged_file_gives_a_plan_or_a_clean_error_and_a_sound_one_its_plan(tmp_path, edits):
     content = CLEAN.encode()
     for at, length, splinter in edits[:3]:
         content = content[:at] + splinter + content[at + length :]
-    plans_or_refuses(lambda: plan_of(tmp_path, content))
+    if content == CLEAN.encode():
+        recipes = [variant.recipe for variant in plan_of(tmp_path, content).variants]
+        assert [(r.pooling, r.train_size) for r in recipes] == [("max", 1000), ("average", 1000)]
+    else:
+        plans_or_refuses(lambda: plan_of(tmp_path, content))
 
 
 KEYS = "name question base set grid variants ablate ladder attribute exclude baseline metric target"
@@ -237,7 +242,18 @@ trees = st.recursive(
 )
 
 
+SOUND = {"base": "net1", "grid": {"lr": [0.5, 0.25]}}
+
+
 @settings(max_examples=400)
 @given(st.dictionaries(st.sampled_from(KEYS.split()), trees, min_size=1, max_size=2))
-def test_any_tree_of_values_gives_a_plan_or_a_clean_error(tmp_path, study):
-    plans_or_refuses(lambda: plan_study(study, data=DataOptions(base=tmp_path, download=False)))
+@example(SOUND)
+def test_any_tree_of_values_gives_a_plan_or_a_clean_error_and_a_sound_one_its_plan(tmp_path, study):
+    def plan():
+        return plan_study(study, data=DataOptions(base=tmp_path, download=False))
+
+    if study == SOUND:
+        recipes = [variant.recipe for variant in plan().variants]
+        assert [(r.architecture, r.lr) for r in recipes] == [("net1", 0.5), ("net1", 0.25)]
+    else:
+        plans_or_refuses(plan)

@@ -154,9 +154,8 @@ def _folder_reader(name: str, folder: Path) -> Reader:
     tables = [file for file in _matching(_TEXT, files) if not NO_DATA.search(file.name)]
     if len(tables) == 1 and not pictured:
         return _file_reader(name, tables[0])
-    if pickles := _matching(_PICKLE, files) + [
-        file for file in files if file.name == "data_batch_1"
-    ]:
+    cifar = [file for file in files if file.name == "data_batch_1"]  # a pickle with no suffix
+    if pickles := _matching(_PICKLE, files) + cifar:
         return _file_reader(name, pickles[0])
     advice = f"give {_FORMS}"
     if packed := _matching(_ARCHIVE, files):
