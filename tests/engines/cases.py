@@ -11,11 +11,11 @@ from lenet_bench.engines.protocol import Member
 from lenet_bench.engines.torch.engine import TorchEngine
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.weights import initial_weights
-from lenet_bench.recipes import registry
+from lenet_bench.recipes import choices
 from lenet_bench.recipes.recipe import Recipe
 from tests.networks.drawn import random_layers
 
-BUILT_IN = {setting: list(values) for setting, values in registry.BUILT_IN.items()}
+BUILT_IN = {setting: list(values) for setting, values in choices.CHOICES.items()}
 BUILT_IN["dense_activation"] = BUILT_IN["activation"]
 OUTSIDE_ENGINES = ("dataset", "resample", "order", "schedule")
 DRAWN = {

@@ -7,11 +7,16 @@ far end is Wilson's, and no end is nearer than 0.37 points, which 3.7 unseen ima
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
+import pytest
 
+from lenet_bench import register
 from lenet_bench.analysis.tables import tabulate
+from lenet_bench.reports.study.advice import Advice, advice
 from lenet_bench.reports.study.answer import answer, question
 from lenet_bench.reports.study.cautions import cautions
 from lenet_bench.reports.study.findings import Findings
+from lenet_bench.studies.command import Command
 from tests.analysis.made_up import by_label, first, planned, record, records_of, tabulated
 
 BY_2 = "by 2.00 points (95% interval 1.13 to 3.07)"
