@@ -2,22 +2,20 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from io import BytesIO
 from textwrap import wrap
 from typing import Any, NamedTuple
 
 import matplotlib.style
 import numpy as np
-import pypdfium2
 from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.backends.backend_pdf import FigureCanvasPdf
 from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
@@ -27,7 +25,7 @@ from rich.cells import cell_len
 
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.escaping import one_line
-from lenet_bench.reports.fonts import families_for
+from lenet_bench.reports.fonts import FONT, fallback_fonts
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 BLUE, VERMILION, GREEN = "#0072b2", "#d55e00", "#009e73"
@@ -42,10 +40,10 @@ WIDTH = 5.5
 LINE = 0.14
 """Inches for a line of a label."""
 
-_DPI = 220
 _LOG_TICKS = ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3))
 _TICKS = {"labelsize": 8, "color": GREY, "labelcolor": INK, "major.size": 2.5, "major.width": 0.6}
 _STYLE = {
+    "savefig.dpi": 220,
     "font.size": 8.5,
     "text.color": INK,
     "text.parse_math": False,
@@ -75,9 +73,9 @@ _STYLE = {
 @contextmanager
 def plot_style(texts: Iterable[str] = ()) -> Iterator[None]:
     """Make and save figures within this. Installed fonts are found for the scripts in `texts`."""
-    own, installed = families_for(texts)
+    fallbacks = fallback_fonts(texts)
     # Publishers ask for TrueType in a PDF, but not every installed font can be embedded so.
-    chosen = {"font.family": own + installed, "pdf.fonttype": 3 if installed else 42}
+    chosen = {"font.family": [FONT, *fallbacks], "pdf.fonttype": 3 if fallbacks else 42}
     with matplotlib.style.context(["default", _STYLE, chosen]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
@@ -116,24 +114,12 @@ def chart(
 
 
 def picture(figure: Figure, name: str, caption: str) -> Picture:
-    """Draw a figure. Equal figures give equal bytes.
-
-    The PNG is a rendering of the PDF, which takes a tenth of the time of a second drawing.
-    """
-    if layout := figure.get_layout_engine():
-        layout.execute(FigureCanvasAgg(figure).figure)
-        figure.set_layout_engine(None)
+    """Save a figure as a PNG and as a PDF. Equal figures give equal bytes."""
     png, pdf = BytesIO(), BytesIO()
-    FigureCanvasPdf(figure).print_pdf(pdf, metadata={"CreationDate": None})
-    with closing(pypdfium2.PdfDocument(pdf.getvalue())) as document:
-        pixels = document[0].render(_DPI / 72, no_smoothimage=True).to_pil().convert("RGB")
-    meshes = (x for axes in figure.axes for x in axes.collections if isinstance(x, QuadMesh))
-    shaded = any(figure.artists) or any(axes.images for axes in figure.axes) or any(meshes)
-    if not shaded:  # a palette makes the file a third of the size
-        pixels = pixels.quantize(256, Image.Quantize.FASTOCTREE)
-        pixels.putpalette([255 if x > 251 else x for x in pixels.getpalette() or ()])
-    pixels.save(png, "png", dpi=(_DPI, _DPI), compress_level=3)
-    return Picture(name, caption, png.getvalue(), pdf.getvalue(), pixels.size, shaded)
+    figure.savefig(png, format="png")
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    shaded = bool(figure.findobj(lambda artist: isinstance(artist, AxesImage | QuadMesh)))
+    return Picture(name, caption, png.getvalue(), pdf.getvalue(), Image.open(png).size, shaded)
 
 
 def text_width(texts: Iterable[str], size: float = 8) -> float:

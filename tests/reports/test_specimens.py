@@ -2,22 +2,16 @@ from io import BytesIO
 from types import SimpleNamespace
 
 import numpy as np
-import pypdfium2
+from matplotlib.image import AxesImage
 from PIL import Image
 
 from lenet_bench.data.dataset import Dataset
 from lenet_bench.data.splits import Examples
 from lenet_bench.recipes.presets import make_recipe
+from lenet_bench.reports import specimens
 from lenet_bench.reports.layer_maps import draw_layer_maps
 from lenet_bench.reports.specimens import class_names, first_layers, training_images
 from lenet_bench.reports.style import plot_style
-
-
-def embedded(picture):
-    """The pictures in a figure's PDF, pixel for pixel."""
-    page = pypdfium2.PdfDocument(picture.pdf)[0]
-    images = (x for x in page.get_objects() if isinstance(x, pypdfium2.PdfImage))
-    return [np.asarray(image.get_bitmap().to_pil().convert("RGB")) for image in images]
 
 
 def test_classes_are_numbered_if_no_font_has_them_or_they_would_look_alike():
@@ -29,16 +23,19 @@ def test_classes_are_numbered_if_no_font_has_them_or_they_would_look_alike():
         assert class_names(["terrier_a_small", "terrier_b_small"])[0] == ["1", "2"]
 
 
-def test_training_images_are_those_of_the_training_set_as_the_recipe_prepares_them():
+def test_training_images_are_those_of_the_training_set_as_the_recipe_prepares_them(monkeypatch):
+    monkeypatch.setattr(specimens, "picture", lambda figure, name, caption: figure)
+
     def examples(first, second):
         shades = np.array([first, second] * 3, np.uint8)
         return Examples(np.tile(shades[:, None, None, None], (1, 1, 8, 8)), np.arange(6) % 2)
 
     dataset = Dataset("greys", ("dark", "light"), examples(60, 200), examples(1, 2))
     with plot_style():
-        (picture,) = training_images({"base": (dataset, make_recipe("lenet5"))})
+        (figure,) = training_images({"base": (dataset, make_recipe("lenet5"))})
 
-    shades, counts = np.unique(np.concatenate(embedded(picture))[..., 0], return_counts=True)
+    (image,) = figure.findobj(AxesImage)
+    shades, counts = np.unique(image.get_array().data[..., 0], return_counts=True)
     assert list(shades) == [0, 60, 200, 255]
     assert list(counts[:3]) == [6 * (32 * 32 - 64), 3 * 64, 3 * 64]
 
@@ -58,5 +55,5 @@ def test_a_positive_kernel_is_red_and_a_net_without_kernels_shows_its_first_weig
     with plot_style():
         (picture,) = first_layers({"mlp": record}, "kernels")
 
-    red, _, blue = np.asarray(Image.open(BytesIO(picture.png)), int).transpose(2, 0, 1)
+    red, _, blue = np.asarray(Image.open(BytesIO(picture.png)).convert("RGB"), int).T
     assert (red > blue + 50).mean() > 0.05 and not (blue > red + 50).any()

@@ -3,10 +3,12 @@
 import shutil
 import subprocess
 
-import pypdfium2
 import pytest
 
-needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")
+needs_latex = pytest.mark.skipif(
+    not (shutil.which("pdflatex") and shutil.which("pdftotext")),
+    reason="pdflatex or pdftotext is not on PATH",
+)
 
 
 def typeset(folder, *parts):
@@ -18,5 +20,5 @@ def typeset(folder, *parts):
     result = subprocess.run(command, cwd=folder, capture_output=True, timeout=300)
     log = result.stdout.decode(errors="replace")
     assert result.returncode == 0 and "Overfull" not in log, log
-    pages = pypdfium2.PdfDocument((folder / "paper.pdf").read_bytes())
-    return "\n".join(page.get_textpage().get_text_bounded() for page in pages)
+    command = ["pdftotext", "-raw", "-enc", "UTF-8", "paper.pdf", "-"]
+    return subprocess.check_output(command, cwd=folder, encoding="utf-8")
