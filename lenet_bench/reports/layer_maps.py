@@ -7,18 +7,23 @@ from math import ceil
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from lenet_bench.notices import counted
 from lenet_bench.reports.fonts import can_draw
 from lenet_bench.reports.specimens import class_names, mosaic
-from lenet_bench.reports.style import BLUE, PALE, WIDTH, plot_style, shorten
+from lenet_bench.reports.style import (
+    BLUE,
+    PALE,
+    WIDTH,
+    label_columns,
+    new_figure,
+    plot_style,
+    shorten,
+)
 
 _MOST_CLASSES = 20
 _MOST_MAPS = 64
-_EDGE, _TITLE, _INPUT, _TICKS = 0.15, 0.3, 1.4, 0.55
-"""Inches: the page's margin, a title, the input's side and the class names."""
-_INNER = WIDTH - 2 * _EDGE
 
 
 def draw_layer_maps(
@@ -34,40 +39,29 @@ def draw_layer_maps(
     """
     pairs = zip([seen, *layers.values()], layers.items(), strict=False)
     layers = {name: maps for below, (name, maps) in pairs if not np.array_equal(below, maps)}
-    sheets = {name: _contact_sheet(maps) for name, maps in layers.items()}
-    heights = [_INNER * sheet.shape[0] / sheet.shape[1] for sheet in sheets.values()]
-    total = _EDGE + _TITLE * (len(layers) + 2) + _INPUT + _TICKS + sum(heights)
+    sheets = [_contact_sheet(maps) for maps in layers.values()]
+    heights = [1.4, *(WIDTH * sheet.shape[0] / sheet.shape[1] for sheet in sheets)]
     with plot_style([title, *probabilities]):
-        figure = Figure(figsize=(WIDTH, total))
-
-        def place(left: float, top: float, width: float, height: float) -> Axes:
-            bottom = total - top - height
-            return figure.add_axes((left / WIDTH, bottom / total, width / WIDTH, height / total))
-
+        figure = new_figure(sum(heights) + 0.25 * len(heights) + 0.6)
+        grid = figure.add_gridspec(len(heights), 2, height_ratios=heights, width_ratios=(2, 5))
         answer = shorten(label, 20)
         if not can_draw(answer):
             answer = f"class {list(probabilities).index(label) + 1}"
-        heading = f"{shorten(title, 40)} is read as {answer}"
-        figure.text(_EDGE / WIDTH, 1 - _EDGE / total, heading, size=11, va="top")
-        top = 2 * _TITLE
-        axes = place(_EDGE, top, _INPUT, _INPUT)
+        figure.suptitle(f"{shorten(title, 40)} is read as {answer}", x=0.01, ha="left", size=11)
+        axes = figure.add_subplot(grid[0, 0], title="What the network saw")
         axes.imshow(seen.transpose(1, 2, 0), "gray", vmin=0, vmax=1, interpolation="nearest")
-        axes.set_title("What the network saw")
         axes.set_axis_off()
-        left = _EDGE + _INPUT + 0.6
-        _bars(place(left, top, WIDTH - _EDGE - left, _INPUT), probabilities, label)
+        _bars(figure.add_subplot(grid[0, 1]), probabilities, label)
 
-        top += _INPUT + _TICKS
         colours = colormaps["RdBu_r"].with_extremes(bad="white")
-        for (name, maps), height in zip(layers.items(), heights, strict=True):
-            axes = place(_EDGE, top + _TITLE, _INNER, height)
+        for row, ((name, maps), sheet) in enumerate(zip(layers.items(), sheets, strict=True), 1):
+            axes = figure.add_subplot(grid[row, :])
             reach = float(np.abs(maps).max()) or 1
-            axes.imshow(sheets[name], colours, vmin=-reach, vmax=reach, interpolation="nearest")
+            axes.imshow(sheet, colours, vmin=-reach, vmax=reach, interpolation="nearest")
             axes.set_title(f"{name}: {_described(maps)}; blue is −{reach:.3g}, red {reach:.3g}")
             axes.set_axis_off()
-            top += _TITLE + height
         png = BytesIO()
-        figure.savefig(png, format="png", dpi=220)
+        figure.savefig(png, format="png")
     return png.getvalue()
 
 
@@ -77,10 +71,7 @@ def _bars(axes: Axes, probabilities: Mapping[str, float], label: str) -> None:
     colours = [BLUE if name == label else PALE for name in shown]
     axes.bar(range(len(shown)), [probabilities[name] for name in shown], color=colours)
     known = dict(zip(probabilities, class_names(list(probabilities), 12)[0], strict=True))
-    names = [known[name] for name in shown]
-    axes.set_xticks(range(len(shown)), names)
-    if max(map(len, names)) * len(names) > 36:
-        axes.set_xticklabels(names, rotation=35, ha="right", rotation_mode="anchor")
+    label_columns(axes, range(len(shown)), [known[name] for name in shown], room=36)
     axes.set(ylim=(0, 1), title="Confidence")
 
 
@@ -89,7 +80,7 @@ def _described(maps: NDArray) -> str:
     if height == width == 1:
         return f"{count:,} units"
     cut = f", the first {_MOST_MAPS} shown" if count > _MOST_MAPS else ""
-    return f"{count} map{'s' * (count > 1)} of {height}×{width}{cut}"
+    return f"{counted(count, 'map')} of {height}×{width}{cut}"
 
 
 def _contact_sheet(maps: NDArray) -> NDArray:

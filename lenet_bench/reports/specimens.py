@@ -7,8 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from matplotlib.image import AxesImage
-from matplotlib.transforms import Bbox
 from numpy.typing import NDArray
 
 from lenet_bench.data.dataset import Dataset
@@ -16,16 +14,17 @@ from lenet_bench.data.prepare import imaging_key, prepare_images, unused_example
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.fonts import can_draw
-from lenet_bench.reports.style import LINE, WIDTH, picture, shorten
+from lenet_bench.reports.style import LINE, WIDTH, new_figure, picture, shorten
 from lenet_bench.results.record import Record
 
-_EDGE = 0.05
 _MOST_STRIPS = 4
 _MOST_CLASSES = 60
 _MOST_KERNELS = 32
 
 
 class Strip(NamedTuple):
+    """Small pictures that belong together, under one title."""
+
     title: str
     tiles: NDArray
     """(count, height, width, 3), from 0 to 1."""
@@ -35,35 +34,29 @@ class Strip(NamedTuple):
 
 def sheet(strips: Sequence[Strip], across: int) -> Figure:
     """Each strip under its title, in rows of `across` tiles."""
-    figure = Figure()
-    inches, pitch, y = figure.dpi_scale_trans, (WIDTH - 2 * _EDGE) / across, 0.0
-    for title, tiles, notes in reversed(strips):
-        lines = max((note.count("\n") + 1 for note in notes), default=0)
-        size = 7.5 if max(map(len, notes), default=0) <= 13 * pitch else 6
-        for start in reversed(range(0, len(tiles), across)):
-            y += 0.05 + lines * size / 60
-            for place, note in enumerate(notes[start : start + across]):
-                x = _EDGE + (place + 0.5) * pitch
-                figure.text(x, y - 0.03, note, transform=inches, ha="center", va="top", size=size)
-            row, gap = tiles[start : start + across], ceil(tiles.shape[2] / 8)
-            pixels = mosaic(row, len(row), gap, 1)[gap:]
-            zoom = pitch * len(row) / pixels.shape[1]
-            box = Bbox.from_bounds(_EDGE + zoom * gap / 2, y, pitch * len(row), zoom * len(pixels))
-            add_image(figure, box, pixels)
-            y += box.height + 0.03
-        if title:
-            figure.text(_EDGE, y + 0.04, title, transform=inches)
-            y += LINE + 0.08
-    figure.set_size_inches(WIDTH, y + _EDGE)
+    rows = [
+        Strip("" if i else title, tiles[i : i + across], notes[i : i + across])
+        for title, tiles, notes in strips
+        for i in range(0, len(tiles), across)
+    ]
+    images = [mosaic(row.tiles, across, ceil(row.tiles.shape[2] / 8), 1) for row in rows]
+    heights = [WIDTH * image.shape[0] / image.shape[1] for image in images]
+    lines = sum(bool(row.title) + max(map(_line_count, row.notes), default=0) for row in rows)
+    crowded = any(len(note) * across > 70 for row in rows for note in row.notes)
+    figure = new_figure(sum(heights) + LINE * lines + 0.1 * len(rows))
+    panels = figure.subplots(len(rows), squeeze=False, height_ratios=heights)
+    for axes, row, image in zip(panels.flat, rows, images, strict=True):
+        axes.imshow(np.round(image * 255).astype(np.uint8), interpolation="none")
+        centres = np.arange(len(row.notes)) * image.shape[1] / across + row.tiles.shape[2] / 2
+        axes.set_xticks(centres, row.notes, size=6 if crowded else 7.5)
+        axes.set_title(row.title, pad=1)
+        axes.set(yticks=[], frame_on=False)
+        axes.tick_params(length=0, pad=2)
     return figure
 
 
-def add_image(figure: Figure, box: Bbox, pixels: NDArray) -> None:
-    """At `box`, in inches, pixel for pixel. All of a figure's images share one unseen axes."""
-    axes = figure.axes[0] if figure.axes else figure.add_axes((0, 0, 1, 1), visible=False)
-    image = AxesImage(axes, interpolation="none", extent=(box.x0, box.x1, box.y0, box.y1))
-    image.set(data=np.round(pixels * 255).astype(np.uint8), transform=figure.dpi_scale_trans)
-    figure.add_artist(image)
+def _line_count(text: str) -> int:
+    return text.count("\n") + 1
 
 
 def mosaic(tiles: NDArray, across: int, gap: int, fill: float) -> NDArray:
@@ -84,7 +77,10 @@ def as_tiles(images: NDArray, on_paper: bool = True) -> NDArray:
 
 
 def class_names(classes: Sequence[str], width: int = 10) -> tuple[list[str], str]:
-    """Names to draw, and a caption's key to them: numbers, if they lack a font or look alike."""
+    """Short names for the classes, and a sentence for the caption if they had to be numbered.
+
+    They are numbered if no font has their script, or if two look alike once shortened.
+    """
     names = [shorten(name, width) for name in classes]
     if can_draw("".join(names)) and len(set(names)) == len(names):
         return names, ""
@@ -92,38 +88,27 @@ def class_names(classes: Sequence[str], width: int = 10) -> tuple[list[str], str
     return [str(i + 1) for i in range(len(classes))], f" The classes are numbered: {key}."
 
 
-def mistaken(names: Sequence[str], label: int, guess: int) -> str:
+def mistake_note(names: Sequence[str], label: int, guess: int) -> str:
     """Such as "4→9". A guess of −1 is no answer."""
     truth, answer = names[label], names[guess] if guess >= 0 else "?"
     return f"{truth}→{answer}" if len(truth + answer) <= 4 else f"{truth}\n→{answer}"
 
 
 def training_images(inputs: Mapping[str, tuple[Dataset, Recipe]]) -> Iterator[Picture]:
-    """A few of each class, once for each way in which the labelled recipes prepare them."""
+    """A few images of each class. Recipes that prepare their images alike share one strip."""
     ways: dict[tuple, str] = {}
     for label, (dataset, recipe) in inputs.items():
         ways.setdefault((dataset.fingerprint, imaging_key(recipe)), label)
     strips, keys = [], []
     for label in list(ways.values())[:_MOST_STRIPS]:
         dataset, recipe = inputs[label]
-        classes, labels = dataset.classes[:_MOST_CLASSES], dataset.train.labels.copy()
-        count = 3 if len(ways) == 1 and len(classes) <= 24 else 2
-        if (kept := round((recipe.train_size or len(labels)) * (1 - recipe.validation))) < len(
-            labels
-        ):
-            labels[unused_examples(dataset, ((recipe.split_seed, kept),))] = -1
-        chosen = [np.flatnonzero(labels == i)[:count] for i in range(len(classes))]
-        images = prepare_images(
-            dataset.train.images[np.concatenate(chosen)], recipe, dataset.margin
-        )
-        tiles = np.ones((len(classes), count, *images.shape[2:], 3))
-        tiles[np.arange(count) < np.c_[list(map(len, chosen))]] = as_tiles(images, on_paper=False)
+        count = 3 if len(ways) == 1 and len(dataset.classes) <= 24 else 2
+        tiles = _first_of_each_class(dataset, recipe, count)
         names, key = class_names(dataset.classes)
         keys.append(key)
-        size = "{}×{}".format(*images.shape[2:])
+        size = "{}×{}".format(*tiles.shape[2:4])
         title = f"{size}, for {shorten(label, 60)}" if len(ways) > 1 else size
-        columns = np.array([mosaic(own, 1, 1, 1)[1:, :-1] for own in tiles])
-        strips.append(Strip(title, columns, names[:_MOST_CLASSES]))
+        strips.append(Strip(title, _stacked(tiles), names[:_MOST_CLASSES]))
     if strips:
         caption = (
             "The first training images of each class, as the network gets them before any "
@@ -137,8 +122,22 @@ def training_images(inputs: Mapping[str, tuple[Dataset, Recipe]]) -> Iterator[Pi
         )
 
 
+def _first_of_each_class(dataset: Dataset, recipe: Recipe, count: int) -> NDArray:
+    """(classes, count, height, width, 3), of images that the recipe trains on; white if too few."""
+    labels = dataset.train.labels.copy()
+    trained_on = round((recipe.train_size or len(labels)) * (1 - recipe.validation))
+    if trained_on < len(labels):
+        labels[unused_examples(dataset, ((recipe.split_seed, trained_on),))] = -1
+    classes = range(min(len(dataset.classes), _MOST_CLASSES))
+    chosen = [np.flatnonzero(labels == i)[:count] for i in classes]
+    images = prepare_images(dataset.train.images[np.concatenate(chosen)], recipe, dataset.margin)
+    tiles = np.ones((len(classes), count, *images.shape[2:], 3))
+    tiles[np.arange(count) < np.c_[list(map(len, chosen))]] = as_tiles(images, on_paper=False)
+    return tiles
+
+
 def first_layers(records: Mapping[str, Record], name: str) -> Iterator[Picture]:
-    """The weights with which each labelled run reads the image."""
+    """The first layer's kernels, for each labelled run. A full layer's are the image's size."""
     strips, coloured = [], any(record.input_shape[0] > 1 for record in records.values())
     for label, record in list(records.items())[: 2 if coloured else _MOST_STRIPS]:
         layer, weights = next(((n, w) for n, w in record.weights().items() if w.ndim > 1), ("", 0))
@@ -162,5 +161,11 @@ def _kernels(label: str, record: Record, layer: str, weights: NDArray) -> Strip:
     reach = np.abs(shown).max(axis=(1, 2, 3), keepdims=True) + 1e-30
     colours = colormaps["RdBu_r"](shown / reach / 2 + 0.5)[..., :3].repeat(2, 2).repeat(2, 3)
     title = f"{shorten(label, 44)}, seed {record.seed}: {shorten(layer.rpartition('.')[0], 14)}"
-    title += f", {len(shown)} of {len(weights):,}" * (len(shown) < len(weights))
-    return Strip(title, np.array([mosaic(own, 1, 1, 1)[1:, :-1] for own in colours]))
+    if len(shown) < len(weights):
+        title += f", {len(shown)} of {len(weights):,}"
+    return Strip(title, _stacked(colours))
+
+
+def _stacked(groups: NDArray) -> NDArray:
+    """Make one tall tile of each group of tiles."""
+    return np.array([mosaic(tiles, 1, 1, 1)[1:, :-1] for tiles in groups])

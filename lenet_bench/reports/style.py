@@ -5,20 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 from textwrap import wrap
-from typing import Any, NamedTuple
+from typing import Any
 
 import matplotlib.style
 import numpy as np
-from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
-from matplotlib.textpath import text_to_path
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 from rich.cells import cell_len
@@ -43,7 +42,7 @@ LINE = 0.14
 _LOG_TICKS = ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3))
 _TICKS = {"labelsize": 8, "color": GREY, "labelcolor": INK, "major.size": 2.5, "major.width": 0.6}
 _STYLE = {
-    "savefig.dpi": 220,
+    "figure.dpi": 220,
     "font.size": 8.5,
     "text.color": INK,
     "text.parse_math": False,
@@ -61,6 +60,7 @@ _STYLE = {
     "grid.linewidth": 0.6,
     "legend.fontsize": 8,
     "legend.frameon": False,
+    "legend.borderaxespad": 0.2,
     "legend.columnspacing": 1.4,
     "legend.handlelength": 1.8,
     "legend.handletextpad": 0.6,
@@ -81,53 +81,29 @@ def plot_style(texts: Iterable[str] = ()) -> Iterator[None]:
         yield
 
 
-class Margins(NamedTuple):
-    """Inches round a row of panels and between them. These suit axes of plain numbers."""
-
-    left: float = 0.62
-    right: float = 0.15
-    top: float = 0.08
-    bottom: float = 0.42
-    between: float = 0.2
-
-
-def new_figure(height: float, margins: Margins | None = None, across: int = 1) -> Figure:
-    """Without `margins` the layout is found by measuring, which takes as long as the drawing."""
-    if margins is None:
-        return Figure(figsize=(WIDTH, height), layout="constrained")
-    left, right, top, bottom, between = margins
-    panel = (WIDTH - left - right - (across - 1) * between) / across
-    figure = Figure(figsize=(WIDTH, height))
-    figure.subplots_adjust(
-        left / WIDTH, bottom / height, 1 - right / WIDTH, 1 - top / height, between / panel
-    )
-    return figure
+def new_figure(height: float) -> Figure:
+    return FigureCanvasAgg(Figure(figsize=(WIDTH, height), layout="constrained")).figure
 
 
 def chart(
-    height: float, across: int = 1, down: int = 1, margins: Margins | None = None, **shared: Any
+    height: float, across: int = 1, down: int = 1, **options: Any
 ) -> tuple[Figure, list[Axes]]:
-    """A figure and its panels, row by row, with grid lines."""
-    figure = new_figure(height, margins, across)
+    """A figure and its panels, row by row, with grid lines. `options` go to `subplots`."""
+    figure = new_figure(height)
     with matplotlib.rc_context({"axes.grid": True}):
-        return figure, list(figure.subplots(down, across, squeeze=False, **shared).flat)
+        return figure, list(figure.subplots(down, across, squeeze=False, **options).flat)
 
 
 def picture(figure: Figure, name: str, caption: str) -> Picture:
     """Save a figure as a PNG and as a PDF. Equal figures give equal bytes."""
+    if layout := figure.get_layout_engine():  # lay it out once, for both files
+        layout.execute(figure)
+        figure.set_layout_engine(None)
     png, pdf = BytesIO(), BytesIO()
     figure.savefig(png, format="png")
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     shaded = bool(figure.findobj(lambda artist: isinstance(artist, AxesImage | QuadMesh)))
     return Picture(name, caption, png.getvalue(), pdf.getvalue(), Image.open(png).size, shaded)
-
-
-def text_width(texts: Iterable[str], size: float = 8) -> float:
-    """Of the widest line, in inches."""
-    font = font_manager.FontProperties(size=size)
-    lines = {line for text in texts for line in text.split("\n")}
-    widths = (text_to_path.get_text_width_height_descent(x, font, False)[0] for x in lines)
-    return max(widths, default=0) / 72
 
 
 def shorten(text: str, width: int) -> str:
@@ -146,28 +122,16 @@ def fold(text: str, width: int = 30, lines: int = 3) -> str:
     return "\n".join(wrap(text, max(letters, 1), break_on_hyphens=False))
 
 
-def row_figure(
-    labels: Sequence[str], beside: Sequence[tuple[str, str]] = (), lines: int = 1
-) -> tuple[Figure, Axes, NDArray]:
-    """Axes with a labelled row for each label, from the top, and the rows' heights on them.
-
-    `beside` has a text and its colour for the right of each row, so that colour is never the only
-    sign. `lines` are those of the axis label.
-    """
+def row_figure(labels: Sequence[str]) -> tuple[Figure, Axes, NDArray]:
+    """A figure with a row for each label, from the top down, and the y coordinate of each row."""
     crowded = len(labels) > 20
     folded = [fold(label, 46, 2) if crowded else fold(label) for label in labels]
     gap = 0.3 if len(labels) <= 2 else 0.16 if len(labels) <= 12 else 0.045
     heights = np.array([LINE * (text.count("\n") + 1) + gap for text in folded])
     rows = np.cumsum(heights) - heights / 2
-    size = 7 if crowded else 8
-    left, right = text_width(folded, size) + 0.13, text_width(text for text, _ in beside) + 0.17
-    margins = Margins(min(left, 0.6 * WIDTH), right, 0.05, 0.28 + LINE * lines)
-    figure = new_figure(heights.sum() + margins.bottom + 0.11, margins)
+    figure = new_figure(heights.sum() + 0.62)
     axes = figure.subplots()
-    axes.set_yticks(rows, folded, size=size)
-    place = axes.get_yaxis_transform()
-    for row, (text, colour) in zip(rows, beside, strict=False):
-        axes.text(1.025, row, text, transform=place, va="center", color=colour, size=8)
+    axes.set_yticks(rows, folded, size=7 if crowded else 8)
     axes.set_ylim(heights.sum() + 0.03, -0.03)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
@@ -175,29 +139,33 @@ def row_figure(
     return figure, axes, rows
 
 
-def label_columns(axes: Axes, places: ArrayLike, names: Sequence[str], slanted: bool) -> None:
+def label_right(axes: Axes, y: float, text: str, colour: str, size: float = 8) -> None:
+    """Write a row's verdict to the right of the axes, so that colour is never its only sign."""
+    place = axes.get_yaxis_transform()
+    axes.annotate(text, (1, y), (6, 0), place, "offset points", va="center", c=colour, size=size)
+
+
+def label_columns(axes: Axes, places: ArrayLike, names: Sequence[str], room: int) -> None:
+    """Name places on the x axis. They are slanted if they need more than `room` letters in all."""
     axes.set_xticks(places, names)
-    if slanted:
-        for label in axes.get_xticklabels():
-            label.set(rotation=35, horizontalalignment="right", rotation_mode="anchor")
+    if max(map(cell_len, names)) * len(names) > room:
+        axes.set_xticks(places, names, rotation=35, ha="right", rotation_mode="anchor")
 
 
 def legend_below(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> None:
-    """The figure grows to make room for it."""
+    """Add a legend with as many columns as fit, and make the figure taller by its height."""
     labels = [shorten(label, 68) for label in labels]
-    columns = min(max(int(WIDTH // (text_width(labels) + 0.45)), 1), len(labels))
-    old, more = figure.get_figheight(), 0.17 * -(-len(labels) // columns) + 0.1
-    figure.set_figheight(old + more)
-    if fixed := figure.get_layout_engine() is None:
-        ends = np.array([figure.subplotpars.bottom, figure.subplotpars.top])
-        bottom, top = (ends * old + more) / (old + more)
-        figure.subplots_adjust(bottom=bottom, top=top)
-    place: Any = "lower center" if fixed else "outside lower center"
-    figure.legend(handles, labels, loc=place, ncols=columns, borderaxespad=0.2)
+    for columns in range(len(labels), 0, -1):
+        legend = figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+        width, height = legend.get_window_extent().size / figure.dpi
+        if width <= WIDTH or columns == 1:
+            break
+        legend.remove()
+    figure.set_figheight(figure.get_figheight() + height)
 
 
 def key_below(figure: Figure, looks: Mapping[str, Mapping[str, Any]], **shared: Any) -> None:
-    """A legend, from each label's line properties."""
+    """Add a legend, given the line properties of each label and those that all share."""
     legend_below(figure, [Line2D([], [], **{**shared, **x}) for x in looks.values()], list(looks))
 
 
@@ -209,7 +177,10 @@ def count_axis(axis: Axis, label: str) -> None:
 def scale_axis(
     axis: Axis, values: ArrayLike, ratio: float = 8, ticks: int = 6, label: str = ""
 ) -> bool:
-    """Give an axis plain numbers, and say whether `values` span so much that it is logarithmic."""
+    """Give an axis round ticks and a label, and return whether it was made logarithmic.
+
+    It is if all `values` are positive, and the largest is over `ratio` times the smallest.
+    """
     finite = np.asarray(values, float)
     finite = finite[np.isfinite(finite)]
     positive = finite[finite > 0]
@@ -222,9 +193,9 @@ def scale_axis(
         axis.set_minor_locator(NullLocator())
     else:
         axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(FuncFormatter(lambda x, _: plain_number(x)))
+    axis.set_major_formatter(lambda x, _: plain_number(x))
     if label:
-        axis.set_label_text(label + ", log scale" * logarithmic)
+        axis.set_label_text(f"{label}, log scale" if logarithmic else label)
     return logarithmic
 
 

@@ -21,7 +21,6 @@ def test_sixty_awkward_labels_stay_inside_the_figure_and_clear_of_each_other():
         figure, axes, rows = row_figure(labels)
         legend_below(figure, axes.plot(rows, rows) * len(AWKWARD), AWKWARD)
         picture(figure, "rows", "")
-        figure.set_dpi(72)
         ticks = axes.get_yticklabels()
         boxes = [artist.get_window_extent() for artist in (*ticks, figure.legends[0])]
 
@@ -29,6 +28,17 @@ def test_sixty_awkward_labels_stay_inside_the_figure_and_clear_of_each_other():
     assert all(box.x0 >= 0 and box.x1 <= WIDTH * figure.dpi for box in boxes)
     assert all(upper.y0 >= lower.y1 for upper, lower in pairwise(boxes))
     assert axes.get_position().width > 0.4
+
+
+def test_a_figure_drawn_on_another_day_has_the_same_bytes(monkeypatch):
+    def drawn(time):
+        monkeypatch.setenv("SOURCE_DATE_EPOCH", time)  # Matplotlib's and fontTools' clock
+        with plot_style():
+            figure, axes, rows = row_figure(["a", "b"])
+            axes.plot([1, 2], rows)
+            return picture(figure, "rows", "")
+
+    assert drawn("1000000000") == drawn("2000000000")
 
 
 def test_variants_are_numbered_only_if_a_label_may_be_cut_or_has_no_font():

@@ -17,7 +17,7 @@ from lenet_bench.papers.tables.lecun1998 import STEP_SIZES
 from lenet_bench.reports import style
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.scorecard.listings import number
-from lenet_bench.reports.specimens import Strip, as_tiles, mistaken, sheet
+from lenet_bench.reports.specimens import Strip, as_tiles, mistake_note, sheet
 from lenet_bench.results.record import Record
 
 _BARS_LEGEND = ("paper", "reproduced", "better", "worse", "inconclusive", "not-comparable")
@@ -153,7 +153,7 @@ def mistakes(label: str, record: Record, images: NDArray) -> Picture:
     labels, guesses = arrays["test_labels"], arrays["test_predictions"]
     wrong = np.flatnonzero(labels != guesses)
     shown = wrong[: 10 * _ACROSS]
-    notes = [mistaken(record.classes, labels[i], guesses[i]) for i in shown]
+    notes = [mistake_note(record.classes, labels[i], guesses[i]) for i in shown]
     some = f"The first {len(shown)} of the" if len(shown) < len(wrong) else "The"
     caption = (
         f"{some} {len(wrong):,} test digits that seed {record.seed} of {label} gets wrong. "

@@ -10,6 +10,8 @@ from lenet_bench.reports.document import Column, Noted, Table, table_of
 from lenet_bench.reports.study.advice import rules_out
 from lenet_bench.reports.study.findings import Findings, quoted
 from lenet_bench.reports.study.scale import Scale, p_text
+from lenet_bench.studies.plan import Variant
+from lenet_bench.studies.values import label_of
 
 _FLAGS = {
     "diverged": "diverged",
@@ -19,6 +21,12 @@ _FLAGS = {
     "missing": "not yet run",
 }
 _NOTES = {UNPAIRED: "not paired by example", NO_SPREAD: "no variance"}
+
+
+def label_without(variant: Variant, axis: str) -> str:
+    """A variant's label with one axis of the grid left out, for a table that has it as columns."""
+    others = label_of({name: value for name, value in variant.cell.items() if name != axis})
+    return ", ".join(filter(None, (variant.arm, others)))
 
 
 def summary_columns(findings: Findings) -> dict[str, Column]:

@@ -19,8 +19,10 @@ class Scale:
     unit: str
     """Of a difference."""
     whose: str
-    """Says a variant's value, which goes in its braces."""
+    """A clause such as "whose test error is {}", to be filled with a variant's value."""
     digits: int
+    comparable: bool
+    """False if the variants define the metric differently, so that the lowest is not the best."""
 
     @property
     def percent(self) -> bool:
@@ -53,7 +55,7 @@ class Scale:
         return " to ".join(ends)
 
     def value(self, x: float) -> str:
-        return self.number(x) + "%" * self.percent
+        return f"{self.number(x)}%" if self.percent else self.number(x)
 
     def amount(self, x: float, sign: str = "") -> str:
         """A difference, with its unit."""
@@ -70,7 +72,8 @@ def scale_of(metric: Metric, plan: Plan, tables: Tables, all_images: bool = Fals
     whose = metric.whose.format(noun=noun, value="{}", target=plan.target)
     least = min((x for x in np.abs(tables.summary["mean"]) if isfinite(x) and x), default=1)
     digits = min(max(3 - floor(log10(least)), 1), 8) if metric.digits is None else metric.digits
-    return Scale(noun, title or noun.capitalize(), metric.unit, whose, digits)
+    comparable = not metric.unlike(variant.recipe for variant in plan.variants)
+    return Scale(noun, title or noun.capitalize(), metric.unit, whose, digits, comparable)
 
 
 def p_text(p: float) -> str:

@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.study.figures.cast import Cast
 from lenet_bench.reports.study.findings import listed, quoted
-from lenet_bench.reports.style import GREY, PALE, Margins, chart, count_axis, picture, scale_axis
+from lenet_bench.reports.style import GREY, PALE, chart, count_axis, picture, scale_axis
 
 
 def learning_curves(cast: Cast) -> Iterator[Picture]:
@@ -22,7 +22,7 @@ def learning_curves(cast: Cast) -> Iterator[Picture]:
     if all(np.isnan(curve["mean"]).all() for curve in means.values()):
         return
     training = {label: _over_seeds(points, running) for label, points in by_variant}
-    figure, panels = chart(2.6, 3, margins=Margins(0.42, 0.12, 0.38, between=0.42))
+    figure, panels = chart(2.6, 3)
     views = ((running, training, "epoch"), (column, means, "epoch"), (column, means, "seconds"))
     for axes, (name, lines, x) in zip(panels, views, strict=True):
         for label, curve in lines.items():
@@ -37,14 +37,15 @@ def learning_curves(cast: Cast) -> Iterator[Picture]:
         values = np.concatenate([curve["mean"] for curve in lines.values()])
         logarithmic = scale_axis(axes.yaxis, values, ratio=4, ticks=5)
         title = name.replace("running", "training").replace("_", " ").capitalize()
-        axes.set_title(title + " (%)" * name.endswith("error") + ",\nlog scale" * logarithmic)
+        title = title.replace("error", "error (%)")
+        axes.set_title(f"{title},\nlog scale" if logarithmic else title)
         if x == "epoch":
             count_axis(axes.xaxis, "Epoch")
     # A variant that diverged stopped early, and says nothing of how long training takes.
     epochs = {label: cast.findings.variants[label].recipe.epochs for label in means}
     ends = [x["seconds"][-1] for label, x in means.items() if len(x["mean"]) == epochs[label]]
-    long = scale_axis(panels[2].xaxis, ends, 5, ticks=3)
-    panels[2].set_xlabel("Training time (s)" + ", log" * long)
+    logarithmic = scale_axis(panels[2].xaxis, ends, 5, ticks=3)
+    panels[2].set_xlabel("Training time (s), log" if logarithmic else "Training time (s)")
     cast.legend(figure, cast.rows)
 
     caption = (
@@ -56,7 +57,8 @@ def learning_curves(cast: Cast) -> Iterator[Picture]:
     if len(engines) > 1:
         who = (f"{name} trained {listed([*map(quoted, x.unique())], 4)}" for name, x in engines)
         caption += f" Times do not compare across engines: {'; '.join(who)}."
-    caption += " The dashed line is the target." * (plan.target is not None)
+    if plan.target is not None:
+        caption += " The dashed line is the target."
     if cast.findings.tables.summary["diverged"].any():
         caption += " A run that diverged keeps its last value."
     yield picture(figure, "curves", caption + cast.selection(cast.leads, "In colour"))

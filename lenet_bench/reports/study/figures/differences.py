@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator
 
 from lenet_bench.analysis.contrasts import cells
 from lenet_bench.reports.document import Picture
@@ -19,12 +18,14 @@ from lenet_bench.reports.style import (
     INK,
     PALE,
     VERDICT_COLOURS,
+    label_right,
     picture,
+    plain_number,
     row_figure,
     scale_axis,
 )
 
-_SQUEEZE = 25
+_LINEAR_RANGE = 25
 """The ratio of largest to smallest interval end past which the axis turns logarithmic."""
 
 
@@ -40,8 +41,9 @@ def forest(cast: Cast, table: pd.DataFrame, name: str) -> Iterator[Picture]:
     else:
         labels = list(shown["effect"])
     colours = [VERDICT_COLOURS.get(verdict, GREY) for verdict in shown["verdict"]]
-    beside = list(zip(shown["verdict"].fillna(""), colours, strict=True))
-    figure, axes, rows = row_figure(labels, beside, lines=2)
+    figure, axes, rows = row_figure(labels)
+    for row, verdict, colour in zip(rows, shown["verdict"].fillna(""), colours, strict=True):
+        label_right(axes, row, verdict, colour)
     axes.axvspan(-margin, margin, color=GREEN, alpha=0.1, linewidth=0)
     axes.axvline(0, color=INK, linewidth=0.7)
     axes.hlines(rows, shown["wide_low"], shown["wide_high"], colours, linewidth=1.1)
@@ -50,22 +52,16 @@ def forest(cast: Cast, table: pd.DataFrame, name: str) -> Iterator[Picture]:
         shown["difference"], rows, 30, colours, edgecolors="white", linewidths=0.7, zorder=3
     )
 
-    scale_axis(axes.xaxis, [0], ticks=5)
     ends = shown[["difference", "wide_low", "wide_high"]]
     axes.update_datalim([(x, 0) for x in ends.to_numpy().flat if isfinite(x)], updatey=False)
-    axes.autoscale(axis="x")
-    sizes = ends.abs().max(axis=1).loc[lambda size: size > 0]
-    if squeezed := bool(len(sizes) and sizes.max() > _SQUEEZE * max(sizes.min(), 3 * margin)):
-        _squeeze(
-            axes, max(sizes.min(), sizes.max() / 1e3), ends.min(axis=None), ends.max(axis=None)
-        )
+    logarithmic = _difference_axis(axes, ends, margin)
     limits = axes.set_xlim(axes.get_xlim())
     one_sided = shown["wide_low"].isna() != shown["wide_high"].isna()
     for i in np.flatnonzero(one_sided):
         low, high = shown[["wide_low", "wide_high"]].iloc[i]
         span, head = ([high, limits[0]], "<") if np.isnan(low) else ([low, limits[1]], ">")
         axes.plot(span, rows[[i, i]], f"-{head}", c=colours[i], markevery=[1], clip_on=False)
-    unit = " (points)" * scale.percent
+    unit = " (points)" if scale.percent else ""
     axes.set_xlabel(f"Difference in {scale.name.lower()}{unit}\nLeft of zero is better")
 
     subject = "Main effects, each against the value in the table below, and interactions (×)"
@@ -81,27 +77,29 @@ def forest(cast: Cast, table: pd.DataFrame, name: str) -> Iterator[Picture]:
                 " The thick bar is the 95% interval over seeds; the thin one, on which the "
                 "verdict rests, allows for the choice of examples too."
             )
-    caption += " An arrow is an interval with one end unknown." * bool(one_sided.any())
-    caption += " The green band is the margin of equivalence." * (margin > 0)
-    caption += " Away from zero the axis is logarithmic." * squeezed
-    caption += f" Shown are the {len(shown)} clearest of {len(table):,}." * (
-        len(shown) < len(table)
-    )
+    if one_sided.any():
+        caption += " An arrow is an interval with one end unknown."
+    if margin > 0:
+        caption += " The green band is the margin of equivalence."
+    if logarithmic:
+        caption += " Away from zero the axis is logarithmic."
+    if len(shown) < len(table):
+        caption += f" Shown are the {len(shown)} clearest of {len(table):,}."
     yield picture(figure, name, caption)
 
 
-def _squeeze(axes: Axes, small: float, low: float, high: float) -> None:
-    """Keep small differences readable beside a huge one."""
-    linear = 10.0 ** floor(log10(small) + 0.7)
-    formatter = axes.xaxis.get_major_formatter()
-    axes.set_xscale("symlog", linthresh=linear)
-    ticks = [sign * linear * 10**power for sign in (-1, 1) for power in range(5)]
-    axes.set_xticks(
-        [0, *(tick for tick in ticks if min(1.3 * low, -linear) <= tick <= max(1.3 * high, linear))]
-    )
-    axes.xaxis.set_major_formatter(formatter)
-    axes.xaxis.set_minor_locator(NullLocator())
-    axes.set_xlim(min(1.4 * low, -linear / 2), max(1.4 * high, linear / 2))
+def _difference_axis(axes: Axes, ends: pd.DataFrame, margin: float) -> bool:
+    """Turn logarithmic away from zero if one huge difference would hide the rest, and say so."""
+    sizes = ends.abs().max(axis=1).loc[lambda size: size > 0]
+    logarithmic = bool(sizes.max() > _LINEAR_RANGE * max(sizes.min(), 3 * margin))
+    if logarithmic:
+        linear = 10.0 ** floor(log10(max(sizes.min(), sizes.max() / 1e3)) + 0.7)
+        axes.set_xscale("symlog", linthresh=linear)
+        axes.xaxis.set_major_formatter(lambda x, _: plain_number(x))
+    else:
+        scale_axis(axes.xaxis, [0], ticks=5)
+    axes.autoscale(axis="x")
+    return logarithmic
 
 
 class _Bar(NamedTuple):
@@ -114,21 +112,19 @@ class _Bar(NamedTuple):
 
 def waterfall(cast: Cast) -> Iterator[Picture]:
     findings, scale = cast.findings, cast.findings.scale
-    groups = [bars for bars in _falls(cast) if all(isfinite(bar.end) for bar in bars)]
+    groups = [bars for bars in _bars_by_cell(cast) if all(isfinite(bar.end) for bar in bars)]
     if not groups:
         return
     kept = groups[: max(MOST_ROWS // len(groups[0]), 1)]
     bars = [bar for group in kept for bar in group]
-    colours = [VERDICT_COLOURS.get(bar.step.verdict, GREY) if bar.step else INK for bar in bars]
-    texts = [
-        f"{scale.number(bar.step.difference, '+')} {_verdict(bar.step)}"
-        if bar.step
-        else scale.value(bar.end)
-        for bar in bars
-    ]
-    beside = list(zip(texts, colours, strict=True))
-    figure, axes, rows = row_figure([bar.label for bar in bars], beside)
-    fills = [colour if bar.step else PALE for bar, colour in zip(bars, colours, strict=True)]
+    figure, axes, rows = row_figure([bar.label for bar in bars])
+    fills = [VERDICT_COLOURS.get(bar.step.verdict, GREY) if bar.step else PALE for bar in bars]
+    for row, bar, fill in zip(rows, bars, fills, strict=True):
+        if bar.step:
+            verdict = bar.step.verdict if isinstance(bar.step.verdict, str) else ""
+            label_right(axes, row, f"{scale.number(bar.step.difference, '+')} {verdict}", fill)
+        else:
+            label_right(axes, row, scale.value(bar.end), INK)
     starts, ends = np.array([(bar.start, bar.end) for bar in bars]).T
     axes.use_sticky_edges = False
     axes.barh(rows, ends - starts, 0.15, starts, color=fills)
@@ -146,12 +142,14 @@ def waterfall(cast: Cast) -> Iterator[Picture]:
         else "Each change's Shapley share: what it adds, averaged over every order of making the "
         "changes. The shares add up to the total."
     )
-    caption += " Lines are 95% intervals over seeds and examples." * bool(np.isfinite(lows).any())
-    caption += f" Shown are {len(kept)} of {len(groups)} cells." * (len(kept) < len(groups))
+    if np.isfinite(lows).any():
+        caption += " Lines are 95% intervals over seeds and examples."
+    if len(kept) < len(groups):
+        caption += f" Shown are {len(kept)} of {len(groups)} cells."
     yield picture(figure, "waterfall", caption)
 
 
-def _falls(cast: Cast) -> Iterator[list[_Bar]]:
+def _bars_by_cell(cast: Cast) -> Iterator[list[_Bar]]:
     """For each cell of the grid: the first variant, each step from it, and where they lead."""
     findings = cast.findings
     compared = {row.variant: row for row in findings.tables.comparisons.itertuples()}
@@ -171,7 +169,3 @@ def _falls(cast: Cast) -> Iterator[list[_Bar]]:
             bars.append(_Bar(label, level, level := level + step.difference, step))
         if steps:
             yield [*bars, _Bar("with all of them", 0, level)]
-
-
-def _verdict(row: Any) -> str:
-    return row.verdict if isinstance(row.verdict, str) else ""

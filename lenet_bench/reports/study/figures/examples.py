@@ -1,34 +1,22 @@
-"""What the errors are: confusions, error against rejection, and the images in dispute."""
+"""What the errors are: confusions, error against rejection, and the images that variants miss."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 from math import ceil
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.figure import Figure
-from matplotlib.transforms import Bbox
+from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from lenet_bench.analysis.rejection import rejection_curve
 from lenet_bench.notices import counted
 from lenet_bench.reports.document import Picture
-from lenet_bench.reports.specimens import Strip, add_image, as_tiles, class_names, mistaken, sheet
+from lenet_bench.reports.specimens import Strip, as_tiles, class_names, mistake_note, sheet
 from lenet_bench.reports.study.figures.cast import Cast
 from lenet_bench.reports.study.findings import Findings, quoted
-from lenet_bench.reports.style import (
-    INK,
-    LINE,
-    WIDTH,
-    Margins,
-    chart,
-    fold,
-    picture,
-    shorten,
-    text_width,
-)
+from lenet_bench.reports.style import INK, chart, fold, new_figure, picture, shorten
 from lenet_bench.results.record import Record
 
 _REJECTED = np.linspace(0, 30, 61)
@@ -54,10 +42,7 @@ class _Answers:
         return int(np.bincount(guesses[guesses != self.labels[example]] + 1).argmax()) - 1
 
 
-def examples(
-    cast: Cast,
-    records: Mapping[str, Record],
-) -> Iterator[Picture]:
+def examples(cast: Cast, records: Mapping[str, Record]) -> Iterator[Picture]:
     findings = cast.findings
     pair = _pair(findings)
     runs = findings.tables.runs.query("status != 'failed'")
@@ -71,11 +56,16 @@ def examples(
     yield _rejection(cast, answers, seeds)
     tested = {findings.variants[label].test_fingerprint for label in pair}
     if len(tested) == 1 and (dataset := cast.datasets.get(pair[0])):
-        yield from _disputes(cast, {label: answers[label] for label in pair}, dataset.test.images)
+        yield from _disagreements(
+            cast, {label: answers[label] for label in pair}, dataset.test.images
+        )
 
 
 def _pair(findings: Findings) -> tuple[str, ...]:
-    """The two variants to look at closely: a total's ends, else the clearest sound comparison."""
+    """The two variants whose mistakes are shown, or the best one if nothing was compared.
+
+    They are the two ends of a ladder or attribution, or else the comparison with the lowest p.
+    """
 
     def interest(row: Any) -> tuple:
         labels = row.baseline, row.variant
@@ -116,52 +106,42 @@ def _confusions(cast: Cast, answers: Mapping[str, _Answers], seeds: str) -> Iter
     if not most:
         return
     names, keys = zip(*(class_names(own.classes) for own in answers.values()), strict=True)
-    titles = [fold(cast.names[label], 32, 2) for label in answers]
-    widest = text_width((name for own in names for name in own), 7.5)
-    left, bottom = 0.25 + widest, 0.25 + max(widest, 0.12)
-    side = min(WIDTH / len(answers) - left - 0.05, 3)
-    figure = Figure((WIDTH, bottom + side + 0.1 + LINE * max(t.count("\n") + 1 for t in titles)))
-    for place, (matrix, own, title) in enumerate(
-        zip(matrices.values(), names, titles, strict=True)
-    ):
-        x = WIDTH * (place + 0.5) / len(answers) + (left - side - 0.05) / 2
-        _matrix(figure, Bbox.from_bounds(x, bottom, side, side), matrix, most, own)
-        text = partial(figure.text, transform=figure.dpi_scale_trans)
-        text(x, bottom + side + 0.05, title, va="bottom")
-        text(x + side / 2, 0.04, "Answer", ha="center", va="bottom")
-        text(x - left + 0.03, bottom + side / 2, "True class", rotation=90, va="center")
+    figure = new_figure(2.9 if len(answers) > 1 else 3.6)
+    panels = figure.subplots(1, len(answers), squeeze=False).flat
+    for axes, (label, counts), own in zip(panels, matrices.items(), names, strict=True):
+        _matrix(axes, counts, most, own)
+        axes.set(title=fold(cast.names[label], 32, 2), aspect="auto" if len(answers) > 1 else 1)
     caption = (
         f"Confusion matrices: the mistakes of a run on the test set, as a mean over {seeds}. Right "
         f"answers, on the diagonal, are left out. The darkest cell stands for {most:,.1f} images."
     )
-    caption += " A rung has all the steps before it too." * (cast.findings.plan.design == "ladder")
+    if cast.findings.plan.design == "ladder":
+        caption += " Each step includes all the steps before it."
     yield picture(figure, "confusion", caption + "".join(dict.fromkeys(keys)))
 
 
-def _matrix(figure: Figure, box: Bbox, counts: NDArray, most: float, names: list[str]) -> None:
-    """Drawn without axes: their forty ticks took a quarter of a report's time."""
+def _matrix(axes: Axes, counts: NDArray, most: float, names: list[str]) -> None:
     shades = colormaps["Blues"](counts / most)[..., :3]
     shades[np.diag_indices(len(counts))] = 0.88
-    add_image(figure, box, shades)
-    centres = (np.arange(len(names)) + 0.5) * box.width / len(names)
-    xs, ys = box.x0 + centres, box.y1 - centres
-    text = partial(figure.text, transform=figure.dpi_scale_trans, ha="center", va="center")
+    axes.imshow(shades, interpolation="none")
     step = ceil(len(names) / _MOST_CLASSES_NAMED)
-    size, turn = min(7.5, 130 * step / len(names)), 90 * (max(map(len, names)) > 2)
-    for x, y, name in list(zip(xs, ys, names, strict=True))[::step]:
-        text(x, box.y0 - 0.04, name, size=size, va="top", rotation=turn)
-        text(box.x0 - 0.04, y, name, size=size, ha="right")
+    places = range(0, len(names), step)
+    axes.set_xticks(places, names[::step], rotation=90 if max(map(len, names)) > 2 else 0)
+    axes.set_yticks(places, names[::step])
+    axes.tick_params(length=0, labelsize=min(7.5, 130 / len(places)))
+    axes.set(xlabel="Answer", ylabel="True class", frame_on=False)
     if len(names) <= _MOST_CLASSES_COUNTED:
         for i, j in np.argwhere(counts >= 0.5):
             colour = "white" if counts[i, j] > 0.55 * most else INK
-            text(xs[j], ys[i], str(int(counts[i, j] + 0.5)), size=6.5, color=colour)
+            count = str(int(counts[i, j] + 0.5))
+            axes.text(j, i, count, size=6.5, c=colour, ha="center", va="center")
 
 
 def _rejection(cast: Cast, answers: Mapping[str, _Answers], seeds: str) -> Picture:
     # A variant that learned nothing would flatten the others.
     summary = cast.findings.summary
     sound = [x for x in cast.leads if not summary[x].diverged + summary[x].at_chance] or cast.leads
-    figure, (axes,) = chart(2.5, margins=Margins())
+    figure, (axes,) = chart(2.5)
     for label in sound:
         axes.plot(_REJECTED, answers[label].errors, markevery=10, clip_on=False, **cast.look(label))
     axes.set(xlabel="Test images refused (%)", ylabel="Error on the rest (%)")
@@ -172,11 +152,14 @@ def _rejection(cast: Cast, answers: Mapping[str, _Answers], seeds: str) -> Pictu
         "between its top two scores is small."
     )
     caption += cast.selection(cast.leads)
-    caption += " Variants with seeds that failed to learn are left out." * (sound != cast.leads)
+    if sound != cast.leads:
+        caption += " Variants with seeds that failed to learn are left out."
     return picture(figure, "rejection", caption)
 
 
-def _disputes(cast: Cast, answers: Mapping[str, _Answers], images: NDArray) -> Iterator[Picture]:
+def _disagreements(
+    cast: Cast, answers: Mapping[str, _Answers], images: NDArray
+) -> Iterator[Picture]:
     """The images that one variant gets right and the other wrong; for one alone, its worst."""
     names, key = class_names(next(iter(answers.values())).classes, 9)
     wrong = {label: (own.guesses != own.labels).mean(axis=0) for label, own in answers.items()}
@@ -185,9 +168,9 @@ def _disputes(cast: Cast, answers: Mapping[str, _Answers], images: NDArray) -> I
         others = sum(rate for other, rate in wrong.items() if other != label)
         mostly = np.flatnonzero((wrong[label] > 0.5) & (others <= 0.5))
         shown = mostly[np.argsort((others - wrong[label])[mostly], kind="stable")][:_ACROSS]
-        title = f"{counted(len(mostly), 'image')} missed {'only ' * (len(answers) > 1)}by "
-        title += shorten(cast.names[label], 50)
-        notes = [mistaken(names, own.labels[i], own.usual_mistake(i)) for i in shown]
+        missed = "missed only" if len(answers) > 1 else "missed"
+        title = f"{counted(len(mostly), 'image')} {missed} by {shorten(cast.names[label], 50)}"
+        notes = [mistake_note(names, own.labels[i], own.usual_mistake(i)) for i in shown]
         if notes:
             strips.append(Strip(title, as_tiles(images[shown]), notes))
     if not strips:

@@ -7,17 +7,16 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import LogNorm
 from matplotlib.patches import Rectangle
-from rich.cells import cell_len
 
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.study.figures.cast import MOST_ROWS, Cast
 from lenet_bench.reports.study.findings import Findings
+from lenet_bench.reports.study.listings import label_without
 from lenet_bench.reports.style import (
     COLOURS,
     INK,
     LINE,
     MARKERS,
-    Margins,
     chart,
     fold,
     key_below,
@@ -26,8 +25,9 @@ from lenet_bench.reports.style import (
     picture,
     plain_number,
     scale_axis,
+    shorten,
 )
-from lenet_bench.studies.values import label_of, show
+from lenet_bench.studies.values import show
 
 _MOST_COLUMNS = 16
 
@@ -42,24 +42,20 @@ def heat_map(cast: Cast) -> Iterator[Picture]:
         key=lambda name: len(grid[name]) if len(grid[name]) <= 8 else -len(grid[name]),
     )
     cells = _cells(findings, axis)
-    columns = [show(value) for value in grid[axis]]
-    table = cells.assign(x=cells["x"].map(show)).set_index(["rest", "x"])
-    rows = list(dict.fromkeys(cells["rest"]))
-    means = table["mean"].unstack().reindex(index=rows, columns=columns).to_numpy(float)
+    rows, columns = list(cells["rest"].unique()), [show(value) for value in grid[axis]]
+    table = cells.assign(x=cells["x"].map(show)).pivot(index="rest", columns="x").loc[rows]
+    means = table["mean"].reindex(columns=columns).to_numpy(float)
+    stars = table["trouble"].reindex(columns=columns).eq(True)
     finite = means[np.isfinite(means)]
     if not len(finite) or len(rows) > MOST_ROWS or len(columns) > _MOST_COLUMNS:
         return
 
-    import seaborn as sns
+    import seaborn as sns  # slow to import, and most reports have no heat map
 
     labels = [fold(row, 28, 2) for row in rows]
-    height = max(
-        LINE * max(label.count("\n") + 1 for label in labels) + 0.08, 0.42 if len(rows) < 9 else 0
-    )
-    slanted = max(map(cell_len, columns)) * len(columns) > 40
-    figure = new_figure(height * len(rows) + 0.6 + 0.5 * slanted)
+    lines = max(label.count("\n") + 1 for label in labels)
+    figure = new_figure(len(rows) * (0.42 if len(rows) < 9 else LINE * lines + 0.08) + 0.8)
     axes = figure.subplots()
-    stars = table["trouble"].unstack().reindex(index=rows, columns=columns).eq(True)
     sns.heatmap(
         np.minimum(means, finite.max()),
         annot=np.vectorize(scale.number)(means) + np.where(stars, "*", ""),
@@ -71,13 +67,15 @@ def heat_map(cast: Cast) -> Iterator[Picture]:
         linewidths=1,
         ax=axes,
     )
-    for i, j in np.argwhere(means == finite.min()):
-        axes.add_patch(Rectangle((j, i), 1, 1, fill=False, color=INK, clip_on=False))
-    label_columns(axes, np.arange(len(columns)) + 0.5, [fold(c, 18, 1) for c in columns], slanted)
+    label_columns(axes, np.arange(len(columns)) + 0.5, [shorten(c, 18) for c in columns], room=40)
     axes.set_yticks(np.arange(len(rows)) + 0.5, labels, rotation=0)
     axes.set(xlabel=axis, title=scale.heading)
     axes.tick_params(length=0)
-    caption = "The mean of each cell of the grid. Paler is better, and the lowest is framed."
+    caption = "The mean of each cell of the grid."
+    if scale.comparable:
+        caption += " Paler is better, and the lowest is framed."
+        for i, j in np.argwhere(means == finite.min()):
+            axes.add_patch(Rectangle((j, i), 1, 1, fill=False, color=INK, clip_on=False))
     if cells["trouble"].any():
         caption += " A star marks seeds that diverged, stayed at chance or missed the target."
     yield picture(figure, "heat-map", caption)
@@ -97,7 +95,7 @@ def response(cast: Cast) -> Iterator[Picture]:
     cells = cells[np.isfinite(cells["mean"])].astype({"x": float})
     if not 0 < cells["rest"].nunique() <= len(COLOURS):
         return
-    figure, (axes,) = chart(2.7, margins=Margins())
+    figure, (axes,) = chart(2.7)
     lines = zip(cells["rest"].unique(), COLOURS, MARKERS, strict=False)
     looks: dict[str, Any] = {
         rest: {"color": colour, "marker": marker} for rest, colour, marker in lines
@@ -123,9 +121,7 @@ def _cells(findings: Findings, axis: str) -> pd.DataFrame:
     """Each variant's result, by its value on `axis` and the rest of its label."""
     rows = []
     for variant in findings.plan.variants:
-        others = label_of({name: x for name, x in variant.cell.items() if name != axis})
-        row = findings.summary[variant.label]
-        rest = ", ".join(filter(None, (variant.arm, others)))
+        rest, row = label_without(variant, axis), findings.summary[variant.label]
         trouble = bool(findings.trouble(variant.label))
         rows.append((rest, variant.cell[axis], row.mean, row.ci_low, row.ci_high, trouble))
     table = pd.DataFrame(

@@ -9,7 +9,15 @@ from lenet_bench.analysis.intervals import t_interval
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.specimens import as_tiles, mosaic
 from lenet_bench.reports.study.figures.cast import Cast
-from lenet_bench.reports.style import GREY, VERDICT_COLOURS, chart, picture, scale_axis, shorten
+from lenet_bench.reports.style import (
+    GREY,
+    VERDICT_COLOURS,
+    chart,
+    label_right,
+    picture,
+    scale_axis,
+    shorten,
+)
 
 _EXAMPLES = 4
 _FRAME = 0.8
@@ -41,8 +49,7 @@ def probe_figures(cast: Cast) -> Iterator[Picture]:
             axes.plot(row.mean, y, zorder=3, **look)
             axes.hlines(y, row.mean_low, row.mean_high, look["color"], linewidth=0.9)
             if isinstance(row.verdict, str):
-                colour, place = VERDICT_COLOURS.get(row.verdict, GREY), axes.get_yaxis_transform()
-                axes.text(1.02, y, row.verdict, transform=place, va="center", color=colour, size=7)
+                label_right(axes, y, row.verdict, VERDICT_COLOURS.get(row.verdict, GREY), size=7)
         title = f"{name}: {plan.probes[name]}" if name else "the official test set, unaltered"
         axes.set(title=shorten(title, 56), yticks=[], ylim=(len(cast.leads) - 0.4, -0.6))
         axes.spines["left"].set_visible(False)

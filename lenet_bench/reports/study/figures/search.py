@@ -13,7 +13,6 @@ from lenet_bench.reports.document import Picture
 from lenet_bench.reports.study.figures.cast import Cast
 from lenet_bench.reports.style import (
     PALE,
-    Margins,
     chart,
     count_axis,
     label_columns,
@@ -37,14 +36,13 @@ def search_figures(cast: Cast) -> Iterator[Picture]:
     trials = trials[trials["variant"].isin(cast.leads)]
     if trials.empty:
         return
-    key = " A star is a winner." * bool(trials["best"].any())
-    key += " Among close trials, a run-off on more seeds chose it." * bool(
-        trials["runoff_error"].any()
-    )
-    key += " Hollow marks were pruned, and show where they stood then." * (
-        "pruned" in set(trials["state"])
-    )
-    key += " Crosses diverged." * ("diverged" in set(trials["state"]))
+    key = " A star is a winner." if trials["best"].any() else ""
+    if trials["runoff_error"].any():
+        key += " Among close trials, a run-off on more seeds chose it."
+    if trials["state"].eq("pruned").any():
+        key += " Hollow marks were pruned, and show where they stood then."
+    if trials["state"].eq("diverged").any():
+        key += " Crosses diverged."
     key += cast.selection(cast.leads)
     yield _history(cast, trials, key)
     yield _slices(cast, trials, key)
@@ -52,7 +50,7 @@ def search_figures(cast: Cast) -> Iterator[Picture]:
 
 
 def _history(cast: Cast, trials: pd.DataFrame, key: str) -> Picture:
-    figure, (axes,) = chart(2.6, margins=Margins())
+    figure, (axes,) = chart(2.6)
     _scatter(cast, axes, trials.assign(x=trials["trial"]))
     for label, own in trials.groupby("variant"):
         best = own["validation_error"].where(own["state"] == "complete").cummin().ffill()
@@ -83,8 +81,7 @@ def _slices(cast: Cast, trials: pd.DataFrame, key: str) -> Picture:
             x = tried.reindex(columns=[name])[name].map(_key).map(places)
             _scatter(cast, axes, tried.assign(x=x + tried["variant"].map(aside)))
             names = [shorten(show(value), 14) for value in values]
-            crowded = len(names) * max(map(len, names)) * across > 56
-            label_columns(axes, range(len(names)), names, crowded)
+            label_columns(axes, range(len(names)), names, room=56 // across)
             axes.set_xlim(-0.5, len(names) - 0.5)
         axes.set_xlabel(name)
     for axes in panels[len(space) :]:

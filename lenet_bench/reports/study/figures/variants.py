@@ -1,4 +1,4 @@
-"""Where each variant ends: seed by seed, and against its size."""
+"""Each variant's final result: seed by seed, and against its size."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -16,7 +16,6 @@ from lenet_bench.reports.style import (
     ORANGE,
     PURPLE,
     VERMILION,
-    Margins,
     chart,
     key_below,
     picture,
@@ -24,7 +23,7 @@ from lenet_bench.reports.style import (
     scale_axis,
 )
 
-_FATES: dict[str, dict[str, Any]] = {
+_ENDINGS: dict[str, dict[str, Any]] = {
     "finished": {"color": BLUE, "marker": "o"},
     "diverged": {"color": VERMILION, "marker": "X"},
     "at chance": {"color": ORANGE, "marker": "^"},
@@ -45,12 +44,12 @@ def seeds(cast: Cast) -> Iterator[Picture]:
     offsets = np.linspace(-spread, spread, len(plan.seeds)) * (len(plan.seeds) > 1)
     missed = runs.get("missed_target", False)
     signs = [runs["status"] == "diverged", runs["at_chance"], missed]
-    fate = np.select([np.asarray(s, bool) for s in signs], list(_FATES)[1:], "finished")
+    ending = np.select([np.asarray(s, bool) for s in signs], list(_ENDINGS)[1:], "finished")
     height = runs["variant"].map(dict(zip(cast.rows, rows, strict=True)))
     height += runs["seed"].map(dict(zip(plan.seeds, offsets, strict=True)))
-    fates = {name: look for name, look in _FATES.items() if name in fate[np.isfinite(value)]}
-    for name, look in fates.items():
-        axes.plot(value[fate == name], height[fate == name], ls="", alpha=0.75, mew=0, **look)
+    looks = {name: look for name, look in _ENDINGS.items() if name in ending[np.isfinite(value)]}
+    for name, look in looks.items():
+        axes.plot(value[ending == name], height[ending == name], ls="", alpha=0.75, mew=0, **look)
     logarithmic = scale_axis(axes.xaxis, value, ticks=7, label=findings.scale.heading)
     summary = findings.tables.summary.set_index("variant").loc[cast.rows]
     # An interval over a few seeds can be far wider than the seeds, which are what matters here.
@@ -64,11 +63,13 @@ def seeds(cast: Cast) -> Iterator[Picture]:
     axes.vlines(summary["mean"], rows - spread - 0.02, rows + spread + 0.02, INK, linewidth=1.5)
     if findings.baseline in cast.rows and np.isfinite(mean := summary["mean"][findings.baseline]):
         axes.axvline(mean, color=GREY, linewidth=0.6, linestyle="--", zorder=1)
-    if list(fates) != ["finished"]:
-        key_below(figure, fates, linestyle="")
+    if list(looks) != ["finished"]:
+        key_below(figure, looks, linestyle="")
     caption = "Every seed is a dot, with the mean and its 95% interval as a cross."
-    caption += " The dashed line is the baseline's mean." * (findings.baseline in cast.rows)
-    caption += " Losses that are not finite cannot be drawn." * (not np.isfinite(value).all())
+    if findings.baseline in cast.rows:
+        caption += " The dashed line is the baseline's mean."
+    if not np.isfinite(value).all():
+        caption += " Losses that are not finite cannot be drawn."
     yield picture(figure, "seeds", caption + cast.selection(cast.rows))
 
 
@@ -80,14 +81,14 @@ def cost(cast: Cast) -> Iterator[Picture | str]:
     if not varied:
         counts = [f"{sizes[name].iloc[0]:,.0f} {_SIZES[name].lower()}" for name in known]
         subject = "Every variant has" if len(sizes) > 1 else "The network has"
-        about = ", to within 2%" * bool((sizes.nunique() > 1).any())
+        about = ", to within 2%" if (sizes.nunique() > 1).any() else ""
         yield f"{subject} {' and '.join(counts)}{about}."
         return
     points = sizes.join(findings.tables.summary.set_index("variant"))
     points = points[np.isfinite(points["mean"])]
     if points.empty:
         return
-    figure, panels = chart(2.6, len(varied), margins=Margins(), sharey=True)
+    figure, panels = chart(2.6, len(varied), sharey=True)
     for axes, name in zip(panels, varied, strict=True):
         counted = points[points[name] > 0]
         ordered = counted.sort_values([name, "mean"])
@@ -115,7 +116,8 @@ def cost(cast: Cast) -> Iterator[Picture | str]:
     for name in set(known) - set(varied):
         ends = dict.fromkeys(f"{size:,.0f}" for size in (sizes[name].min(), sizes[name].max()))
         caption += f" All have {' to '.join(ends)} {_SIZES[name].lower()}."
-    caption += " A number is a variant's in the table." * (len(points) > len(cast.leads))
+    if len(points) > len(cast.leads):
+        caption += " Numbers refer to the rows of the table."
     yield picture(figure, "cost", caption + cast.selection(cast.leads, "In colour"))
     yield from _smallest(cast, sizes["parameters"])
 
