@@ -1,12 +1,18 @@
-"""A table for one column of a paper: bare `tabular`s that need the booktabs package alone."""
+"""A table as a LaTeX file that needs the booktabs package alone.
+
+This module writes the cells. The macros in `templates/table.tex` follow them in each file, and
+let TeX wrap the labels and split a table that is too wide or too long for the paper's column.
+"""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from math import ceil
+from collections.abc import Collection, Iterable
+from importlib.resources import files
+from operator import call
+from textwrap import wrap
 
+from lenet_bench.notices import counted
 from lenet_bench.reports.document import Best, Table
-from lenet_bench.reports.escaping import latex, one_line
+from lenet_bench.reports.escaping import breakable_latex, latex, one_line
 
 MARKS = {
     "better": "↓",
@@ -18,34 +24,18 @@ MARKS = {
     "not-comparable": "†",
 }
 _BLANK = "\u2007"
-_LINE = 26.9
-"""A column of LaTeX's two-column article. All widths are in ems of the table's type."""
-_GAP = 0.6
-_SHORTEST, _LONGEST_WORD = 5, 10
-_PAGE = 46
-"""The lines that fit in a column."""
-_WORDS = re.compile(r"[^ =_/-]+[=_/-]* ?|.")
-"""What a line is never broken within."""
-_WIDTHS = {
-    **dict.fromkeys("0123456789agoS*$", 0.5),
-    **dict.fromkeys(" -", 0.34),
-    **dict.fromkeys(".,:;!'’[]|fijl", 0.3),
-    **dict.fromkeys("()Icerstz", 0.44),
-    **dict.fromkeys("bdhknpquvxy_/μη“”", 0.56),
-    **dict.fromkeys([*MARKS.values(), _BLANK], 0.7),
-    **dict.fromkeys("MW…—", 1),
-}
-"""Of Computer Modern, which is wider than other text faces. Other Latin letters take 0.83."""
+_LONGEST_LABEL_WORD, _LONGEST_HEADING_WORD = 12, 16
+"""In letters. A longer word may be broken."""
 
 
 def marked(text: str, verdict: str | None) -> str:
-    """With a mark, or as much blank, so that the digits stay in line."""
+    """A number with its verdict's mark, or with a blank, so that the digits stay in line."""
     return type(text)(f"{text} {MARKS.get(verdict or '', _BLANK)}")
 
 
 def key_to(verdicts: Iterable[object], margin: str = "") -> str:
     """What the marks of these verdicts mean."""
-    met, within = set(verdicts), {"equivalent": f" to within {margin}" * bool(margin)}
+    met, within = set(verdicts), {"equivalent": f" to within {margin}" if margin else ""}
     return "; ".join(
         f"{mark}: {verdict.replace('-', ' ')}{within.get(verdict, '')}"
         for verdict, mark in MARKS.items()
@@ -53,137 +43,75 @@ def key_to(verdicts: Iterable[object], margin: str = "") -> str:
     )
 
 
+def seed_range(counts: Collection[int]) -> str:
+    """Such as "10 seeds" or "3 to 10 seeds"."""
+    most = counted(max(counts), "seed")
+    return f"{min(counts)} to {most}" if min(counts) < max(counts) else most
+
+
 def booktabs(table: Table) -> str:
-    """The caption is a note under it. Its text column wraps between words, if it must.
-
-    Too wide a table is set in parts that repeat the leading columns, and too long a one is cut
-    into pages.
-    """
-    label = _label(table)
-    blocks = [block for part in _parts(table, label) for block in _tabulars(part, label)]
-    text = "\\par\\smallskip\n".join(blocks)
-    if table.caption:
-        note = wrapped(table.caption, _LINE)
-        text += f"\\\\*[3pt]\n\\parbox[t]{{\\linewidth}}{{\\raggedright {note}}}"
-    return (
-        "% Needs \\usepackage{booktabs}.\n"
-        f"\\par\\begingroup\\footnotesize\\hyphenpenalty=10000\\interlinepenalty=10000\n"
-        f"{text}\n\\par\\endgroup\\medskip\n"
-    )
-
-
-def fits(table: Table) -> bool:
-    """Whether it is set in one part."""
-    return len(list(_parts(table, _label(table)))) == 1
-
-
-def _label(table: Table) -> int:
-    return next(i for i, (_, kind) in enumerate(table.columns) if kind == "text")
-
-
-def _parts(table: Table, label: int) -> Iterator[Table]:
-    """As few as leave the labels room for their longest word, and for three lines at most."""
-    widths = _widths(table)
-    texts = (*table.columns[label][0].split(), *(one_line(row[label]) for row in table.rows))
-    longest = max((_width(word) for text in texts for word in _WORDS.findall(text)), default=0)
-    needed = min(max(longest + 1, widths[label] / 3, _SHORTEST), widths[label], _LONGEST_WORD)
-    room = _LINE - needed - sum(width + _GAP for width in widths[:label])
-    parts: list[list[int]] = [[]]
-    for i in reversed(range(label + 1, len(widths))):  # a difference stays with its interval
-        if parts[0] and sum(widths[j] + _GAP for j in (i, *parts[0])) > room:
-            parts.insert(0, [])
-        parts[0].insert(0, i)
-    for part in parts:
-        kept = [*range(label + 1), *part]
-        rows = [[row[i] for i in kept] for row in table.rows]
-        yield replace(table, columns=[table.columns[i] for i in kept], rows=rows)
-
-
-def _tabulars(table: Table, label: int) -> Iterator[str]:
-    widths = _widths(table)
-    gaps = len(widths) - 1
-    gap = round(min(max((_LINE - 2 - sum(widths)) / max(gaps, 1), _GAP), 2 * _GAP), 1)
-    others = sum(widths) - widths[label] + gap * gaps
-    room = _LINE - others - 0.3
-    specs = ["r" if kind == "number" else "l" for _, kind in table.columns]
-    if wraps := widths[label] > room - 1:
-        specs[label] = rf"p{{\dimexpr\linewidth-{others + 0.3:.1f}em\relax}}"
-    headings = (
-        _heading(name, min(widths[i], room) if i == label else widths[i], kind)
-        for i, (name, kind) in enumerate(table.columns)
-    )
-    top = [
-        rf"\setlength{{\tabcolsep}}{{{gap / 2:g}em}}",
-        rf"\noindent\begin{{tabular}}{{@{{}}{''.join(specs)}@{{}}}}",
-        r"\toprule",
-        " & ".join(headings) + r" \\",
-        r"\midrule",
+    """The text of the file. The caption becomes a note under the table."""
+    formats, last_place = _column_formats(table)
+    headings = (_heading(table, i) for i in range(len(table.columns)))
+    writers = [_label if kind == "text" else _number for _, kind in table.columns]
+    rows = [_row(map(call, writers, row)) + r" \cr" for row in table.rows]
+    rows[-3:-1] = [row + r"\noalign{\nobreak}" for row in rows[-3:-1]]  # the last is never alone
+    lines = [
+        r"% Needs \usepackage{booktabs}.",
+        r"\par\begingroup\footnotesize",
+        rf"\def\headings{{{_row(headings)}}}",
+        r"\def\rows{%",
+        *rows,
+        "}",
+        rf"\def\note{{{breakable_latex(table.caption)}}}",
+        rf"\def\columns{{{formats}}}\def\lastplace{{{last_place}}}",
+        files("lenet_bench.reports").joinpath("templates/table.tex").read_text("utf-8"),
     ]
-    for page in _pages(table.rows, label, room):
-        lines = top.copy()
-        for row in page:
-            cells = list(map(_cell, row))
-            if wraps and _width(row[label]) > room - 1:
-                cells[label] = rf"\raggedright\hangindent=1em {wrapped(row[label], room - 1)}"
-            lines.append(" & ".join(cells) + r" \tabularnewline")
-        yield "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
+    return "\n".join(lines)
 
 
-def _cell(text: str) -> str:
+def _column_formats(table: Table) -> tuple[str, int]:
+    """The preamble of TeX's alignment, and the last place that it gives to a column.
+
+    The columns up to the last one of text label the rows, and each part of a split table repeats
+    them. The others get places from 1 up, and a table is split only between places. A verdict
+    shares its place with the difference and interval before it. An optional column has place 0.
+    """
+    kinds = [kind for _, kind in table.columns]
+    count = max(i for i, kind in enumerate(kinds, 1) if kind == "text")
+    labels = (r"\words{##}" if kind == "text" else r"\hfil##\unskip" for kind in kinds[:count])
+    formats = [r"&\hskip\gap".join(labels)]
+    place = 0
+    for i, (name, _) in enumerate(table.columns[count:], count):
+        optional, shares = name in table.optional, "verdict" in kinds[i : i + 2]
+        if not optional and not shares:
+            place += 1
+        formats.append(rf"\numbers{{{0 if optional else place}}}{{##}}")
+    return "&".join(formats), place
+
+
+def _row(cells: Iterable[str]) -> str:
+    """Without the braces, TeX would expand a cell's first command before it had read the cell."""
+    return " & ".join(f"{{{cell}}}" for cell in cells)
+
+
+def _heading(table: Table, column: int) -> str:
+    """A heading over numbers is stacked, so that it is about as wide as they are."""
+    name, kind = table.columns[column]
+    if kind == "text":
+        return _label(name)
+    words = (word[:_LONGEST_HEADING_WORD] for word in name.split())
+    width = max(map(len, [*words, *(row[column] for row in table.rows)]))
+    lines = [latex(line) for line in wrap(one_line(name), width)]
+    return r"\stack{" + r"\\".join(lines) + "}" if len(lines) > 1 else latex(name)
+
+
+def _label(text: str) -> str:
+    return breakable_latex(text, _LONGEST_LABEL_WORD)
+
+
+def _number(text: str) -> str:
     """A number's mark, or the blank in its place, gets a box of one width."""
     if found := re.fullmatch(rf"(.*[\d*∞–]) ([{''.join(MARKS.values())}{_BLANK}])", text):
-        return _cell(type(text)(found[1])) + rf"\makebox[1em][r]{{{latex(found[2])}}}"
+        return _number(type(text)(found[1])) + rf"\makebox[1em][r]{{{latex(found[2])}}}"
     return rf"\textbf{{{latex(text)}}}" if isinstance(text, Best) else latex(text)
-
-
-def _width(text: str) -> float:
-    return sum(_WIDTHS.get(c, 0.83 if c < "ɐ" else 1.1) for c in text) * (
-        1.15 if isinstance(text, Best) else 1
-    )
-
-
-def _widths(table: Table) -> list[float]:
-    return [
-        max(map(_width, (*name.split(), *(row[i] for row in table.rows))), default=0)
-        for i, (name, _) in enumerate(table.columns)
-    ]
-
-
-def _heading(name: str, width: float, kind: str) -> str:
-    lines = [""]
-    for word in name.split():
-        if lines[-1] and _width(f"{lines[-1]} {word}") > width:
-            lines.append("")
-        lines[-1] = f"{lines[-1]} {word}".strip()
-    if len(lines) < 2:
-        return latex(name)
-    stacked, side = r"\\".join(map(latex, lines)), "r" if kind == "number" else "l"
-    return rf"\begin{{tabular}}[b]{{@{{}}{side}@{{}}}}{stacked}\end{{tabular}}"
-
-
-def wrapped(text: str, width: float) -> str:
-    """A word may break only if it is wider than the column, and after a sign if that will do."""
-    words = []
-    for word in one_line(text).split(" "):
-        pieces = [word] if _width(word) <= width else _WORDS.findall(word)
-        pieces = [
-            x for piece in pieces for x in ([piece] if _width(piece) <= width + 0.5 else piece)
-        ]
-        words.append(r"\allowbreak{}".join(map(latex, pieces)))
-    return " ".join(words)
-
-
-def _pages(
-    rows: Sequence[Sequence[str]], label: int, width: float
-) -> Iterator[list[Sequence[str]]]:
-    page: list[Sequence[str]] = []
-    used = 0
-    for row in rows:
-        needs = _width(row[label]) / width
-        height = 1 if needs < 0.9 else ceil(1.4 * needs)
-        if page and used + height > _PAGE:
-            yield page
-            page, used = [], 0
-        page.append(row)
-        used += height
-    yield page

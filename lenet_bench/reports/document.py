@@ -48,7 +48,9 @@ class Table:
     rows: Sequence[Sequence[str]]
     caption: str = ""
     files: Sequence[str] = ()
-    """Those beside the page that hold it."""
+    """The files beside the page that hold the same table."""
+    optional: Sequence[str] = ()
+    """The headings of columns that LaTeX leaves out if the table is too wide with them."""
 
 
 Column = tuple[str, Kind, Sequence[str]]
@@ -178,8 +180,8 @@ def _markdown_block(block: Block) -> str:
                 *(list(map(_markdown_text, row)) for row in rows),
             ]
             table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-            under = f"*{markdown(caption)}* " * bool(caption) + _markdown_links(files)
-            return f"{table}\n\n{under}".strip()
+            under = f"*{markdown(caption)}* " if caption else ""
+            return f"{table}\n\n{under}{_markdown_links(files)}".strip()
         case Picture(name, caption):
             pdf = _markdown_links([f"{FIGURES}/{name}.pdf"])
             return f"![{name}]({FIGURES}/{name}.png)\n\n*{markdown(caption)}* {pdf}"
@@ -191,8 +193,8 @@ def _markdown_block(block: Block) -> str:
         case Files(text, names):
             return f"{markdown(text)} {_markdown_links(names)}"
         case Section(title, blocks, anchor):
-            heading = "### " + f'<a id="{anchor}"></a>' * bool(anchor) + markdown(title)
-            return "\n\n".join([heading, *map(_markdown_block, blocks)])
+            target = f'<a id="{anchor}"></a>' if anchor else ""
+            return "\n\n".join([f"### {target}{markdown(title)}", *map(_markdown_block, blocks)])
         case Folded(title, blocks):
             inside = "\n\n".join(map(_markdown_block, blocks))
             return (

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from itertools import groupby
 
+from rich.cells import cell_len, chop_cells
+
 _CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 _MARKDOWN = re.compile(r"[\\`*\[\]|#~$]|(?<![^\W_])_|_(?![^\W_])|:(?=[\w+-]+:|//)|^[-+](?!\w)")
 _NUMBERED = re.compile(r"^(\d+)([.)])(?= |$)")
@@ -74,6 +76,22 @@ def latex(text: str) -> str:
         piece = "".join(_LATEX.get(c, c) for c in run)
         parts.append(piece if settable else rf"\ifdefined\Umathcode {piece}\else[\dots]\fi{{}}")
     return re.sub("-(?=-)", "-{}", "".join(parts))
+
+
+def breakable_latex(text: str, longest: int = 36) -> str:
+    """Like `latex`, but a word of over `longest` letters may be broken at the end of a line.
+
+    TeX prefers to break it after one of = _ / -. The default suits a paragraph in a narrow column.
+    """
+
+    def word(text: str) -> str:
+        if cell_len(text) <= longest:
+            return latex(text)
+        if len(pieces := re.split("(?<=[=_/-])(?=.)", text)) > 1:
+            return r"\penalty100{}".join(map(word, pieces))
+        return r"\penalty9000{}".join(map(latex, chop_cells(text, 6)))
+
+    return " ".join(map(word, one_line(text).split(" ")))
 
 
 def pdflatex_can_set(character: str) -> bool:

@@ -157,11 +157,11 @@ def legend_below(figure: Figure, handles: Sequence[Artist], labels: Sequence[str
     labels = [shorten(label, 68) for label in labels]
     for columns in range(len(labels), 0, -1):
         legend = figure.legend(handles, labels, loc="outside lower center", ncols=columns)
-        width, height = legend.get_window_extent().size / figure.dpi
-        if width <= WIDTH or columns == 1:
+        box = legend.get_window_extent()
+        if box.width <= figure.bbox.width or columns == 1:
             break
         legend.remove()
-    figure.set_figheight(figure.get_figheight() + height)
+    figure.set_figheight(figure.get_figheight() + box.height / figure.dpi)
 
 
 def key_below(figure: Figure, looks: Mapping[str, Mapping[str, Any]], **shared: Any) -> None:

@@ -1,12 +1,15 @@
 import random
 import re
 
+import pytest
+
+from lenet_bench.analysis.tables import tabulate
 from lenet_bench.reports.booktabs import MARKS, booktabs, marked
 from lenet_bench.reports.document import Best, Table
 from lenet_bench.reports.escaping import latex
 from lenet_bench.reports.study.findings import Findings
 from lenet_bench.reports.study.for_papers import paper_tables
-from tests.analysis.made_up import first, tabulated
+from tests.analysis.made_up import evaluated, first, planned, record, records_of, tabulated
 from tests.reports.typeset import needs_latex, typeset
 
 POOLINGS = {"max": 30, "average": 90, "subsample": 5, "stride": 30}
@@ -76,7 +79,7 @@ def test_a_grid_over_data_sets_gives_methods_by_data_sets():
 def test_awkward_labels_and_the_methods_compile_and_fit(awkward, tmp_path):
     texts = [(awkward / name).read_text("utf-8") for name in ("table.tex", "methods.tex")]
 
-    assert "<script>" in typeset(tmp_path, *texts).replace("\r\n", "")
+    assert "<script>" in typeset(tmp_path, *texts).replace("\n", "")
 
 
 @needs_latex
@@ -101,6 +104,68 @@ def test_tables_of_any_width_and_length_fit_and_lose_no_row(tmp_path):
 
     assert text.count("±") == sum(len(t.rows) * (len(t.columns) - 1) for t in tables)
     assert text.count("subsample") >= sum(r[0].count("subsample") for t in tables for r in t.rows)
+
+
+def test_the_methods_cite_their_sources(awkward):
+    methods = (awkward / "methods.tex").read_text("utf-8")
+
+    assert r"\cite{satterthwaite1946approximate}" in methods and "(@" not in methods
+
+
+@needs_latex
+def test_a_long_table_repeats_its_headings_and_never_leaves_its_last_row_alone(tmp_path):
+    columns = [("Variant", "text"), ("Error", "number")]
+    counts = range(44, 56)
+    tables = [Table(columns, [("Row", "1.00")] * count, "A note.") for count in counts]
+
+    parts = typeset(tmp_path, *map(booktabs, tables)).split("Variant")[1:]
+
+    rows = [part.count("Row") for part in parts]
+    assert len(counts) < len(parts) < 2 * len(counts)
+    assert sum(rows) == sum(counts) and min(rows) == 3
+
+
+@needs_latex
+@pytest.mark.parametrize(("float_", "parts"), [("table", 2), ("table*", 1)])
+def test_probes_keep_their_whole_names_and_are_split_only_if_too_wide(tmp_path, float_, parts):
+    probes = {f"shifted by {pixels} pixels": {"shift": pixels} for pixels in range(1, 8)}
+    plan = planned(grid={"pooling": ["max", "average"]}, seeds=2, probes=probes)
+    records = records_of(plan, by_pooling) | evaluated(plan, lambda *_: first(300))
+    table = booktabs(paper_tables(Findings(plan, tabulate(plan, records)))["probes.tex"])
+
+    text = typeset(tmp_path, rf"\begin{{{float_}}}{table}\caption{{Probes.}}\end{{{float_}}}")
+
+    assert all(name in " ".join(text.split()) for name in probes)
+    assert text.count("Variant") == parts
+
+
+@needs_latex
+@pytest.mark.parametrize(("float_", "shown"), [("table", False), ("table*", True)])
+def test_parameters_are_shown_only_if_the_table_stays_in_one_piece(tmp_path, float_, shown):
+    def make(variant, run):
+        width = variant.recipe.width
+        return record(run, first(100 * width + 9 * run.seed), parameters=60_000 * width)
+
+    variants = {"the net as it was first built": {"width": 1}, "a wider net": {"width": 4}}
+    table = booktabs(tables_of(make, variants=variants, seeds=3)["table.tex"])
+
+    text = typeset(tmp_path, rf"\begin{{{float_}}}{table}\end{{{float_}}}")
+
+    assert text.count("Variant") == 1 and ("240k" in text) == shown
+
+
+@needs_latex
+def test_three_axes_of_long_values_fit_beside_wide_numbers(tmp_path):
+    grid = {
+        "pooling": ["max", "subsample"],
+        "optimizer": ["adam", "rmsprop"],
+        "batch_size": [8, 128],
+    }
+    tables = tables_of(lambda _, run: first(100 + 800 * run.seed), grid=grid, seeds=2)
+
+    text = typeset(tmp_path, *map(booktabs, tables.values()))
+
+    assert text.count("50.00") == 8
 
 
 @needs_latex

@@ -9,17 +9,23 @@ import pandas as pd
 from markdown_it import MarkdownIt
 from PIL import Image
 
+from lenet_bench.analysis.tables import tabulate
 from lenet_bench.data.sources import DataOptions
+from lenet_bench.reports.booktabs import booktabs
 from lenet_bench.reports.study.figures.cast import Cast
 from lenet_bench.reports.study.figures.curves import learning_curves
+from lenet_bench.reports.study.figures.differences import forest, waterfall
+from lenet_bench.reports.study.figures.examples import examples
+from lenet_bench.reports.study.figures.grid import heat_map
 from lenet_bench.reports.study.figures.variants import cost
 from lenet_bench.reports.study.findings import Findings
 from lenet_bench.reports.study.for_papers import paper_tables
+from lenet_bench.reports.study.listings import difference_table
 from lenet_bench.reports.study.page import notebook_html
 from lenet_bench.reports.style import plot_style
 from lenet_bench.studies.planning import plan_study
 from lenet_bench.studies.search import tune
-from tests.analysis.made_up import by_label, first, noisy, planned, record, tabulated
+from tests.analysis.made_up import by_label, first, noisy, planned, record, records_of, tabulated
 from tests.reports.reported import AWKWARD, QUESTION, report
 
 ALWAYS = {"differences", "seeds", "curves", "confusion", "rejection", "disagreements"}
@@ -149,6 +155,28 @@ def test_a_width_study_says_how_small_the_net_can_be_and_names_unlike_engines():
     assert "“width=1” is “width=0.5”, with 50% of its parameters" in sentence
     assert "do not compare across engines: native trained “width=1”; torch" in curves.caption
     assert [row[1] for row in paper_tables(findings)["table.tex"].rows] == ["60k", "30k", "15k"]
+
+
+def test_losses_that_do_not_compare_have_no_best_and_need_no_differences():
+    grid = {"loss_scale": [1, 2, 4], "pooling": ["max", "average"]}
+    plan = planned(grid=grid, metric="test_loss", seeds=3, set={"epochs": 2})
+    records = records_of(plan, lambda variant, run: 3 * variant.recipe.loss_scale)
+    tables = tabulate(plan, records)
+    unknown = ["difference", "ci_low", "ci_high", "wide_low", "wide_high", "p", "p_holm"]
+    for table in (tables.comparisons, tables.effects):
+        table[unknown], table["verdict"] = np.nan, None
+    findings = Findings(plan, tables)
+
+    papers = paper_tables(findings)
+    with plot_style():
+        cast = Cast(findings)
+        drawn = [*forest(cast, tables.comparisons, ""), *waterfall(cast), *heat_map(cast)]
+        drawn += examples(cast, records)
+
+    assert [name for name, _ in papers["table.tex"].columns] == [*grid, "Test loss"]
+    assert not any("textbf" in booktabs(x) or "bold" in x.caption for x in papers.values())
+    assert drawn[0].name == "heat-map" and "lowest" not in drawn[0].caption
+    assert len(difference_table(findings, tables.comparisons, "").rows) == 5
 
 
 def test_a_notebook_gets_the_answer_with_labels_as_text_and_no_links():

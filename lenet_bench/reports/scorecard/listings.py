@@ -9,11 +9,12 @@ from lenet_bench.analysis.metrics import at_chance
 from lenet_bench.analysis.scorecard import Score, Scorecard
 from lenet_bench.notices import counted
 from lenet_bench.papers.claims import METRICS, Verdict
-from lenet_bench.reports.booktabs import key_to, marked
+from lenet_bench.reports.booktabs import key_to, marked, seed_range
 from lenet_bench.reports.document import (
     Best,
     Bullets,
     Column,
+    Kind,
     Link,
     Noted,
     Section,
@@ -23,6 +24,17 @@ from lenet_bench.reports.document import (
 
 _OWN_TABLE = 4
 """A metric with this many claims has a table to itself."""
+_HEADINGS: dict[str, tuple[str, Kind]] = {
+    "id": ("Claim", "code"),
+    "label": ("Classifier", "text"),
+    "measure": ("Measure", "text"),
+    "paper": ("Paper", "number"),
+    "ours": ("Ours", "number"),
+    "interval": ("95% interval", "number"),
+    "seeds": ("Seeds", "number"),
+    "verdict": ("Verdict", "verdict"),
+    "notes": ("Notes", "text"),
+}
 
 
 def number(value: float | None, like: float | None = None) -> str:
@@ -37,7 +49,10 @@ def number(value: float | None, like: float | None = None) -> str:
 
 
 def answer(card: Scorecard) -> str:
-    """Each published figure counts once. One whose readings disagree is given no verdict."""
+    """The tally of verdicts, in which each published figure counts once.
+
+    Several rows can be readings of one figure. If their verdicts differ, the figure gets none.
+    """
     readings = defaultdict(list)
     for score in card.scores:
         if score.claim.paper is not None:
@@ -50,7 +65,8 @@ def answer(card: Scorecard) -> str:
             split.append(own[0])
         else:
             counts[verdict] += 1
-            missed += own[:1] * (verdict == "worse" and own[0].claim.metric == "test_error")
+            if verdict == "worse" and own[0].claim.metric == "test_error":
+                missed.append(own[0])
     tally = [f"{counts[v]} {v.replace('-', ' ')}" for v in get_args(Verdict) if counts[v]]
     if split:
         verb = "depend" if split[1:] else "depends"
@@ -93,7 +109,7 @@ def by_metric(card: Scorecard) -> list[list[Score]]:
 
 
 def claims_table(scores: Sequence[Score], columns: Sequence[str]) -> Table:
-    """`columns` are keys of `_columns`. A measure that all the scores share is the caption."""
+    """`columns` are keys of `_HEADINGS`. A measure that all the scores share is the caption."""
     known, shared = _columns(scores), _shared_measure(scores)
     return table_of([known[key] for key in columns if key != "measure" or not shared], shared)
 
@@ -105,24 +121,24 @@ def paper_table(scores: Sequence[Score]) -> Table:
     ours = []
     for score, text in zip(scores, known["ours"][2], strict=True):
         reach = max(score.interval[1] - score.measured, score.measured - score.interval[0])
-        text += f"±{number(reach, score.claim.paper or score.measured)}" * bool(reach > 1e-9)
+        if reach > 1e-9:
+            text += f"±{number(reach, score.claim.paper or score.measured)}"
         text = marked(text, None if score.claim.paper is None else score.verdict)
         ours.append(Best(text) if shared and scores[1:] and score.measured == least else text)
-    seeds = sorted({score.n for score in scores if score.n and score.row.seeds}) or [1]
+    seeds = seed_range([score.n for score in scores if score.n and score.row.seeds] or [1])
     note = (
-        "The paper's figure ± its tolerance, and our mean ± half its 95% t interval over "
-        f"{f'{seeds[0]} to ' * (len(seeds) > 1)}{counted(seeds[-1], 'seed')}"
-        f"{'; our lowest is in bold' * any(isinstance(text, Best) for text in ours)}. "
+        f"The paper's figure ± its tolerance, and our mean ± half its 95% t interval over {seeds}"
     )
+    note += "; our lowest is in bold." if any(isinstance(text, Best) for text in ours) else "."
     if key := key_to(score.verdict for score in scores if score.claim.paper is not None):
-        note += f"{key}."
+        note += f" {key}."
     papers = [text.replace(" ", "") for text in known["paper"][2]]
     columns: list[Column] = [
         (shared or "Claim", "text", known["label"][2]),
         ("Paper", "number", papers),
         ("Ours", "number", ours),
     ]
-    return table_of(columns, note.strip())
+    return table_of(columns, note)
 
 
 def departures_table(card: Scorecard) -> Table:
@@ -158,38 +174,29 @@ def _shared_measure(scores: Sequence[Score]) -> str:
 
 
 def _columns(scores: Sequence[Score]) -> dict[str, Column]:
-    mixed = not _shared_measure(scores)
-    cells = defaultdict(list)
-    for score in scores:
-        row, claim = score.row, score.claim
-        like = claim.paper or score.measured
-        paper = "–" if claim.paper is None else f"{claim.paper:,g}"
-        low, high = (number(end, like) for end in score.interval)
-        seeds = f"{score.n} of {score.planned}" if score.n < score.planned else str(score.n)
-        notes = ["why"] * bool(score.reason)
-        notes += [counted(len(score.departures), "departure")] * bool(score.departures)
-        for key, text in {
-            "id": row.id,
-            "label": Noted(row.label + f". {METRICS[claim.metric]}" * mixed, row.id),
-            "measure": METRICS[claim.metric],
-            "paper": f"{paper} ± {number(claim.tolerance, like)}" if claim.tolerance else paper,
-            "ours": number(score.measured, like),
-            "interval": f"{low} to {high}" * (low != high),
-            "seeds": "fixed" if row.seeds is None and score.n else seeds,
-            "verdict": score.verdict,
-            "notes": Link(", ".join(notes), f"#row-{row.id}") if notes else "",
-        }.items():
-            cells[key].append(text)
+    rows = [_cells(score, with_measure=not _shared_measure(scores)) for score in scores]
+    return {key: (*heading, [row[key] for row in rows]) for key, heading in _HEADINGS.items()}
+
+
+def _cells(score: Score, with_measure: bool) -> dict[str, str]:
+    row, claim, measure = score.row, score.claim, METRICS[score.claim.metric]
+    like = claim.paper or score.measured
+    paper = "–" if claim.paper is None else f"{claim.paper:,g}"
+    low, high = (number(end, like) for end in score.interval)
+    seeds = f"{score.n} of {score.planned}" if score.n < score.planned else str(score.n)
+    notes = ["why"] if score.reason else []
+    if score.departures:
+        notes.append(counted(len(score.departures), "departure"))
     return {
-        "id": ("Claim", "code", cells["id"]),
-        "label": ("Classifier", "text", cells["label"]),
-        "measure": ("Measure", "text", cells["measure"]),
-        "paper": ("Paper", "number", cells["paper"]),
-        "ours": ("Ours", "number", cells["ours"]),
-        "interval": ("95% interval", "number", cells["interval"]),
-        "seeds": ("Seeds", "number", cells["seeds"]),
-        "verdict": ("Verdict", "verdict", cells["verdict"]),
-        "notes": ("Notes", "text", cells["notes"]),
+        "id": row.id,
+        "label": Noted(f"{row.label}. {measure}" if with_measure else row.label, row.id),
+        "measure": measure,
+        "paper": f"{paper} ± {number(claim.tolerance, like)}" if claim.tolerance else paper,
+        "ours": number(score.measured, like),
+        "interval": f"{low} to {high}" if low != high else "",
+        "seeds": "fixed" if row.seeds is None and score.n else seeds,
+        "verdict": score.verdict,
+        "notes": Link(", ".join(notes), f"#row-{row.id}") if notes else "",
     }
 
 

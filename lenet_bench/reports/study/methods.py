@@ -13,8 +13,7 @@ from lenet_bench.networks.description import describe_layers
 from lenet_bench.networks.effective import effective_settings, inert_settings
 from lenet_bench.networks.layers import Convolution, Dense, Layer, Pooling
 from lenet_bench.notices import counted
-from lenet_bench.reports.booktabs import wrapped
-from lenet_bench.reports.escaping import markdown
+from lenet_bench.reports.escaping import breakable_latex, markdown
 from lenet_bench.reports.study.answer import rounded
 from lenet_bench.reports.study.findings import TROUBLES, Findings, listed, quoted
 from lenet_bench.reports.study.recipes import runoff_sentence, search_share
@@ -23,7 +22,6 @@ from lenet_bench.studies.plan import Range, Variant
 from lenet_bench.studies.values import show
 
 _MOST_LISTED = 12
-_WIDEST_WORD = 20
 """In ems: less than a column, and more than any citation."""
 _1998 = "lecun1998gradient"
 _KNOWN = {
@@ -120,7 +118,7 @@ def methods(findings: Findings, records: Mapping[str, Record]) -> tuple[str, dic
         return f" ({_author_and_year(cited[key])})"
 
     bibtex = "\n\n".join(cited.values()) + "\n"
-    paragraph = citing(wrapped(text, _WIDEST_WORD), lambda key: rf"~\cite{{{key}}}")
+    paragraph = citing(breakable_latex(text), lambda key: rf"~\cite{{{key}}}")
     texts = {
         "methods.md": f"{citing(markdown(text), by_name)}\n\n```bibtex\n{bibtex}```\n",
         "methods.tex": "% Its sources are in methods.bib.\n\\begin{sloppypar}\n"

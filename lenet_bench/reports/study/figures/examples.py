@@ -108,8 +108,8 @@ def _confusions(cast: Cast, answers: Mapping[str, _Answers], seeds: str) -> Iter
     names, keys = zip(*(class_names(own.classes) for own in answers.values()), strict=True)
     figure = new_figure(2.9 if len(answers) > 1 else 3.6)
     panels = figure.subplots(1, len(answers), squeeze=False).flat
-    for axes, (label, counts), own in zip(panels, matrices.items(), names, strict=True):
-        _matrix(axes, counts, most, own)
+    for axes, (label, matrix), classes in zip(panels, matrices.items(), names, strict=True):
+        _matrix(axes, matrix, most, classes)
         axes.set(title=fold(cast.names[label], 32, 2), aspect="auto" if len(answers) > 1 else 1)
     caption = (
         f"Confusion matrices: the mistakes of a run on the test set, as a mean over {seeds}. Right "
