@@ -2,7 +2,7 @@ import numpy as np
 
 from lenet_bench.analysis.tables import tabulate
 from lenet_bench.reports.study.figures import probes
-from lenet_bench.reports.study.figures.cast import Cast
+from lenet_bench.reports.study.figures.context import FigureContext
 from lenet_bench.reports.study.findings import Findings
 from lenet_bench.reports.style import plot_style
 from tests.analysis.made_up import evaluated, first, planned, records_of
@@ -15,8 +15,12 @@ def test_each_probe_has_its_images_beside_its_errors_and_verdicts(monkeypatch):
     noisy = evaluated(plan, lambda variant, *_: first(300 if variant.baseline else 100))
 
     with plot_style():
-        unmeasured = list(probes.probe_figures(Cast(Findings(plan, tabulate(plan, records)))))
-        (figure,) = probes.probe_figures(Cast(Findings(plan, tabulate(plan, records | noisy))))
+        unmeasured = list(
+            probes.probe_figures(FigureContext(Findings(plan, tabulate(plan, records))))
+        )
+        (figure,) = probes.probe_figures(
+            FigureContext(Findings(plan, tabulate(plan, records | noisy)))
+        )
 
     images, errors = figure.axes[::2], figure.axes[1::2]
     paper = [np.mean(axes.images[0].get_array()) for axes in images]

@@ -12,7 +12,7 @@ from PIL import Image
 from lenet_bench.analysis.tables import tabulate
 from lenet_bench.data.sources import DataOptions
 from lenet_bench.reports.booktabs import booktabs
-from lenet_bench.reports.study.figures.cast import Cast
+from lenet_bench.reports.study.figures.context import FigureContext
 from lenet_bench.reports.study.figures.curves import learning_curves
 from lenet_bench.reports.study.figures.differences import forest, waterfall
 from lenet_bench.reports.study.figures.examples import examples
@@ -149,8 +149,8 @@ def test_a_width_study_says_how_small_the_net_can_be_and_names_unlike_engines():
 
     findings = Findings(*tabulated(make, grid={"width": [1, 0.5, 0.25]}, margin=1, seeds=3))
     with plot_style():
-        _, sentence = cost(Cast(findings))
-        (curves,) = learning_curves(Cast(findings))
+        _, sentence = cost(FigureContext(findings))
+        (curves,) = learning_curves(FigureContext(findings))
 
     assert "“width=1” is “width=0.5”, with 50% of its parameters" in sentence
     assert "do not compare across engines: native trained “width=1”; torch" in curves.caption
@@ -169,9 +169,9 @@ def test_losses_that_do_not_compare_have_no_best_and_need_no_differences():
 
     papers = paper_tables(findings)
     with plot_style():
-        cast = Cast(findings)
-        drawn = [*forest(cast, tables.comparisons, ""), *waterfall(cast), *heat_map(cast)]
-        drawn += examples(cast, records)
+        context = FigureContext(findings)
+        drawn = [*forest(context, tables.comparisons, ""), *waterfall(context), *heat_map(context)]
+        drawn += examples(context, records)
 
     assert [name for name, _ in papers["table.tex"].columns] == [*grid, "Test loss"]
     assert not any("textbf" in booktabs(x) or "bold" in x.caption for x in papers.values())

@@ -1,7 +1,7 @@
 from itertools import pairwise
 
 from lenet_bench.analysis.tables import tabulate
-from lenet_bench.reports.study.figures.cast import Cast
+from lenet_bench.reports.study.figures.context import FigureContext
 from lenet_bench.reports.study.findings import Findings
 from lenet_bench.reports.style import WIDTH, legend_below, picture, plot_style, row_figure
 from tests.analysis.made_up import by_label, planned, tabulated
@@ -11,7 +11,7 @@ from tests.reports.reported import AWKWARD
 def names(labels):
     plan = planned(variants=by_label(dict.fromkeys(labels))[1], seeds=1)
     with plot_style(labels):
-        return list(Cast(Findings(plan, tabulate(plan, {}))).names.values())
+        return list(FigureContext(Findings(plan, tabulate(plan, {}))).names.values())
 
 
 def test_sixty_awkward_labels_stay_inside_the_figure_and_clear_of_each_other():
@@ -50,7 +50,7 @@ def test_variants_are_numbered_only_if_a_label_may_be_cut_or_has_no_font():
 def test_with_many_variants_the_baseline_and_the_best_get_the_colours():
     make, variants = by_label({f"v{i}": 60 - 5 * i for i in range(10)})
 
-    cast = Cast(Findings(*tabulated(make, variants=variants, seeds=2)))
+    context = FigureContext(Findings(*tabulated(make, variants=variants, seeds=2)))
 
-    assert cast.leads == ["v0", "v4", "v5", "v6", "v7", "v8", "v9"]
-    assert len({cast.look(label)["color"] for label in cast.leads}) == 7
+    assert context.coloured == ["v0", "v4", "v5", "v6", "v7", "v8", "v9"]
+    assert len({context.look(label)["color"] for label in context.coloured}) == 7

@@ -58,7 +58,7 @@ def summary_columns(findings: Findings) -> dict[str, Column]:
 def difference_columns(
     findings: Findings, table: pd.DataFrame, scale: Scale | None = None
 ) -> dict[str, Column]:
-    """For comparisons, totals, effects or probes."""
+    """The columns that a table of comparisons, totals, effects or probes can have, by key."""
     scale, rows = scale or findings.scale, list(table.itertuples())
     subject = table.columns[0]
     reach = table["detectable"].where(table["verdict"].eq("inconclusive"))
@@ -133,7 +133,7 @@ def probe_table(findings: Findings) -> Table:
 
 
 def _verdict(findings: Findings, row: Any, scale: Scale) -> str:
-    """An inconclusive one says what it rules out, and what would settle it."""
+    """Under an inconclusive verdict, a note says what it rules out and what would settle it."""
     if row.verdict != "inconclusive":
         return row.verdict if isinstance(row.verdict, str) else ""
     seeds = f"about {row.seeds_needed:,.0f} seeds would settle it" if row.seeds_needed > 0 else ""

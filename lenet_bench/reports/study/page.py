@@ -25,7 +25,7 @@ from lenet_bench.reports.study.advice import advice
 from lenet_bench.reports.study.answer import answer, question
 from lenet_bench.reports.study.bundle import STUDY, bundle
 from lenet_bench.reports.study.cautions import cautions
-from lenet_bench.reports.study.figures.cast import Cast
+from lenet_bench.reports.study.figures.context import FigureContext
 from lenet_bench.reports.study.figures.curves import learning_curves
 from lenet_bench.reports.study.figures.differences import forest, waterfall
 from lenet_bench.reports.study.figures.examples import examples
@@ -71,7 +71,7 @@ def write_report(
     paragraph, written = methods(findings, records)
     classes = {name for record in records.values() for name in record.classes}
     with plot_style([*findings.variants, *classes, *plan.probes]):
-        cast = Cast(findings)
+        cast = FigureContext(findings)
         inputs = {
             cast.names[label]: (dataset, findings.variants[label].recipe)
             for label, dataset in cast.datasets.items()
@@ -125,7 +125,7 @@ def _page(findings: Findings, line: str, parts: Mapping[str, list[Block]]) -> Pa
     )
 
 
-def _differences(cast: Cast, papers: Mapping[str, Table]) -> Iterator[Block]:
+def _differences(cast: FigureContext, papers: Mapping[str, Table]) -> Iterator[Block]:
     findings = cast.findings
     plan, tables = findings.plan, findings.tables
     if not tables.comparisons["n"].any():
@@ -163,13 +163,13 @@ def _differences(cast: Cast, papers: Mapping[str, Table]) -> Iterator[Block]:
         yield _foldable("effects", difference_table(findings, grid_effects, caption, *effect_files))
 
 
-def _probes(cast: Cast) -> Iterator[Block]:
+def _probes(cast: FigureContext) -> Iterator[Block]:
     yield from probe_figures(cast)
     table = replace(probe_table(cast.findings), files=["probes.csv", "probes.tex"])
     yield _foldable("results", table, 2 * _LONG_TABLE)
 
 
-def _variants(cast: Cast) -> Iterator[Block]:
+def _variants(cast: FigureContext) -> Iterator[Block]:
     if cast.findings.ranking:
         yield from seeds(cast)
     files = "summary.csv", "runs.csv", "table.tex"
@@ -178,13 +178,13 @@ def _variants(cast: Cast) -> Iterator[Block]:
         yield from cost(cast)
 
 
-def _learning(cast: Cast, records: Mapping[str, Record]) -> Iterator[Block]:
+def _learning(cast: FigureContext, records: Mapping[str, Record]) -> Iterator[Block]:
     for figure in learning_curves(cast):
         yield figure
         yield Files("Every run's curve, epoch by epoch:", ["curves.csv"])
     runs = cast.findings.tables.runs.query("status == 'finished'").drop_duplicates("variant")
     ids = dict(zip(runs["variant"], runs["run_id"], strict=True))
-    first = {cast.names[label]: records[ids[label]] for label in cast.leads if label in ids}
+    first = {cast.names[label]: records[ids[label]] for label in cast.coloured if label in ids}
     yield from first_layers(first, "kernels")
 
 

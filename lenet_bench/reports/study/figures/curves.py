@@ -8,16 +8,16 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from lenet_bench.reports.document import Picture
-from lenet_bench.reports.study.figures.cast import Cast
+from lenet_bench.reports.study.figures.context import FigureContext
 from lenet_bench.reports.study.findings import listed, quoted
 from lenet_bench.reports.style import GREY, PALE, chart, count_axis, picture, scale_axis
 
 
-def learning_curves(cast: Cast) -> Iterator[Picture]:
-    plan, curves = cast.findings.plan, cast.findings.tables.curves
-    column = cast.findings.metric.curve or "test_error"
+def learning_curves(context: FigureContext) -> Iterator[Picture]:
+    plan, curves = context.findings.plan, context.findings.tables.curves
+    column = context.findings.metric.curve or "test_error"
     running = f"running_{column.partition('_')[2]}"
-    by_variant = curves[curves["variant"].isin(cast.rows)].groupby("variant")
+    by_variant = curves[curves["variant"].isin(context.rows)].groupby("variant")
     means = {label: _over_seeds(points, column) for label, points in by_variant}
     if all(np.isnan(curve["mean"]).all() for curve in means.values()):
         return
@@ -26,10 +26,10 @@ def learning_curves(cast: Cast) -> Iterator[Picture]:
     views = ((running, training, "epoch"), (column, means, "epoch"), (column, means, "seconds"))
     for axes, (name, lines, x) in zip(panels, views, strict=True):
         for label, curve in lines.items():
-            if label not in cast.leads:
+            if label not in context.coloured:
                 axes.plot(curve[x], curve["mean"], color=PALE, linewidth=0.7, zorder=1)
                 continue
-            look, marks = cast.look(label), slice(None, None, -max(len(curve[x]) // 5, 1))
+            look, marks = context.look(label), slice(None, None, -max(len(curve[x]) // 5, 1))
             axes.fill_between(curve[x], curve["low"], curve["high"], fc=look["color"], alpha=0.15)
             axes.plot(curve[x], curve["mean"], markevery=marks, markeredgewidth=0, **look)
         if plan.target is not None and name == column:
@@ -42,26 +42,26 @@ def learning_curves(cast: Cast) -> Iterator[Picture]:
         if x == "epoch":
             count_axis(axes.xaxis, "Epoch")
     # A variant that diverged stopped early, and says nothing of how long training takes.
-    epochs = {label: cast.findings.variants[label].recipe.epochs for label in means}
+    epochs = {label: context.findings.variants[label].recipe.epochs for label in means}
     ends = [x["seconds"][-1] for label, x in means.items() if len(x["mean"]) == epochs[label]]
     logarithmic = scale_axis(panels[2].xaxis, ends, 5, ticks=3)
     panels[2].set_xlabel("Training time (s), log" if logarithmic else "Training time (s)")
-    cast.legend(figure, cast.rows)
+    context.legend(figure, context.rows)
 
     caption = (
         "Learning curves: the mean over seeds after each epoch. The band is its 95% interval, cut "
         "to the range of the seeds. The training curve is counted during each epoch, with any "
         "distortion and dropout on. Times leave out evaluation, and vary with the machine's load."
     )
-    engines = cast.findings.tables.runs.dropna(subset="engine").groupby("engine")["variant"]
+    engines = context.findings.tables.runs.dropna(subset="engine").groupby("engine")["variant"]
     if len(engines) > 1:
         who = (f"{name} trained {listed([*map(quoted, x.unique())], 4)}" for name, x in engines)
         caption += f" Times do not compare across engines: {'; '.join(who)}."
     if plan.target is not None:
         caption += " The dashed line is the target."
-    if cast.findings.tables.summary["diverged"].any():
+    if context.findings.tables.summary["diverged"].any():
         caption += " A run that diverged keeps its last value."
-    yield picture(figure, "curves", caption + cast.selection(cast.leads, "In colour"))
+    yield picture(figure, "curves", caption + context.selection_note(context.coloured, "In colour"))
 
 
 def _over_seeds(points: pd.DataFrame, column: str) -> dict[str, NDArray]:

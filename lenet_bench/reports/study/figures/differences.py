@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from lenet_bench.analysis.contrasts import cells
 from lenet_bench.reports.document import Picture
-from lenet_bench.reports.study.figures.cast import MOST_ROWS, Cast
+from lenet_bench.reports.study.figures.context import MOST_ROWS, FigureContext
 from lenet_bench.reports.study.findings import quoted
 from lenet_bench.reports.style import (
     GREEN,
@@ -29,15 +29,15 @@ _LINEAR_RANGE = 25
 """The ratio of largest to smallest interval end past which the axis turns logarithmic."""
 
 
-def forest(cast: Cast, table: pd.DataFrame, name: str) -> Iterator[Picture]:
-    """For the comparisons or for the effects."""
-    scale, margin = cast.findings.scale, cast.findings.plan.margin
+def forest(context: FigureContext, table: pd.DataFrame, name: str) -> Iterator[Picture]:
+    """A row for each comparison or effect in `table`, with its intervals and its verdict."""
+    scale, margin = context.findings.scale, context.findings.plan.margin
     table = table[np.isfinite(table[["difference", "wide_low", "wide_high"]]).any(axis=1)]
     if table.empty:
         return
     shown = table.loc[table["p"].fillna(1).nsmallest(MOST_ROWS).index].sort_index()
     if "variant" in table:
-        labels = [cast.names[label] for label in shown["variant"]]
+        labels = [context.names[label] for label in shown["variant"]]
     else:
         labels = list(shown["effect"])
     colours = [VERDICT_COLOURS.get(verdict, GREY) for verdict in shown["verdict"]]
@@ -66,7 +66,7 @@ def forest(cast: Cast, table: pd.DataFrame, name: str) -> Iterator[Picture]:
 
     subject = "Main effects, each against the value in the table below, and interactions (×)"
     if "variant" in table:
-        base = cast.findings.baseline
+        base = context.findings.baseline
         subject = f"Each variant minus {'its baseline' if base is None else quoted(base)}"
     caption = f"{subject}, paired by seed."
     if shown["wide_low"].notna().any():
@@ -110,9 +110,9 @@ class _Bar(NamedTuple):
     """Its row of the comparisons or effects; None for a variant's own level."""
 
 
-def waterfall(cast: Cast) -> Iterator[Picture]:
-    findings, scale = cast.findings, cast.findings.scale
-    groups = [bars for bars in _bars_by_cell(cast) if all(isfinite(bar.end) for bar in bars)]
+def waterfall(context: FigureContext) -> Iterator[Picture]:
+    findings, scale = context.findings, context.findings.scale
+    groups = [bars for bars in _bars_by_cell(context) if all(isfinite(bar.end) for bar in bars)]
     if not groups:
         return
     kept = groups[: max(MOST_ROWS // len(groups[0]), 1)]
@@ -149,9 +149,9 @@ def waterfall(cast: Cast) -> Iterator[Picture]:
     yield picture(figure, "waterfall", caption)
 
 
-def _bars_by_cell(cast: Cast) -> Iterator[list[_Bar]]:
+def _bars_by_cell(context: FigureContext) -> Iterator[list[_Bar]]:
     """For each cell of the grid: the first variant, each step from it, and where they lead."""
-    findings = cast.findings
+    findings = context.findings
     compared = {row.variant: row for row in findings.tables.comparisons.itertuples()}
     shares = dict(list(findings.effects("share").groupby("cell")))
     for cell, variants in cells(findings.plan).items():
@@ -164,7 +164,7 @@ def _bars_by_cell(cast: Cast) -> Iterator[list[_Bar]]:
         else:
             continue
         level = findings.summary[variants[0].label].mean
-        bars = [_Bar(cast.names[variants[0].label], 0, level)]
+        bars = [_Bar(context.names[variants[0].label], 0, level)]
         for label, step in steps:
             bars.append(_Bar(label, level, level := level + step.difference, step))
         if steps:

@@ -14,7 +14,7 @@ from lenet_bench.analysis.rejection import rejection_curve
 from lenet_bench.notices import counted
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.specimens import Strip, as_tiles, class_names, mistake_note, sheet
-from lenet_bench.reports.study.figures.cast import Cast
+from lenet_bench.reports.study.figures.context import FigureContext
 from lenet_bench.reports.study.findings import Findings, quoted
 from lenet_bench.reports.style import INK, chart, fold, new_figure, picture, shorten
 from lenet_bench.results.record import Record
@@ -42,22 +42,22 @@ class _Answers:
         return int(np.bincount(guesses[guesses != self.labels[example]] + 1).argmax()) - 1
 
 
-def examples(cast: Cast, records: Mapping[str, Record]) -> Iterator[Picture]:
-    findings = cast.findings
+def examples(context: FigureContext, records: Mapping[str, Record]) -> Iterator[Picture]:
+    findings = context.findings
     pair = _pair(findings)
     runs = findings.tables.runs.query("status != 'failed'")
     ids = runs.groupby("variant")["run_id"].agg(list)
     answers = {
         label: _answers([records[run] for run in ids[label][:_MOST_SEEDS]])
-        for label in {*pair, *cast.leads}
+        for label in {*pair, *context.coloured}
     }
     seeds = f"the first {_MOST_SEEDS} seeds" if len(findings.plan.seeds) > _MOST_SEEDS else "seeds"
-    yield from _confusions(cast, {label: answers[label] for label in pair}, seeds)
-    yield _rejection(cast, answers, seeds)
+    yield from _confusions(context, {label: answers[label] for label in pair}, seeds)
+    yield _rejection(context, answers, seeds)
     tested = {findings.variants[label].test_fingerprint for label in pair}
-    if len(tested) == 1 and (dataset := cast.datasets.get(pair[0])):
+    if len(tested) == 1 and (dataset := context.datasets.get(pair[0])):
         yield from _disagreements(
-            cast, {label: answers[label] for label in pair}, dataset.test.images
+            context, {label: answers[label] for label in pair}, dataset.test.images
         )
 
 
@@ -94,7 +94,9 @@ def _answers(records: list[Record]) -> _Answers:
     )
 
 
-def _confusions(cast: Cast, answers: Mapping[str, _Answers], seeds: str) -> Iterator[Picture]:
+def _confusions(
+    context: FigureContext, answers: Mapping[str, _Answers], seeds: str
+) -> Iterator[Picture]:
     matrices = {}
     for label, own in answers.items():
         size = len(own.classes)
@@ -110,12 +112,12 @@ def _confusions(cast: Cast, answers: Mapping[str, _Answers], seeds: str) -> Iter
     panels = figure.subplots(1, len(answers), squeeze=False).flat
     for axes, (label, matrix), classes in zip(panels, matrices.items(), names, strict=True):
         _matrix(axes, matrix, most, classes)
-        axes.set(title=fold(cast.names[label], 32, 2), aspect="auto" if len(answers) > 1 else 1)
+        axes.set(title=fold(context.names[label], 32, 2), aspect="auto" if len(answers) > 1 else 1)
     caption = (
         f"Confusion matrices: the mistakes of a run on the test set, as a mean over {seeds}. Right "
         f"answers, on the diagonal, are left out. The darkest cell stands for {most:,.1f} images."
     )
-    if cast.findings.plan.design == "ladder":
+    if context.findings.plan.design == "ladder":
         caption += " Each step includes all the steps before it."
     yield picture(figure, "confusion", caption + "".join(dict.fromkeys(keys)))
 
@@ -137,28 +139,32 @@ def _matrix(axes: Axes, counts: NDArray, most: float, names: list[str]) -> None:
             axes.text(j, i, count, size=6.5, c=colour, ha="center", va="center")
 
 
-def _rejection(cast: Cast, answers: Mapping[str, _Answers], seeds: str) -> Picture:
+def _rejection(context: FigureContext, answers: Mapping[str, _Answers], seeds: str) -> Picture:
     # A variant that learned nothing would flatten the others.
-    summary = cast.findings.summary
-    sound = [x for x in cast.leads if not summary[x].diverged + summary[x].at_chance] or cast.leads
+    summary = context.findings.summary
+    sound = [
+        x for x in context.coloured if not summary[x].diverged + summary[x].at_chance
+    ] or context.coloured
     figure, (axes,) = chart(2.5)
     for label in sound:
-        axes.plot(_REJECTED, answers[label].errors, markevery=10, clip_on=False, **cast.look(label))
+        axes.plot(
+            _REJECTED, answers[label].errors, markevery=10, clip_on=False, **context.look(label)
+        )
     axes.set(xlabel="Test images refused (%)", ylabel="Error on the rest (%)")
     axes.set(xlim=(0, _REJECTED[-1]), ylim=(0, None))
-    cast.legend(figure, sound)
+    context.legend(figure, sound)
     caption = (
         f"Error against rejection, as a mean over {seeds}. An image is refused when the gap "
         "between its top two scores is small."
     )
-    caption += cast.selection(cast.leads)
-    if sound != cast.leads:
+    caption += context.selection_note(context.coloured)
+    if sound != context.coloured:
         caption += " Variants with seeds that failed to learn are left out."
     return picture(figure, "rejection", caption)
 
 
 def _disagreements(
-    cast: Cast, answers: Mapping[str, _Answers], images: NDArray
+    context: FigureContext, answers: Mapping[str, _Answers], images: NDArray
 ) -> Iterator[Picture]:
     """The images that one variant gets right and the other wrong; for one alone, its worst."""
     names, key = class_names(next(iter(answers.values())).classes, 9)
@@ -169,7 +175,7 @@ def _disagreements(
         mostly = np.flatnonzero((wrong[label] > 0.5) & (others <= 0.5))
         shown = mostly[np.argsort((others - wrong[label])[mostly], kind="stable")][:_ACROSS]
         missed = "missed only" if len(answers) > 1 else "missed"
-        title = f"{counted(len(mostly), 'image')} {missed} by {shorten(cast.names[label], 50)}"
+        title = f"{counted(len(mostly), 'image')} {missed} by {shorten(context.names[label], 50)}"
         notes = [mistake_note(names, own.labels[i], own.usual_mistake(i)) for i in shown]
         if notes:
             strips.append(Strip(title, as_tiles(images[shown]), notes))

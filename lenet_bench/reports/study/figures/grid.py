@@ -9,7 +9,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.patches import Rectangle
 
 from lenet_bench.reports.document import Picture
-from lenet_bench.reports.study.figures.cast import MOST_ROWS, Cast
+from lenet_bench.reports.study.figures.context import MOST_ROWS, FigureContext
 from lenet_bench.reports.study.findings import Findings
 from lenet_bench.reports.study.listings import label_without
 from lenet_bench.reports.style import (
@@ -32,8 +32,8 @@ from lenet_bench.studies.values import show
 _MOST_COLUMNS = 16
 
 
-def heat_map(cast: Cast) -> Iterator[Picture]:
-    findings, scale = cast.findings, cast.findings.scale
+def heat_map(context: FigureContext) -> Iterator[Picture]:
+    findings, scale = context.findings, context.findings.scale
     if not findings.factorial:
         return
     grid = findings.plan.grid
@@ -81,8 +81,8 @@ def heat_map(cast: Cast) -> Iterator[Picture]:
     yield picture(figure, "heat-map", caption)
 
 
-def response(cast: Cast) -> Iterator[Picture]:
-    findings = cast.findings
+def response(context: FigureContext) -> Iterator[Picture]:
+    findings = context.findings
     numeric = [
         (len(values), name)
         for name, values in findings.plan.grid.items()

@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from lenet_bench.reports.document import Picture
-from lenet_bench.reports.study.figures.cast import Cast
+from lenet_bench.reports.study.figures.context import FigureContext
 from lenet_bench.reports.style import (
     PALE,
     chart,
@@ -31,9 +31,9 @@ _MARKS: dict[str, dict[str, Any]] = {
 }
 
 
-def search_figures(cast: Cast) -> Iterator[Picture]:
-    trials = cast.findings.tables.trials.dropna(subset="validation_error")
-    trials = trials[trials["variant"].isin(cast.leads)]
+def search_figures(context: FigureContext) -> Iterator[Picture]:
+    trials = context.findings.tables.trials.dropna(subset="validation_error")
+    trials = trials[trials["variant"].isin(context.coloured)]
     if trials.empty:
         return
     key = " A star is a winner." if trials["best"].any() else ""
@@ -43,43 +43,46 @@ def search_figures(cast: Cast) -> Iterator[Picture]:
         key += " Hollow marks were pruned, and show where they stood then."
     if trials["state"].eq("diverged").any():
         key += " Crosses diverged."
-    key += cast.selection(cast.leads)
-    yield _history(cast, trials, key)
-    yield _slices(cast, trials, key)
-    yield from _importances(cast)
+    key += context.selection_note(context.coloured)
+    yield _history(context, trials, key)
+    yield _slices(context, trials, key)
+    yield from _importances(context)
 
 
-def _history(cast: Cast, trials: pd.DataFrame, key: str) -> Picture:
+def _history(context: FigureContext, trials: pd.DataFrame, key: str) -> Picture:
     figure, (axes,) = chart(2.6)
-    _scatter(cast, axes, trials.assign(x=trials["trial"]))
+    _scatter(context, axes, trials.assign(x=trials["trial"]))
     for label, own in trials.groupby("variant"):
         best = own["validation_error"].where(own["state"] == "complete").cummin().ffill()
-        axes.step(own["trial"], best, where="post", color=cast.look(label)["color"], linewidth=1)
+        axes.step(own["trial"], best, where="post", color=context.look(label)["color"], linewidth=1)
     count_axis(axes.xaxis, "Trial")
     _error_axis(axes, trials)
-    cast.legend(figure, cast.leads)
+    context.legend(figure, context.coloured)
     return picture(figure, "search-history", f"Every trial, with a line for the best so far.{key}")
 
 
-def _slices(cast: Cast, trials: pd.DataFrame, key: str) -> Picture:
+def _slices(context: FigureContext, trials: pd.DataFrame, key: str) -> Picture:
     space: dict[str, Any] = {}
-    for label in cast.leads:
-        for name, own in cast.findings.variants[label].space.items():
+    for label in context.coloured:
+        for name, own in context.findings.variants[label].space.items():
             space[name] = _joined(space.get(name, own), own)
     across = min(len(space), 2)
     down = ceil(len(space) / across)
     figure, panels = chart(0.5 + 2.1 * down, across, down, sharey=True)
     for axes, (name, values) in zip(panels, space.items(), strict=False):
-        tried = trials[[name in cast.findings.variants[x].space for x in trials["variant"]]]
+        tried = trials[[name in context.findings.variants[x].space for x in trials["variant"]]]
         if isinstance(values, Range):
-            _scatter(cast, axes, tried.assign(x=pd.to_numeric(tried.get(name), errors="coerce")))
+            _scatter(context, axes, tried.assign(x=pd.to_numeric(tried.get(name), errors="coerce")))
             ratio = 1 if values.log else np.inf
             scale_axis(axes.xaxis, [values.low, values.high], ratio, ticks=8 // across)
         else:
             places = {_key(value): place for place, value in enumerate(values)}
-            aside = {x: 0.5 * ((i + 0.5) / len(cast.leads) - 0.5) for i, x in enumerate(cast.leads)}
+            aside = {
+                x: 0.5 * ((i + 0.5) / len(context.coloured) - 0.5)
+                for i, x in enumerate(context.coloured)
+            }
             x = tried.reindex(columns=[name])[name].map(_key).map(places)
-            _scatter(cast, axes, tried.assign(x=x + tried["variant"].map(aside)))
+            _scatter(context, axes, tried.assign(x=x + tried["variant"].map(aside)))
             names = [shorten(show(value), 14) for value in values]
             label_columns(axes, range(len(names)), names, room=56 // across)
             axes.set_xlim(-0.5, len(names) - 0.5)
@@ -88,7 +91,7 @@ def _slices(cast: Cast, trials: pd.DataFrame, key: str) -> Picture:
         axes.set_visible(False)
     for axes in panels[::across]:
         _error_axis(axes, trials)
-    cast.legend(figure, cast.leads, line="")
+    context.legend(figure, context.coloured, line="")
     return picture(figure, "search-slices", f"Every trial, against each searched setting.{key}")
 
 
@@ -103,33 +106,35 @@ def _joined(first: Range | tuple, second: Range | tuple) -> Range | tuple:
     return Range(min(ends), max(ends), any(getattr(own, "log", False) for own in (first, second)))
 
 
-def _importances(cast: Cast) -> Iterator[Picture]:
-    table = cast.findings.tables.importances
+def _importances(context: FigureContext) -> Iterator[Picture]:
+    table = context.findings.tables.importances
     if table["setting"].nunique() < 2:
         return
     shares = table.pivot(index="setting", columns="variant", values="importance").fillna(0)
     means = shares.mean(axis=1).sort_values(ascending=False)
     figure, axes, rows = row_figure(list(means.index))
     several = shares.shape[1] > 1
-    axes.barh(rows, means, 0.17, color=PALE if several else cast.look(shares.columns[0])["color"])
+    axes.barh(
+        rows, means, 0.17, color=PALE if several else context.look(shares.columns[0])["color"]
+    )
     caption = (
         "How much each setting mattered among the best trials, by PED-ANOVA. Other methods can "
         "rank them otherwise, and a few dozen trials give only a rough idea."
     )
     if several:
-        shown = [label for label in cast.leads if label in shares]
+        shown = [label for label in context.coloured if label in shares]
         for label in shown:
-            axes.plot(shares[label][means.index], rows, ls="", clip_on=False, **cast.look(label))
-        cast.legend(figure, shown, line="")
+            axes.plot(shares[label][means.index], rows, ls="", clip_on=False, **context.look(label))
+        context.legend(figure, shown, line="")
         caption += " Bars are the mean over variants."
     axes.set(xlabel="Importance", xlim=(0, 1))
     yield picture(figure, "search-importances", caption)
 
 
-def _scatter(cast: Cast, axes: Axes, trials: pd.DataFrame) -> None:
+def _scatter(context: FigureContext, axes: Axes, trials: pd.DataFrame) -> None:
     kinds = trials["state"].mask(trials["best"], "best")
     for (label, kind), own in trials.groupby([trials["variant"], kinds]):
-        look = {"linestyle": "", "alpha": 0.7, **cast.look(label), **_MARKS.get(kind, {})}
+        look = {"linestyle": "", "alpha": 0.7, **context.look(label), **_MARKS.get(kind, {})}
         axes.plot(own["x"], own["validation_error"], **look)
 
 
