@@ -46,6 +46,7 @@ _STYLE = {
     "font.size": 8.5,
     "text.color": INK,
     "text.parse_math": False,
+    "text.hinting": "none",  # so that text is as wide in the PNG as in the PDF
     "axes.edgecolor": GREY,
     "axes.labelcolor": INK,
     "axes.linewidth": 0.6,

@@ -1,11 +1,14 @@
 import csv
 import re
 import shutil
+import subprocess
 from dataclasses import replace
 from html import unescape
+from io import BytesIO
 
 import numpy as np
 import pandas as pd
+import pytest
 from markdown_it import MarkdownIt
 from PIL import Image
 
@@ -81,6 +84,14 @@ def test_the_page_links_every_file_that_holds_anything(awkward):
 def test_nothing_is_cut_off_at_the_edge_of_a_figure(awkward):
     for path in (awkward / "figures").glob("*.png"):
         pixels = np.asarray(Image.open(path).convert("L"))
+        assert min(pixels[[0, -1]].min(), pixels[:, [0, -1]].min()) > 250, path.name
+
+
+@pytest.mark.skipif(not shutil.which("pdftoppm"), reason="pdftoppm is not on PATH")
+def test_nothing_is_cut_off_at_the_edge_of_a_pdf(awkward):
+    for path in (awkward / "figures").glob("*.pdf"):
+        page = subprocess.check_output(["pdftoppm", "-gray", path])
+        pixels = np.asarray(Image.open(BytesIO(page)))
         assert min(pixels[[0, -1]].min(), pixels[:, [0, -1]].min()) > 250, path.name
 
 
