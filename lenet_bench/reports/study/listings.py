@@ -10,6 +10,8 @@ from lenet_bench.reports.document import Column, Noted, Table, table_of
 from lenet_bench.reports.study.advice import rules_out
 from lenet_bench.reports.study.findings import Findings, quoted
 from lenet_bench.reports.study.scale import Scale, p_text
+from lenet_bench.studies.plan import Variant
+from lenet_bench.studies.values import label_of
 
 _FLAGS = {
     "diverged": "diverged",
@@ -19,6 +21,12 @@ _FLAGS = {
     "missing": "not yet run",
 }
 _NOTES = {UNPAIRED: "not paired by example", NO_SPREAD: "no variance"}
+
+
+def label_without(variant: Variant, axis: str) -> str:
+    """A variant's label with one axis of the grid left out, for a table that has it as columns."""
+    others = label_of({name: value for name, value in variant.cell.items() if name != axis})
+    return ", ".join(filter(None, (variant.arm, others)))
 
 
 def summary_columns(findings: Findings) -> dict[str, Column]:
@@ -50,7 +58,7 @@ def summary_columns(findings: Findings) -> dict[str, Column]:
 def difference_columns(
     findings: Findings, table: pd.DataFrame, scale: Scale | None = None
 ) -> dict[str, Column]:
-    """For comparisons, totals, effects or probes."""
+    """The columns that a table of comparisons, totals, effects or probes can have, by key."""
     scale, rows = scale or findings.scale, list(table.itertuples())
     subject = table.columns[0]
     reach = table["detectable"].where(table["verdict"].eq("inconclusive"))
@@ -125,7 +133,7 @@ def probe_table(findings: Findings) -> Table:
 
 
 def _verdict(findings: Findings, row: Any, scale: Scale) -> str:
-    """An inconclusive one says what it rules out, and what would settle it."""
+    """Under an inconclusive verdict, a note says what it rules out and what would settle it."""
     if row.verdict != "inconclusive":
         return row.verdict if isinstance(row.verdict, str) else ""
     seeds = f"about {row.seeds_needed:,.0f} seeds would settle it" if row.seeds_needed > 0 else ""
