@@ -37,15 +37,28 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 from lenet_bench.results.store import Store
-from lenet_bench.results.tracking import Group, Tracker, TrackingOptions
 
-record = Store(".").get(min(Path("runs").iterdir()).name)
-with Tracker(Path(), sys.argv[1], TrackingOptions()) as tracker:
-    for seed in range(int(sys.argv[1])):
-        tracker.log(Group("variant"), replace(record, id=f"{seed:016x}", seed=seed))
-sys.exit(not tracker.working)
+record, count = Store(".").get(min(Path("runs").iterdir()).name), sys.argv[1]
+copies = [replace(record, id=f"{seed:016x}", seed=seed) for seed in range(int(count))]
+if sys.argv[2] == "release-1":
+    from lenet_bench.results.tracking import Group, Tracker, TrackingOptions
+
+    with Tracker(Path(), count, TrackingOptions()) as log:
+        for copy in copies:
+            log.log(Group("variant"), copy)
+else:
+    from lenet_bench.data.sources import DataOptions
+    from lenet_bench.studies.planning import plan_study
+    from lenet_bench.tracking.options import TrackingOptions
+    from lenet_bench.tracking.study import StudyLog
+
+    plan = replace(plan_study("small.yaml", overrides={}, data=DataOptions()), name=count)
+    with StudyLog(Path(), plan, TrackingOptions()) as log:
+        for copy in copies:
+            log.log_run(plan.variants[0], copy)
+sys.exit(not log.working)
 """
-"""Logs as many copies of one record as its argument says."""
+"""Logs as many copies of one record as its first argument says. The second names the source."""
 
 
 def seconds(source: Path, workspace: Path, arguments: list[str]) -> NDArray:
@@ -73,7 +86,9 @@ def turn(source: Path, workspace: Path, runs: int) -> dict[str, NDArray]:
         "The same command again": seconds(source, workspace, RUN),
     }
     if runs:
-        one, many = (seconds(source, workspace, ["-c", LOG, str(n)]) for n in (1, runs + 1))
+        one, many = (
+            seconds(source, workspace, ["-c", LOG, str(n), source.name]) for n in (1, runs + 1)
+        )
         times[f"{runs} more runs into MLflow"] = many - one
     shutil.rmtree(workspace)
     return times

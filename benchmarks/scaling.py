@@ -19,12 +19,12 @@ import numpy as np
 from lenet_bench.data.sources import DataOptions
 from lenet_bench.execution.runner import Runner, RunnerOptions
 from lenet_bench.results.store import Store
-from lenet_bench.results.tracking import TrackingOptions
 from lenet_bench.session import SessionOptions, conduct
 from lenet_bench.studies.plan import Plan
 from lenet_bench.studies.planning import plan_study
 from lenet_bench.subjects.preview import preview
 from lenet_bench.subjects.study import StudySubject
+from lenet_bench.tracking.options import TrackingOptions
 
 SEEDS = 10
 TINY = 4 * SEEDS

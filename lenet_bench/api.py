@@ -13,13 +13,13 @@ from lenet_bench.data.splits import Splits
 from lenet_bench.execution.options import RunnerOptions
 from lenet_bench.recipes.plugins import refresh_registered
 from lenet_bench.results.store import Store
-from lenet_bench.results.tracking import TrackingOptions
 from lenet_bench.session import Conclusion, Session, SessionOptions, conduct
 from lenet_bench.studies import search
 from lenet_bench.studies.naming import recorded_command
 from lenet_bench.studies.planning import plan_study
 from lenet_bench.subjects.stored import recall
 from lenet_bench.subjects.study import Analysis, StudySubject
+from lenet_bench.tracking.options import TrackingOptions
 
 if TYPE_CHECKING:
     import optuna

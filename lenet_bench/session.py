@@ -4,19 +4,18 @@ import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
 from lenet_bench.execution.options import RunnerOptions
 from lenet_bench.execution.runner import Runner
 from lenet_bench.notices import warn
-from lenet_bench.recipes.plugins import install_plugins, loaded_plugins
 from lenet_bench.results.former_ids import recognise_plugins
 from lenet_bench.results.record import Record, ReplacedRecord
 from lenet_bench.results.run import Run
 from lenet_bench.results.store import workspace_lock
-from lenet_bench.results.tracking import Group, Tracker, TrackingOptions
+from lenet_bench.tracking.options import TrackingOptions
 
 Found = TypeVar("Found")
 Records = Mapping[str, Record]
@@ -35,8 +34,9 @@ class Subject(Protocol[Found]):
 
     def write(self, folder: Path, found: Found, records: Records) -> None: ...
 
-    def summarise(self, tracker: Tracker, found: Found, records: Records) -> Group | None:
-        """Give its MLflow parent runs their figures. The one returned gets the report."""
+    def open_log(self, workspace: Path, options: TrackingOptions) -> Any: ...
+
+    def conclude(self, session: "Session", found: Found, files: Sequence[Path]) -> None: ...
 
     def inputs(self, found: Found) -> Iterable[object]:
         """All that its report shows besides records."""
@@ -78,13 +78,11 @@ class Session(ExitStack):
         self._subject = subject
 
     @cached_property
-    def tracker(self) -> Tracker:
+    def tracker(self) -> Any:
         subject, options = self._subject, self.options
         if options.tracking.enabled:
             self.store.create()
-        return self.enter_context(
-            Tracker(options.workspace, subject.name, options.tracking, subject.description)
-        )
+        return self.enter_context(subject.open_log(options.workspace, options.tracking))
 
     def obtain(self, runs: Sequence[Run], title: str, heard: Callable[[Record], None]) -> Records:
         """The runs' records, computed where they lack and the session may. Each is `heard`."""
@@ -104,13 +102,6 @@ class Session(ExitStack):
                 self.records[run.id] = record
                 heard(record)
         return {run.id: self.records[run.id] for run in runs if run.id in self.records}
-
-    def log(self, group: Group, record: Record, name: str | None = None) -> None:
-        loader = None
-        has_model = (record.kind, record.status) == ("network", "finished")
-        if has_model and self.options.tracking.log_models:
-            loader = partial(_load_model, loaded_plugins() if record.provenance["plugins"] else ())
-        self.tracker.log(group, record, name, loader)
 
     def publish(self, found: Any) -> None:
         """Draw the report, unless it would be as it is, or would replace results by none."""
@@ -159,7 +150,7 @@ def conduct(
     with Session(subject, options) as session:
         if options.training:
             session.store.create()
-            session.tracker  # noqa: B018, starts MLflow beside the workers
+            session.tracker.start()
         for attempt in range(1, _ATTEMPTS + 1):
             try:
                 found = subject.investigate(session)
@@ -174,14 +165,6 @@ def conduct(
                 session.records.clear()
                 session.runner.refresh()
         on_published(found)
-        if group := subject.summarise(session.tracker, found, session.records):
-            session.tracker.attach_report(group, session.folder)
+        files = [x.relative_to(session.folder) for x in session.folder.rglob("*") if x.is_file()]
+        subject.conclude(session, found, files)
     return session.conclusion(found)
-
-
-def _load_model(plugins: Any, record: Record) -> Any:
-    """Runs in the tracker's process."""
-    from lenet_bench.inference.models import model_of
-
-    install_plugins(plugins)
-    return model_of(record)

@@ -15,12 +15,12 @@ from lenet_bench.reports.files import csv_bytes
 from lenet_bench.reports.study.findings import Findings
 from lenet_bench.reports.study.recipes import facts
 from lenet_bench.results.store import Store
-from lenet_bench.results.tracking import TrackingOptions
 from lenet_bench.results.usage import usage
 from lenet_bench.session import SessionOptions, conduct
 from lenet_bench.studies.planning import plan_study
 from lenet_bench.subjects.preview import preview
 from lenet_bench.subjects.study import StudySubject
+from lenet_bench.tracking.options import TrackingOptions
 from tests.cli.workspaces import stored
 
 STUDY = {

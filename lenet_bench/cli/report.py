@@ -28,11 +28,11 @@ def report(
     from lenet_bench.data.sources import DataOptions
     from lenet_bench.execution.options import RunnerOptions
     from lenet_bench.results.store import Store
-    from lenet_bench.results.tracking import TrackingOptions
     from lenet_bench.session import SessionOptions
     from lenet_bench.studies.study_file import parse_overrides
     from lenet_bench.subjects.stored import recall
     from lenet_bench.subjects.study import StudySubject
+    from lenet_bench.tracking.options import TrackingOptions
 
     tracking = TrackingOptions(not no_tracking, tracking_uri, log_models)
     overrides = parse_overrides(settings or [])

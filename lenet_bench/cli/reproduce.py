@@ -69,7 +69,7 @@ def reproduce(
     from lenet_bench.execution.options import RunnerOptions
     from lenet_bench.papers.catalogue import table_named
     from lenet_bench.papers.schedule import Schedule, chosen_rows
-    from lenet_bench.results.tracking import TrackingOptions
+    from lenet_bench.tracking.options import TrackingOptions
 
     found = table_named(table)
     if no_training and (only or force):

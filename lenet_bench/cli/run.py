@@ -40,10 +40,10 @@ def run(
     """Train the runs that a study lacks, then compare its variants and write its report."""
     from lenet_bench.data.sources import DataOptions
     from lenet_bench.execution.options import RunnerOptions
-    from lenet_bench.results.tracking import TrackingOptions
     from lenet_bench.studies.naming import recorded_command
     from lenet_bench.studies.planning import plan_study
     from lenet_bench.studies.study_file import parse_overrides
+    from lenet_bench.tracking.options import TrackingOptions
 
     tracking = TrackingOptions(not no_tracking, tracking_uri, log_models)
     data = DataOptions(data_dir, mirror, download=not dry_run)

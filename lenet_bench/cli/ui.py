@@ -2,8 +2,8 @@
 
 import signal
 import sys
-import time
 from pathlib import Path
+from threading import Thread
 from typing import Annotated
 
 import typer
@@ -28,24 +28,20 @@ def ui(
     """Show the workspace's runs in the MLflow UI, served to this machine only."""
     import webbrowser
 
-    from lenet_bench.results.server import experiments, runs_page, serve
+    from lenet_bench.tracking.server import entrance, listen, open_experiments, serve
 
-    workspace = out.absolute()
-    ids = experiments(workspace)
-    if name is not None and name not in ids:
-        raise InputError(unknown("study", name, ids))
-    shown = ids[name or next(iter(ids))]
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the server stops with us
-    note("starting MLflow")
     try:
-        with serve(workspace, port) as (address, server):
-            page = runs_page(address, shown)
-            typer.echo(page)
+        with listen(port) as listener:
+            ids = open_experiments(out.absolute())
+            if name is not None and name not in ids:
+                raise InputError(unknown("study", name, ids))
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+            address = entrance(listener, ids[name or next(iter(ids))])
+            typer.echo(address)
             note("Ctrl-C stops it")
             if browser and sys.stdout.isatty():
-                webbrowser.open(page)
-            while server.poll() is None:
-                time.sleep(0.2)  # on Windows, Ctrl-C cannot interrupt a wait
-            raise typer.Exit(1 if server.returncode else 0)
+                # A browser in the terminal does not return until it is closed.
+                Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            serve(listener)
     except KeyboardInterrupt:
         raise typer.Exit(130) from None

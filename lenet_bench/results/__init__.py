@@ -1,1 +1,1 @@
-"""Run records on disk, and their mirror in MLflow."""
+"""Run records on disk."""

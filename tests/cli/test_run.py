@@ -179,7 +179,9 @@ def test_a_search_is_logged_trial_by_trial_and_its_winner_as_a_model(tmp_path, n
     parents, children = logged(tmp_path, "tuned")
     trials = [run for run in children if run.data.tags["kind"] == "trial"]
     (winner,) = (run for run in children if run.data.tags["kind"] == "network")
-    assert sorted(run.info.run_name for run in trials) == [f"base, trial {n}" for n in range(3)]
+    assert sorted(run.info.run_name for run in trials) == [
+        f"base, trial {n}, seed 1000000" for n in range(3)
+    ]
     best = min(
         trials, key=lambda run: itemgetter("validation_error", "validation_loss")(run.data.metrics)
     )

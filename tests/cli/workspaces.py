@@ -78,4 +78,6 @@ def runs_in_database(workspace):
     if not (workspace / "mlflow.db").exists():
         return 0
     with closing(sqlite3.connect(workspace / "mlflow.db", timeout=60)) as database:
+        if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+            return 0
         return database.execute("SELECT count(*) FROM runs").fetchone()[0]

@@ -11,9 +11,9 @@ from lenet_bench.execution.runner import RunnerOptions
 from lenet_bench.papers.catalogue import TABLES
 from lenet_bench.papers.schedule import Schedule
 from lenet_bench.results.store import Store
-from lenet_bench.results.tracking import TrackingOptions
 from lenet_bench.session import SessionOptions, conduct
 from lenet_bench.subjects.paper import PaperSubject
+from lenet_bench.tracking.options import TrackingOptions
 from tests.reports.typeset import needs_latex, typeset
 
 SMALL = {"per_class": 8, "candidates": 20, "vectors": 40, "steps": 20, "stream_passes": 4}

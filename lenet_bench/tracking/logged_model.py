@@ -6,6 +6,7 @@ pickled, because an exported graph has no `.eval()` and cannot hold the preparat
 
 import sys
 from importlib.metadata import version
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -22,21 +23,20 @@ FLAVOR_NAME = "lenet_bench"
 
 def log_model(run_id: str, model: torch.nn.Module) -> str:
     """Add the model to a finished run, and return its URI."""
-    client = mlflow.MlflowClient()
-    run = client.get_run(run_id).info
-    with mlflow.start_run(run_id):
-        logged = mlflow.models.Model.log(None, sys.modules[__name__], name="model", model=model)
-    client.set_terminated(run_id, run.status, run.end_time)
+    flavor = sys.modules[__name__]
+    logged = mlflow.models.Model.log(None, flavor, run_id=run_id, name="model", model=model)
     return logged.model_uri
 
 
 def save_model(model: torch.nn.Module, path: str, mlflow_model: Any) -> None:
+    # An MLflow that has no such parameter always pickles.
+    has_formats = "serialization_format" in signature(mlflow.pytorch.save_model).parameters
     mlflow.pytorch.save_model(
         _WithPlugins(model),
         path,
         mlflow_model=mlflow_model,
-        serialization_format="pickle",
         pip_requirements=[f"{p}=={version(p).partition('+')[0]}" for p in ("lenet-bench", "torch")],
+        **({"serialization_format": "pickle"} if has_formats else {}),
     )
     mlflow_model.flavors["python_function"]["loader_module"] = __name__
     mlflow_model.save(Path(path, "MLmodel"))
