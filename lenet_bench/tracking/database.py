@@ -134,13 +134,13 @@ def _check_schema(connection: sqlalchemy.Connection, key_tag: str) -> None:
         return
     if version not in {script.revision for script in scripts.walk_revisions()}:
         raise InputError(
-            f"an MLflow newer than this {mlflow.__version__} wrote it, so it is left as it is; "
+            f"an MLflow newer than {mlflow.__version__} wrote it, so it is left as it is; "
             f"upgrade MLflow, or {_ELSEWHERE}"
         )
     if not (is_sqlite and _holds_only_our_mirror(database, tables, key_tag)):
         raise InputError(
-            f"an MLflow older than this {mlflow.__version__} wrote it, and it is not this "
-            f"workspace's alone, so it is left as it is; {_ELSEWHERE}. Or back it up and run "
+            f"an MLflow older than {mlflow.__version__} wrote it, and it may hold other work than "
+            f"this workspace's, so it is left as it is; {_ELSEWHERE}. Or back it up and run "
             "`mlflow db upgrade` on it, after which the older MLflow cannot open it"
         )
     _build_tables(database)

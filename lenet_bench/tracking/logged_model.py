@@ -21,8 +21,9 @@ from lenet_bench.recipes.plugins import install_plugins, loaded_plugins
 FLAVOR_NAME = "lenet_bench"
 
 
-def log_model(run_id: str, model: torch.nn.Module) -> str:
+def log_model(experiment_id: str, run_id: str, model: torch.nn.Module) -> str:
     """Add the model to a finished run, and return its URI."""
+    mlflow.set_experiment(experiment_id=experiment_id)
     flavor = sys.modules[__name__]
     logged = mlflow.models.Model.log(None, flavor, run_id=run_id, name="model", model=model)
     return logged.model_uri

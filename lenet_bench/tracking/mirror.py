@@ -15,6 +15,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
+from importlib.metadata import version
 from math import isclose, isnan
 from pathlib import Path, PurePath
 from typing import Any
@@ -33,6 +34,7 @@ CONCLUDED_TAG = "lenet_bench.concluded"
 """Of an experiment: when it was last brought up to date, in milliseconds."""
 _QUESTION_TAG = "lenet_bench.question"
 _MODEL_TAG = "lenet_bench.model"
+_MODEL_RELEASE_TAG = "lenet_bench.model_release"
 _NOTE_TAG = "mlflow.note.content"
 _REPORT_LINK = re.compile(r"\[The report\]\(\S*\)")
 _MARKDOWN = re.compile(r"[\\`*_\[\]|#~<>&]")
@@ -99,11 +101,13 @@ class Mirror:
                 self._set_tags(run, {_NOTE_TAG: f"[The report]({page})"})
 
     def attach_model(self, key: str, load_model: Callable[[], Any]) -> None:
-        run = self._shown[key]
-        if _MODEL_TAG not in run.data.tags:
+        """A model is a pickle that needs its own release, so one of another is logged again."""
+        run, release = self._shown[key], version("lenet-bench")
+        if run.data.tags.get(_MODEL_RELEASE_TAG) != release:
             from lenet_bench.tracking.logged_model import log_model
 
-            self._set_tags(run, {_MODEL_TAG: log_model(run.info.run_id, load_model())})
+            uri = log_model(self._experiment, run.info.run_id, load_model())
+            self._set_tags(run, {_MODEL_TAG: uri, _MODEL_RELEASE_TAG: release})
 
     def _search(self, key: str = "", view: int = ViewType.ALL) -> dict[str, list[Run]]:
         """The workspace's runs by key, the latest first."""

@@ -23,6 +23,7 @@ for (const [id, view] of Object.entries(%(views)s)) {
   const key = `MLflowLocalStorage-1.1-ExperimentPage-["${id}"]-ReactComponentState`;
   localStorage.setItem(key, JSON.stringify({...JSON.parse(localStorage.getItem(key)), ...view}));
 }
+localStorage.setItem("mlflow.assistant.panelOpen_v1", "false");
 localStorage.setItem("mlflow.assistant.fab.autoOpenedOnFirstLoad_v1", "true");
 location.replace("/#/experiments/%(shown)d/runs?workflowType=machine_learning");
 </script>"""

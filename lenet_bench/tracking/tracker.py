@@ -114,7 +114,7 @@ class Tracker:
 
     def _warn(self, error: str) -> None:
         cause = error.partition("\n")[0]
-        advice = "The records are kept, and the next `run` or `report` logs what is missing."
+        advice = "The records are kept, so `run` or `report` can log them later."
         is_ours = cause.startswith("InputError: ")
         cause = cause.removeprefix("InputError: ") if is_ours else without_passwords(cause)[:200]
         store = without_passwords(self._options.uri or DATABASE)

@@ -17,7 +17,7 @@ from tests.released.workspace import unpack
 from tests.tracking.experiments import client, every_run, ids, log, shown
 
 OLD = lzma.decompress(Path(__file__).with_name("mlflow-3.9.db.xz").read_bytes())
-OLDER = "an MLflow older than this"
+OLDER = "an MLflow older than"
 
 
 def sql(path, statement):
@@ -46,7 +46,7 @@ def assert_refused(workspace, capsys, cause):
         ("INSERT INTO experiments (experiment_id, name) VALUES (7, 'mine')", OLDER),
         ("INSERT INTO registered_models (name) VALUES ('mine')", OLDER),
         ("UPDATE tags SET key = key || '.another' WHERE key = 'lenet_bench.key'", OLDER),
-        ("UPDATE alembic_version SET version_num = 'to come'", "an MLflow newer than this"),
+        ("UPDATE alembic_version SET version_num = 'to come'", "an MLflow newer than"),
         ("DROP TABLE alembic_version", "another program's database"),
     ],
 )

@@ -228,11 +228,15 @@ def test_the_view_has_rounded_results_and_room_for_the_labels(workspace):
     assert [x for x in columns if x not in tags] == ["seed", "test_error"]
 
 
-def test_a_logged_model_takes_raw_pixels_and_loads_as_a_module(workspace):
+def test_a_model_is_logged_once_moves_with_the_workspace_and_takes_raw_pixels(
+    workspace, monkeypatch
+):
     import mlflow
 
-    for _ in range(2):
-        log(workspace, "tuned.yaml", log_models=True)
+    log(workspace, "tuned.yaml", log_models=True)
+    workspace = workspace.rename(workspace.with_name("moved"))
+    monkeypatch.setattr("lenet_bench.tracking.database.OWN_URI", f"sqlite:///{workspace}/mlflow.db")
+    log(workspace, "tuned.yaml", log_models=True)
     run = shown(workspace, "tuned")["base, seed 0"]
     assert run.info.status == "FINISHED" and len(run.outputs.model_outputs) == 1
     pixels = np.load(workspace / "shapes.npz")["x_test"]
