@@ -11,7 +11,7 @@ from typing import Any
 from lenet_bench.results.record import Record
 
 SUMMARY_NAME = re.compile(
-    r"verdict|baseline|difference|(best\.|probe\.|all_).+"
+    r"verdict|baseline|difference|all_error|(best|probe)\..+"
     r"|.+_(n|mean|mean_curve|median|sd|ci_low|ci_high|paper|verdict)"
 )
 """The metrics and tags that come from a study's analysis, and can therefore go out of date."""

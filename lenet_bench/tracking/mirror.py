@@ -124,9 +124,11 @@ class Mirror:
         """Leave one of this entry's runs in view: a fitting one if there is any, else a new one."""
         shown = next(filter(_is_active, fitting), None)
         if shown is None:
-            run_id = fitting[0].info.run_id if fitting else self._create(entry)
             if fitting:
+                run_id = fitting[0].info.run_id
                 self._client.restore_run(run_id)
+            else:
+                run_id = self._create(entry)
             shown = self._client.get_run(run_id)
             # The user's notes and tags move to it, unless it is of another training.
             for old in filter(_is_active, runs):
@@ -141,9 +143,8 @@ class Mirror:
         """The run is closed last, so one that is left "RUNNING" was cut short."""
         facts = entry.record.provenance if entry.record else {}
         started, ended = (_milliseconds(facts.get(name)) for name in ("started", "ended"))
-        run_id = self._client.create_run(
-            self._experiment, started, self._tags_of(entry)
-        ).info.run_id
+        tags = self._tags_of(entry)
+        run_id = self._client.create_run(self._experiment, started, tags).info.run_id
         params = [Param(*pair) for pair in entry.params.items()]
         self._client.log_batch(run_id, _metrics(entry, entry.curves), params)
         if entry.record:

@@ -97,7 +97,6 @@ def _entrance_page(shown: int) -> str:
 
     views = {}
     for experiment in mlflow.MlflowClient().search_experiments():
-        # A view that the user has saved under our name is compressed, and stays in the UI's list.
         if experiment.tags.get(VIEW_TAG, "").startswith("{"):
             views[experiment.experiment_id] = json.loads(experiment.tags[VIEW_TAG])
     return _ENTRANCE % {"views": json.dumps(views).replace("<", "\\u003c"), "shown": shown}

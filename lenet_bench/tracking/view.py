@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from lenet_bench.tracking.entries import Entry, legal_name
 
 VIEW_TAG = "mlflow.sharedViewState.results"
-"""The experiment's tag that holds the view, which MLflow's UI lists as "results"."""
+"""The experiment's tag that holds the view. The UI opens it for `viewStateShareKey=results`."""
 
 _MOST_COLUMNS = 24
-_LETTER = 7
+_LETTER = 7  # pixels
 _WIDEST_NAME = 600
 """In pixels. On a screen of 1280 it leaves room for the seed, the mean and the verdict."""
 
