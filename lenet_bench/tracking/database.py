@@ -39,7 +39,7 @@ _MIRROR_TABLES = {
 _ELSEWHERE = "give `run` another workspace with --out, or another store with --tracking-uri"
 
 
-class Store(NamedTuple):
+class MlflowStore(NamedTuple):
     client: mlflow.MlflowClient
     key_tag: str
     """The runs that have this tag are the workspace's, and no others may be changed."""
@@ -52,7 +52,7 @@ class Store(NamedTuple):
         return self.folder.as_uri() + _ARTIFACTS + name if self.folder else None
 
 
-def open_store(workspace: Path, uri: str | None) -> Store:
+def open_store(workspace: Path, uri: str | None) -> MlflowStore:
     """Hold the workspace's MLflow lock. Raises `InputError`, and may change the current folder."""
     file = _sqlite_file(uri) if uri else workspace / DATABASE
     is_own = file is not None and file.resolve() == (workspace / DATABASE).resolve()
@@ -68,7 +68,7 @@ def open_store(workspace: Path, uri: str | None) -> Store:
     client = mlflow.MlflowClient()
     if is_own:
         _follow_move(client, workspace)
-    return Store(client, key_tag, file.parent if file else None)
+    return MlflowStore(client, key_tag, file.parent if file else None)
 
 
 def _sqlite_file(uri: str) -> Path | None:
