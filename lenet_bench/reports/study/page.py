@@ -59,22 +59,22 @@ def report_files(findings: Findings, command: Command) -> dict[str, bytes]:
     paragraph, written = methods(findings, records)
     classes = {name for record in records.values() for name in record.classes}
     with plot_style([*findings.variants, *classes, *plan.probes]):
-        cast = FigureContext(findings)
+        context = FigureContext(findings)
         inputs = {
-            cast.names[label]: (dataset, findings.variants[label].recipe)
-            for label, dataset in cast.datasets.items()
+            context.names[label]: (dataset, findings.variants[label].recipe)
+            for label, dataset in context.datasets.items()
         }
         parts: dict[str, list[Block]] = {
             "Your net": list(module_blocks(plan)),
             "By data set": [replace(papers["table.tex"], files=["summary.csv", "table.tex"])]
             * ("comparisons.tex" in papers),
-            "Differences": list(_differences(cast, papers)),
-            "Probes": list(_probes(cast)) if "probes.tex" in papers else [],
-            "Variants": list(_variants(cast)),
-            "Learning": list(_learning(cast, records)),
-            "Mistakes": list(examples(cast, records)) if findings.ranking else [],
+            "Differences": list(_differences(context, papers)),
+            "Probes": list(_probes(context)) if "probes.tex" in papers else [],
+            "Variants": list(_variants(context)),
+            "Learning": list(_learning(context, records)),
+            "Mistakes": list(examples(context, records)) if findings.ranking else [],
             "Data": list(training_images(inputs)),
-            "Search": [*search_blocks(findings), *search_figures(cast)],
+            "Search": [*search_blocks(findings), *search_figures(context)],
             "Methods": [paragraph, Files("For a paper:", list(written))] if written else [],
             "Recipe": list(recipe_blocks(findings, records)),
             "Rerun": list(rerun_blocks(carried, command)),
@@ -113,8 +113,8 @@ def _page(findings: Findings, command: Command, parts: Mapping[str, list[Block]]
     )
 
 
-def _differences(cast: FigureContext, papers: Mapping[str, Table]) -> Iterator[Block]:
-    findings = cast.findings
+def _differences(context: FigureContext, papers: Mapping[str, Table]) -> Iterator[Block]:
+    findings = context.findings
     plan, tables = findings.plan, findings.tables
     if not tables.comparisons["n"].any():
         return
@@ -128,21 +128,21 @@ def _differences(cast: FigureContext, papers: Mapping[str, Table]) -> Iterator[B
     effect_files = ["effects.csv", *["effects.tex"] * ("effects.tex" in papers)]
     files = "comparisons.csv", "comparisons.tex" if "comparisons.tex" in papers else "table.tex"
     if plan.design in ("ladder", "attribute"):
-        yield from waterfall(cast)
+        yield from waterfall(context)
     if not shares.empty:
         yield difference_table(
             findings, shares, f"Each change's Shapley share. {interval}", *effect_files
         )
-    yield from forest(cast, tables.comparisons, "differences")
+    yield from forest(context, tables.comparisons, "differences")
     caption = f"Each variant minus its baseline; below zero is better. {interval}"
     yield _foldable("comparisons", difference_table(findings, tables.comparisons, caption, *files))
     if plan.design == "ladder" and findings.baseline is None and len(plan.changes) > 1:
         totals = tables.totals.assign(variant="all steps up to " + tables.totals["variant"])
         yield difference_table(findings, totals, "The ladder's steps together.", "totals.csv")
-    yield from heat_map(cast)
-    yield from response(cast)
+    yield from heat_map(context)
+    yield from response(context)
     if findings.factorial and not grid_effects.empty:
-        yield from forest(cast, grid_effects, "effects")
+        yield from forest(context, grid_effects, "effects")
         caption = (
             "A main effect is averaged over the rest of the grid. An interaction, a × b, is what "
             "the two do together beyond the sum of what each does alone, and its verdict is "
@@ -151,28 +151,30 @@ def _differences(cast: FigureContext, papers: Mapping[str, Table]) -> Iterator[B
         yield _foldable("effects", difference_table(findings, grid_effects, caption, *effect_files))
 
 
-def _probes(cast: FigureContext) -> Iterator[Block]:
-    yield from probe_figures(cast)
-    table = replace(probe_table(cast.findings), files=["probes.csv", "probes.tex"])
+def _probes(context: FigureContext) -> Iterator[Block]:
+    yield from probe_figures(context)
+    table = replace(probe_table(context.findings), files=["probes.csv", "probes.tex"])
     yield _foldable("results", table, 2 * _LONG_TABLE)
 
 
-def _variants(cast: FigureContext) -> Iterator[Block]:
-    if cast.findings.ranking:
-        yield from seeds(cast)
+def _variants(context: FigureContext) -> Iterator[Block]:
+    if context.findings.ranking:
+        yield from seeds(context)
     files = "summary.csv", "runs.csv", "table.tex"
-    yield _foldable("variants", summary_table(cast.findings, *files))
-    if cast.findings.ranking:
-        yield from cost(cast)
+    yield _foldable("variants", summary_table(context.findings, *files))
+    if context.findings.ranking:
+        yield from cost(context)
 
 
-def _learning(cast: FigureContext, records: Mapping[str, Record]) -> Iterator[Block]:
-    for figure in learning_curves(cast):
+def _learning(context: FigureContext, records: Mapping[str, Record]) -> Iterator[Block]:
+    for figure in learning_curves(context):
         yield figure
         yield Files("Every run's curve, epoch by epoch:", ["curves.csv"])
-    runs = cast.findings.tables.runs.query("status == 'finished'").drop_duplicates("variant")
+    runs = context.findings.tables.runs.query("status == 'finished'").drop_duplicates("variant")
     ids = dict(zip(runs["variant"], runs["run_id"], strict=True))
-    first = {cast.names[label]: records[ids[label]] for label in cast.coloured if label in ids}
+    first = {
+        context.names[label]: records[ids[label]] for label in context.coloured if label in ids
+    }
     yield from first_layers(first, "kernels")
 
 
