@@ -1,8 +1,8 @@
-"""How long a user waits for the whole command, against release 1 in the same run.
+"""How long a user waits for the whole command, against release 1.1 in the same run.
 
     python -m benchmarks.command [--repeats 5] [--runs 200]
 
-Release 1 is taken from this repository's history, and runs on the same libraries. The two take
+Release 1.1 is taken from this repository's history, and runs on the same libraries. The two take
 turns, after one turn each that fills the caches of a machine. Processor time counts every process.
 """
 
@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 from lenet_bench.results.provenance import processor
 
-RELEASE_1 = "8a97ea8"
+RELEASE = "9b2df05"
 CHECKOUT = Path(__file__).parent.parent
 STUDY = """
 base: lenet5-modern
@@ -40,7 +40,7 @@ from lenet_bench.results.store import Store
 
 record, count = Store(".").get(min(Path("runs").iterdir()).name), sys.argv[1]
 copies = [replace(record, id=f"{seed:016x}", seed=seed) for seed in range(int(count))]
-if sys.argv[2] == "release-1":
+if sys.argv[2] == "release":
     from lenet_bench.results.tracking import Group, Tracker, TrackingOptions
 
     with Tracker(Path(), count, TrackingOptions()) as log:
@@ -102,9 +102,9 @@ def main() -> None:
 
     turns = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
-        old, workspace = Path(folder, "release-1"), Path(folder, "workspace")
+        old, workspace = Path(folder, "release"), Path(folder, "workspace")
         subprocess.run(["git", "clone", "--quiet", "--no-checkout", CHECKOUT, old], check=True)
-        subprocess.run(["git", "checkout", "--quiet", RELEASE_1], cwd=old, check=True)
+        subprocess.run(["git", "checkout", "--quiet", RELEASE], cwd=old, check=True)
         for source in (old, CHECKOUT):
             turn(source, workspace, 0)
         for _ in range(arguments.repeats):
@@ -113,7 +113,7 @@ def main() -> None:
                 turns[work].append((before[work], after[work]))
 
     print(f"Medians of {arguments.repeats}; {os.cpu_count()} cores of {processor()}\n")
-    print("| Work | Release 1 | Now | Ratio | Ratio of processor time |\n|---|--:|--:|--:|--:|")
+    print("| Work | Version 1.1 | Now | Ratio | Ratio of processor time |\n|---|--:|--:|--:|--:|")
     for work, pairs in turns.items():
         then, now = (median(times[0] for times in side) for side in zip(*pairs, strict=True))
         clock, used = np.median([after / before for before, after in pairs], axis=0)

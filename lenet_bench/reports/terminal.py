@@ -1,7 +1,6 @@
 """A study's result in the terminal."""
 
 from collections.abc import Sequence
-from math import nan
 
 from rich import box
 from rich.console import Console
@@ -38,10 +37,6 @@ def print_report(findings: Findings, console: Console, command: Command) -> None
     if any(map(findings.trouble, findings.summary)):
         shown.insert(3, "median")
     tuned = [", ".join(f"{n}={rounded(x)}" for n, x in v.tuned.items()) for v in plan.variants]
-    official = [
-        findings.probe_scale.number(findings.official.get(v, nan)) for v in findings.summary
-    ]
-    columns["official"] = ("Official error (%)", "number", official)
     columns["tuned"] = ("Tuned", "text", tuned)
     _print_columns(console, [columns[key] for key in (*shown, "tuned", "flags")], "summary.csv")
 

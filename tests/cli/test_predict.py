@@ -156,6 +156,9 @@ def test_each_image_gets_a_figure_of_its_own_and_none_is_overwritten(predict, di
     assert np.array_equal(Image.open(tmp_path / "a-maps.png"), digits.images[2, 0])
     figures = set(tmp_path.glob("*-maps*.png")) - {tmp_path / "a-maps.png"}
     assert len({Image.open(figure).tobytes() for figure in figures}) == 3
+    (tmp_path / "b-maps.png").write_text("mine")
+    predict("rbf", (tmp_path / "a.png").rename(tmp_path / "b.png"), "--maps", ".")
+    assert (tmp_path / "b-maps.png").read_text() == "mine"
 
 
 def test_a_diverged_run_is_refused(predict):

@@ -93,7 +93,7 @@ def cost(context: FigureContext) -> Iterator[Picture | str]:
     figure, panels = chart(2.6, len(varied), sharey=True)
     for axes, name in zip(panels, varied, strict=True):
         counted = points[points[name] > 0]
-        ordered = counted.sort_values([name, "mean"])
+        ordered = counted.sort_values([name, "mean"]) if findings.scale.comparable else counted[:0]
         for _, own in ordered.groupby(lambda label: findings.variants[label].test_fingerprint):
             best = own[own["mean"] == own["mean"].cummin()]
             axes.step(best[name], best["mean"], where="post", color=GREY, linewidth=0.6, ls="--")
@@ -111,10 +111,9 @@ def cost(context: FigureContext) -> Iterator[Picture | str]:
     if scale_axis(panels[0].yaxis, points["mean"], label=findings.scale.heading):
         panels[0].set_ylim(points["mean"].min() / 1.4, points["mean"].max() * 1.4)
     context.legend(figure, [*context.coloured, *points.index.difference(context.coloured)], line="")
-    caption = (
-        "Each variant's mean and 95% interval against its cost. The dashed line is the lowest mean "
-        "to be had at each cost."
-    )
+    caption = "Each variant's mean and 95% interval against its cost."
+    if findings.scale.comparable:
+        caption += " The dashed line is the lowest mean to be had at each cost."
     for name in set(known) - set(varied):
         ends = dict.fromkeys(f"{size:,.0f}" for size in (sizes[name].min(), sizes[name].max()))
         caption += f" All have {' to '.join(ends)} {_SIZES[name].lower()}."
