@@ -30,16 +30,18 @@ class Contents:
     origin: str
     """A hash of where its study came from. It stays when the study's file is edited."""
     question: str
-    """A hash of what its study compares. It stays when the file moves, and for any seeds."""
+    """A hash of all that its study asks. It stays when the file moves, and for any seeds."""
+    variants: str
+    """A hash of the variants' recipes alone."""
     records: list[str]
     files: dict[str, str] = field(default_factory=dict)
     """The hash of each, by its path within the folder."""
 
     def replaces(self, old: "Contents") -> bool:
-        """Whether it is the same study with no run left out, or its file after an edit."""
-        if self.question == old.question:
-            return set(self.records) >= set(old.records)
-        return self.origin == old.origin
+        """Whether it is of the same study, and does not merely leave out some of its runs."""
+        same_study = self.origin == old.origin or self.question == old.question
+        fewer_runs = self.variants == old.variants and not set(self.records) >= set(old.records)
+        return same_study and not fewer_runs
 
 
 def contents_of(folder: Path) -> Contents | None:
@@ -51,7 +53,9 @@ def contents_of(folder: Path) -> Contents | None:
             for name, digest in body["files"].items()
             if not Path(name).anchor and ".." not in Path(name).parts
         }
-        return Contents(body["origin"], body["question"], list(body["records"]), inside)
+        return Contents(
+            body["origin"], body["question"], body["variants"], list(body["records"]), inside
+        )
     return None
 
 

@@ -31,7 +31,7 @@ class Store:
         self.workspace = Path(workspace).absolute()
         self.folder = self.workspace / "runs"
         self.reports = self.workspace / "reports"
-        self.points = self.folder / "points"
+        self.points = self.folder / ".points"
         """What searches have proposed. It is among the records, so that it is copied with them."""
 
     def create(self) -> None:

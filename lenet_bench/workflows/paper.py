@@ -61,7 +61,7 @@ def reproduce(
             from lenet_bench.reports.scorecard.page import scorecard_files
 
             files = scorecard_files(card, schedule.dataset, command)
-            write_report(store, name, files, Contents(name, name, sorted(records)))
+            write_report(store, name, files, Contents(name, name, name, sorted(records)))
         on_report(card)
         log.conclude(card, records, store.reports / name, list(files))
     return Reproduction(runner.crashed(), log.working)

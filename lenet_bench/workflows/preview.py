@@ -8,6 +8,7 @@ from lenet_bench.results.former_ids import use_former_digests
 from lenet_bench.results.record import Record
 from lenet_bench.results.report_folder import records_used
 from lenet_bench.results.run import Run
+from lenet_bench.results.store import Store
 from lenet_bench.studies.naming import with_suffix
 from lenet_bench.studies.plan import Plan
 from lenet_bench.studies.search import stored_points, tune
@@ -72,6 +73,7 @@ def beside_a_fuller_report(request: Request, options: Options) -> Request:
     if request.name or not request.flags:
         return request
     due = preview(request, options)
-    if records_used(options.workspace / "reports" / due.plan.name) <= due.found:
+    store = Store(options.workspace)
+    if not any(map(store.has_folder, records_used(store.reports / due.plan.name) - due.found)):
         return request
     return replace(request, name=with_suffix(due.plan.name, request.flags))

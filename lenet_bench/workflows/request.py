@@ -77,7 +77,8 @@ def plan_request(request: Request, options: Options) -> Planned:
     data = options.computing.data
     plan = plan_study(study, overrides=request.overrides, data=data, home=home, **request.flags)
 
-    flags = _remembered_flags(store, report.name) if report else {}
+    reporting = not options.computing.training
+    flags = _remembered_flags(store, report.name) if report and reporting else {}
     flags = request.flags | flags | options.computing_flags() | options.local_flags()
     command = Command(str(study), request.overrides, flags)
     if file is None:  # only its name can say that keys in a program are an earlier study's
@@ -112,11 +113,16 @@ def by_report_name(request: Request, workspace: Path) -> Request:
     raise InputError(unknown("study", name, {*reports, *shipped_studies()}))
 
 
+def variants_of(plan: Plan) -> str:
+    """As in `Contents`, from the plan before any search."""
+    return digest(sorted(v.run(0).id for v in plan.variants), plan.resolved.get("search"))
+
+
 def question_of(plan: Plan) -> str:
     """As in `Contents`, from the plan before any search."""
-    variants = [(v.label, v.baseline, v.run(0).id) for v in plan.variants]
+    comparisons = [(v.label, v.baseline) for v in plan.variants]
     judging = plan.metric, plan.target, plan.margin, list(plan.probes)
-    return digest(plan.question, variants, judging, plan.resolved.get("search"))
+    return digest(plan.question, variants_of(plan), comparisons, judging)
 
 
 def digest(*parts: Any) -> str:

@@ -16,7 +16,14 @@ from lenet_bench.studies.command import Command
 from lenet_bench.studies.search import stored_points, tune
 from lenet_bench.tracking.study import StudyLog
 from lenet_bench.workflows.publishing import would_lose_all_results, write_report
-from lenet_bench.workflows.request import Options, Request, plan_request, question_of, remember
+from lenet_bench.workflows.request import (
+    Options,
+    Request,
+    plan_request,
+    question_of,
+    remember,
+    variants_of,
+)
 from lenet_bench.workflows.result import StudyResult
 from lenet_bench.workflows.rounds import follow_rounds, obtain_round
 
@@ -60,7 +67,7 @@ def run_study(
             from lenet_bench.reports.study.page import report_files
 
             files = report_files(findings, command)
-            contents = Contents(origin, question_of(asked), sorted(records))
+            contents = Contents(origin, question_of(asked), variants_of(asked), sorted(records))
             moved_to = write_report(store, plan.name, files, contents)
             remember(store, plan, command, moved_to)
         if on_report:

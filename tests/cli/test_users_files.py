@@ -32,8 +32,9 @@ def test_a_rerun_keeps_an_added_figure_and_an_edited_table_and_says_where(finish
 def test_a_report_of_release_1_1_is_kept_aside_once(tmp_path):
     old = unpack(tmp_path / "old")
     before = (old / "reports/module/runs.csv").read_bytes()
-    for _ in range(2):
-        invoke("run", "module.yaml", "--no-tracking", cwd=old)
+    for command in ("report", "run"):
+        printed = invoke(command, "module.yaml", "--seeds", 2, "--no-tracking", cwd=old).stdout
+        assert "reports/module/index.html" in printed
     assert (old / "reports/module-old-1/runs.csv").read_bytes() == before
     assert not (old / "reports/module-old-2").exists()
     assert len(load_study("module-old-1", old).runs) == 4

@@ -24,5 +24,5 @@ def report(folder, plan, make, trials=(), tried=()):
     records = records_of(plan, make)
     tables = tabulate(plan, records, trials)
     findings = Findings(plan, tables, records | dict(tried), trials)
-    publish(folder, report_files(findings, Command("made-up.yaml")), Contents("", "", []))
+    publish(folder, report_files(findings, Command("made-up.yaml")), Contents("", "", "", []))
     return folder

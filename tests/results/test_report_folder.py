@@ -6,7 +6,7 @@ import pytest
 from lenet_bench.results import report_folder
 from lenet_bench.results.report_folder import CONTENTS, Contents, records_used
 
-SAME = Contents("file", "question", ["a", "b"])
+SAME = Contents("file", "question", "variants", ["a", "b"])
 
 
 def publish(folder, files, listed=SAME):
@@ -118,20 +118,22 @@ def test_in_a_folder_with_no_list_only_what_would_be_overwritten_moves_and_only_
 
 
 @pytest.mark.parametrize(
-    ("origin", "question", "records", "moves"),
+    ("origin", "question", "variants", "records", "moves"),
     [
-        ("file", "question", ["a", "b", "c"], False),
-        ("file", "edited", ["c"], False),
-        ("renamed", "question", ["a", "b"], False),
-        ("file", "question", ["a"], True),
-        ("other", "other", ["a", "b"], True),
+        ("file", "question", "variants", ["a", "b", "c"], False),
+        ("file", "edited", "edited", ["c"], False),
+        ("file", "edited", "variants", ["a", "b"], False),
+        ("file", "edited", "variants", ["a"], True),
+        ("renamed", "question", "variants", ["a", "b"], False),
+        ("file", "question", "variants", ["a"], True),
+        ("other", "other", "variants", ["a", "b"], True),
     ],
 )
 def test_a_report_moves_whole_for_another_study_or_one_of_fewer_runs(
-    report, origin, question, records, moves
+    report, origin, question, variants, records, moves
 ):
     write(report, {"notes.md": b"mine"})
-    aside = publish(report, edition(2), Contents(origin, question, records))
+    aside = publish(report, edition(2), Contents(origin, question, variants, records))
     assert contents(report) == edition(2) | {"notes.md": b"mine"}
     assert bool(aside) == moves
     if aside:
