@@ -8,7 +8,7 @@ demo: .venv/.installed
 	@echo "To have lenet-bench on your PATH: . $(BIN)/activate"
 
 test: .venv/.installed-test
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(PYTEST_OPTIONS)
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(PYTEST_OPTIONS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

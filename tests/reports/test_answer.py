@@ -16,6 +16,7 @@ from lenet_bench.reports.study.advice import Advice, advice
 from lenet_bench.reports.study.answer import answer, question
 from lenet_bench.reports.study.cautions import cautions
 from lenet_bench.reports.study.findings import Findings
+from lenet_bench.reports.study.listings import difference_columns
 from lenet_bench.studies.command import Command
 from tests.analysis.made_up import by_label, first, planned, record, records_of, tabulated
 
@@ -251,4 +252,6 @@ def test_beside_a_loss_that_does_not_compare_the_others_keep_their_verdicts():
     findings = found(make, ablate={"label_smoothing": 0.1, "lr": 0.1}, metric="test_loss", seeds=8)
 
     assert list(findings.tables.comparisons.verdict.fillna("")) == ["", "better"]
+    shown = difference_columns(findings, findings.tables.comparisons)["verdict"][2]
+    assert shown == ["does not compare", "better"]
     assert "“lr=0.1” is better" in answer(findings) and "smoothing=0.1”" not in answer(findings)

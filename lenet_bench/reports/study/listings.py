@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from lenet_bench.analysis.differences import NO_SPREAD, UNPAIRED
+from lenet_bench.analysis.differences import NO_SPREAD, UNLIKE, UNPAIRED
 from lenet_bench.reports.document import Column, Noted, Table, table_of
 from lenet_bench.reports.study.advice import rules_out
 from lenet_bench.reports.study.findings import Findings, quoted
@@ -134,6 +134,8 @@ def probe_table(findings: Findings) -> Table:
 
 def _verdict(findings: Findings, row: Any, scale: Scale) -> str:
     """Under an inconclusive verdict, a note says what it rules out and what would settle it."""
+    if UNLIKE in row.note:
+        return "does not compare"
     if row.verdict != "inconclusive":
         return row.verdict if isinstance(row.verdict, str) else ""
     seeds = f"about {row.seeds_needed:,.0f} seeds would settle it" if row.seeds_needed > 0 else ""
