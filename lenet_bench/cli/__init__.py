@@ -1,5 +1,8 @@
 """The commands: parse, call, print. Each imports what it needs only once it is called."""
 
+import _thread
+import sys
+import threading
 from typing import Annotated, Any
 
 import typer
@@ -81,6 +84,15 @@ app.command()(predict)
 app.command()(ui)
 
 
+def _repeat_a_lost_interrupt(ignored: Any) -> None:
+    """Python drops a Ctrl-C that arrives while it is finalising an object."""
+    if isinstance(ignored.exc_value, KeyboardInterrupt):
+        threading.Timer(0.01, _thread.interrupt_main).start()
+    else:
+        sys.__unraisablehook__(ignored)
+
+
 def main() -> None:
+    sys.unraisablehook = _repeat_a_lost_interrupt
     prepare_streams()
     app(prog_name="lenet-bench")

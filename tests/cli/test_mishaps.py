@@ -89,6 +89,20 @@ def test_ctrl_c_gives_status_130_and_keeps_the_finished_runs(fresh):
     assert f"; {len(stored(fresh))} cached" in dry_run.stdout
 
 
+def test_a_ctrl_c_that_arrives_in_a_finaliser_is_not_lost(fresh):
+    (fresh / "unlucky.py").write_text(
+        "import signal, time\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "class Unlucky:\n"
+        "    def __del__(self):\n"
+        "        raise KeyboardInterrupt\n"
+        "Unlucky()\n"
+        "for _ in range(500):\n"
+        "    time.sleep(0.01)\n"
+    )
+    lenet_bench("describe", "net1", "--plugin", "unlucky.py", cwd=fresh, status=130)
+
+
 def test_two_commands_at_once_both_finish_though_a_worker_is_killed(fresh, unbroken):
     first = start(*RUN, cwd=fresh)
 
