@@ -95,17 +95,17 @@ class Runner:
         `on_record` gets each run with its record, as soon as that is there. A crash gives a
         `failed` record. Without `training`, the runs that would need it are left out.
         """
-        new = defaultdict(list)  # variants can share a run
+        by_id = defaultdict(list)  # variants can share a run
         for run in runs:
-            new[run.id].append(run)
+            by_id[run.id].append(run)
 
         def keep(record: Record) -> None:
             self.records[record.id] = record
             if on_record:
-                for run in new[record.id]:
+                for run in by_id[record.id]:
                     on_record(run, record)
 
-        unique = [same[0] for same in new.values()]
+        unique = [same[0] for same in by_id.values()]
         found = self.cached(unique)
         for record in found.values():
             keep(record)
@@ -117,7 +117,7 @@ class Runner:
             self._compute(
                 missing, title, sum(run.trains for run in unique if run.id in found), keep
             )
-        return {run_id: self.records[run_id] for run_id in new if run_id in self.records}
+        return {run_id: self.records[run_id] for run_id in by_id if run_id in self.records}
 
     def crashed(self) -> dict[str, str]:
         """Tracebacks by run id. A run that only lacks its parent is not among them."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lenet_bench.studies.changes import Change
-from lenet_bench.studies.naming import with_suffix
+from lenet_bench.studies.naming import inside_word, with_suffix
 from lenet_bench.studies.plan import Plan
 from lenet_bench.studies.values import show
 
@@ -56,8 +56,8 @@ class Command:
 
         Where a path leads out of the current folder, it runs the stored study from the workspace.
         """
-        study, out = _inside(self.study), _inside(self.flags.get("out") or "")
-        overrides = {setting: _inside(show(x)) for setting, x in self.overrides.items()}
+        study, out = inside_word(self.study), inside_word(self.flags.get("out") or "")
+        overrides = {setting: inside_word(show(x)) for setting, x in self.overrides.items()}
         command = replace(self, flags=_without(self.flags, *_OF_THE_MACHINE) | {"out": out or None})
         if None in (study, out, *overrides.values()):
             return command.of_stored(name)
@@ -75,11 +75,3 @@ def flag_words(flags: Mapping[str, Any]) -> list[str]:
 
 def _without(flags: Mapping[str, Any], *names: str) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if name not in names}
-
-
-def _inside(word: Path | str) -> str | None:
-    """A word that may be a path, with no folder above the current one; None if it needs one."""
-    path = Path(word)
-    if path.is_relative_to(Path.cwd()):
-        return path.relative_to(Path.cwd()).as_posix()
-    return None if path.is_absolute() or ".." in path.parts else str(word)

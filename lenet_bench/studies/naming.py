@@ -44,9 +44,14 @@ def with_suffix(name: str, overrides: Mapping[str, Any]) -> str:
     return name + suffix
 
 
+def inside_word(word: Path | str) -> str | None:
+    """A word that may be a path, written from the current folder; None if it leads out of that."""
+    path = Path(word)
+    if path.is_relative_to(Path.cwd()):
+        return path.relative_to(Path.cwd()).as_posix()
+    return None if path.is_absolute() or ".." in path.parts else str(word)
+
+
 def portable_word(word: str) -> str:
     """A path from the current folder if it lies inside; any other path's last part."""
-    path = Path(word)
-    if path.is_absolute() and path.is_relative_to(Path.cwd()):
-        return path.relative_to(Path.cwd()).as_posix()
-    return path.name if path.is_absolute() or ".." in path.parts else word
+    return inside_word(word) or Path(word).name

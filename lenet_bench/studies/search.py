@@ -20,6 +20,7 @@ from lenet_bench.networks.effective import inert_settings
 from lenet_bench.results.record import Record
 from lenet_bench.results.report_folder import contents_of
 from lenet_bench.results.store import Store
+from lenet_bench.studies.command import STORED_STUDY
 from lenet_bench.studies.plan import Plan, Search, Variant
 from lenet_bench.studies.points import Points, point_key
 from lenet_bench.studies.pruning import thresholds
@@ -81,7 +82,7 @@ def stored_points(plan: Plan, store: Store, writable: bool) -> Points:
         from lenet_bench.studies.sampling import points_in
 
         with suppress(OSError, ValueError, LookupError, TypeError, YAMLError):
-            stored = YAML(typ="safe", pure=True).load(report / "study.yaml")["search"]
+            stored = YAML(typ="safe", pure=True).load(report / STORED_STUDY)["search"]
             budgets = {"trials": 0, "runoff": 0}  # which change no point
             if stored | budgets == plan.resolved["search"] | budgets:
                 reported = points_in(report / JOURNAL)

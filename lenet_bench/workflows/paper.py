@@ -43,7 +43,8 @@ def reproduce(
                 store.create()
                 log.start()
             runner.run([run for _, run in schedule.work(rows)], name, on_record)
-            stored = {run.id: record for run in every if (record := store.usable(run.id))}
+            unread = (run.id for run in every if run.id not in runner.records)
+            stored = runner.records | {r.id: r for r in filter(None, map(store.usable, unread))}
             # A combination whose parent was trained again is made again, even if not asked for.
             behind = [
                 run

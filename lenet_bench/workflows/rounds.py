@@ -2,11 +2,8 @@
 
 from collections.abc import Callable
 
-from lenet_bench.execution.runner import Records, Runner
-from lenet_bench.results.record import Record
-from lenet_bench.results.run import Run
+from lenet_bench.execution.runner import Records
 from lenet_bench.studies.plan import Plan
-from lenet_bench.tracking.study import StudyLog
 
 _NAMED = 3
 
@@ -31,16 +28,6 @@ def follow_rounds(plan: Plan, obtain: Callable[[Plan, str], Records]) -> Plan:
         if not (still_open := open_comparisons(current, records)):
             break
     return current
-
-
-def obtain_round(runner: Runner, log: StudyLog, plan: Plan, title: str) -> Records:
-    variants = {variant.run(seed): variant for variant in plan.variants for seed in plan.seeds}
-
-    def on_record(run: Run, record: Record) -> None:
-        if run in variants:
-            log.log_run(variants[run], record)
-
-    return runner.run([*plan.runs(), *plan.evaluations()], title, on_record)
 
 
 def _listed(labels: list[str]) -> str:

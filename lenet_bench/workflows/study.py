@@ -6,13 +6,16 @@ from functools import partial
 
 from lenet_bench.analysis.tables import tabulate
 from lenet_bench.errors import InputError
-from lenet_bench.execution.runner import Runner
+from lenet_bench.execution.runner import Records, Runner
 from lenet_bench.notices import warn
 from lenet_bench.reports.study.findings import Findings
 from lenet_bench.results.former_ids import use_former_digests
+from lenet_bench.results.record import Record
 from lenet_bench.results.report_folder import Contents
+from lenet_bench.results.run import Run
 from lenet_bench.results.store import Store
 from lenet_bench.studies.command import Command
+from lenet_bench.studies.plan import Plan
 from lenet_bench.studies.search import stored_points, tune
 from lenet_bench.tracking.study import StudyLog
 from lenet_bench.workflows.publishing import would_lose_all_results, write_report
@@ -25,7 +28,7 @@ from lenet_bench.workflows.request import (
     variants_of,
 )
 from lenet_bench.workflows.result import StudyResult
-from lenet_bench.workflows.rounds import follow_rounds, obtain_round
+from lenet_bench.workflows.rounds import follow_rounds
 
 
 def run_study(
@@ -54,7 +57,7 @@ def run_study(
             plan, trials = tune(asked, partial(runner.run, on_record=log.log_trial), points)
             for warning in plan.warnings[len(asked.warnings) :] if trials else ():
                 warn(warning)
-            plan = follow_rounds(plan, partial(obtain_round, runner, log))
+            plan = follow_rounds(plan, partial(_obtain_round, runner, log))
         if not (records := runner.records):
             raise InputError(
                 f"{store.folder} has no run of {plan.name}; train them with: {command}"
@@ -83,3 +86,13 @@ def run_study(
         _findings=findings,
         _command=command,
     )
+
+
+def _obtain_round(runner: Runner, log: StudyLog, plan: Plan, title: str) -> Records:
+    variants = {variant.run(seed): variant for variant in plan.variants for seed in plan.seeds}
+
+    def on_record(run: Run, record: Record) -> None:
+        if run in variants:
+            log.log_run(variants[run], record)
+
+    return runner.run([*plan.runs(), *plan.evaluations()], title, on_record)
