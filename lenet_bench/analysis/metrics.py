@@ -95,7 +95,8 @@ def _samples(record: Record, target: float | None) -> Observation:
     """A run that misses the target, or diverges on the way, needs more than all its epochs."""
     assert target is not None
     hits = [point["samples"] for point in record.curves if point["validation_error"] <= target]
-    budget = record.curves[0]["samples"] * record.settings["epochs"]
+    settings = record.settings
+    budget = settings.get("presentations") or record.curves[0]["samples"] * settings["epochs"]
     return Observation(hits[0] if hits else budget, censored=not hits)
 
 

@@ -40,6 +40,18 @@ def prepare(dataset: Dataset, recipe: Recipe) -> Splits:
     return Splits(prepared(train), validation, prepared(dataset.test), dataset.classes)
 
 
+def seed_split(
+    labels: NDArray[np.int64], recipe: Recipe, seed: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Which of the prepared training images a seed trains on, and which it holds out.
+
+    They are indices, so that all seeds share one copy of the images.
+    """
+    held = _share(len(labels), recipe.seed_validation)
+    order = stratified_order(labels, f"seed {seed}") if held else np.arange(len(labels))
+    return np.sort(order[held:]), np.sort(order[:held])
+
+
 def unused_examples(dataset: Dataset, subsets: Subsets) -> NDArray[np.int64]:
     """The training images that are in none of the subsets."""
     used = np.zeros(len(dataset.train), bool)
@@ -106,11 +118,12 @@ def check_split(dataset: Dataset, recipe: Recipe) -> None:
             f"{len(dataset.train):,} training images",
             *("train_size", "dataset"),
         )
-    if not kept:
+    if kept <= _share(kept, recipe.seed_validation):
+        share = recipe.validation or recipe.seed_validation
         raise SettingError(
-            f"validation: {recipe.validation:g} holds out all {held:,} training images; "
+            f"validation: {share:g} holds out all {kept + held:,} training images; "
             "lower it, or use more images",
-            *("validation", "train_size"),
+            *("validation", "seed_validation", "train_size"),
         )
     size = (kept + held + len(dataset.test)) * prod(prepared_shape(dataset, recipe))
     if size > MAX_BYTES:
@@ -124,8 +137,12 @@ def check_split(dataset: Dataset, recipe: Recipe) -> None:
 def _sizes(dataset: Dataset, recipe: Recipe) -> tuple[int, int]:
     """How many images train, and how many validate."""
     used = recipe.train_size or len(dataset.train)
-    held = max(round(used * recipe.validation), 1) if recipe.validation else 0
+    held = _share(used, recipe.validation)
     return used - held, held
+
+
+def _share(count: int, share: float) -> int:
+    return max(round(count * share), 1) if share else 0
 
 
 def _layout(height: int, width: int, recipe: Recipe) -> tuple[tuple[int, int], tuple[int, int]]:

@@ -75,8 +75,8 @@ class Engine(Protocol):
         where `example` indexes `train` and dropout's `element` is the layer's `elements`.
         """
 
-    def evaluate(self, examples: Examples) -> Evaluation:
-        """A clean pass, which changes nothing."""
+    def evaluate(self, examples: Examples, chosen: NDArray[np.int64] | None = None) -> Evaluation:
+        """A clean pass, which changes nothing: over all examples, or the (runs, count) `chosen`."""
 
     def gradients(self, run: int, examples: NDArray[np.int64]) -> Weights:
         """The gradient of one training batch's mean loss in epoch 0, without weight decay."""

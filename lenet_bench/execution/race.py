@@ -142,7 +142,7 @@ def samples_per_second(workload: Workload, lane: Lane) -> float:
 
 def _workload(group: list[Recipe], data: Splits) -> Workload:
     few = Examples(data.train.images[:_IMAGES].copy(), data.train.labels[:_IMAGES].copy())
-    samples = len(group) * group[0].epochs * len(data.train)
+    samples = len(group) * (group[0].presentations or group[0].epochs * len(data.train))
     return Workload(
         group[0], replace(data, train=few, validation=None, test=None), samples, len(group)
     )

@@ -91,11 +91,9 @@ def _results(task: Task, data: Splits, progress: Progress) -> list[Outcome]:
             engine=task.engine,
             device=task.device,
             should_prune=lambda place, curve: _falls_behind(runs[place], curve),
-            on_epoch=lambda epochs: progress(
-                (places.start + len(runs) * epochs / first.recipe.epochs) / len(task.runs)
-            ),
+            on_progress=lambda done: progress((places.start + len(runs) * done) / len(task.runs)),
         )
-        return [replace(outcome, provenance={"stack": len(runs)}) for outcome in outcomes]
+        return [replace(o, provenance=o.provenance | {"stack": len(runs)}) for o in outcomes]
 
     if len(task.runs) == 1:
         return train_stack(range(1))
@@ -114,7 +112,7 @@ def _one_thread(engine: str) -> None:
 
 def _falls_behind(run: Run, curve: Curve) -> bool:
     limit = run.pruning[len(curve) - 1] if len(curve) <= len(run.pruning) else None
-    return limit is not None and curve[-1]["validation_error"] > limit
+    return limit is not None and curve[-1][f"{run.recipe.tuned_on}_error"] > limit
 
 
 def _traceback(error: BaseException, run: Run) -> str:

@@ -91,6 +91,7 @@ def inert_settings(recipe: Recipe) -> dict[str, str]:
             "only the linear and cosine schedules use it",
         ),
         ("step_factor step_epochs", recipe.schedule != "step", "only schedule: step uses it"),
+        ("epochs", recipe.presentations is not None, "presentations takes its place"),
         ("distortion", "augment" in plugins, "a plugin sets its own strength"),
         ("distortion", recipe.augment == "none", "there is no augmentation"),
         (

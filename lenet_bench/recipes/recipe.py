@@ -126,11 +126,17 @@ class Recipe(BaseModel):
     )
     batch_size: int = _setting(1, "Examples an update; 1 is per-sample.", ge=1, le=65_536)
     epochs: int = _setting(20, "Passes over the training images.", ge=1, le=10_000)
+    presentations: int | None = _setting(
+        None, "Training images to present in all, in place of `epochs`.", ge=1, le=10**9
+    )
     order: str = _setting("shuffled", "The order of the training images.")
 
     dataset: str = _setting("mnist-5k", "A data set's name, or a path to your own.", min_length=1)
     train_size: int | None = _setting(None, "Training images to use; all if unset.", ge=1)
     validation: float = _setting(0.0, "Share of those held out for validation.", ge=0, lt=1)
+    seed_validation: float = _setting(
+        0.0, "Share of the rest that each seed holds out for itself. Tuning sets it.", ge=0, lt=1
+    )
     label_noise: float = _setting(
         0.0, "Share of training labels replaced by a wrong one.", ge=0, le=1
     )
@@ -190,6 +196,14 @@ class Recipe(BaseModel):
     def registry(self) -> Registry:
         """The plugins that its values may name."""
         return self._registry
+
+    @property
+    def tuned_on(self) -> str:
+        """The name of the held-out images that choose among trials.
+
+        A seed's own are its `validation` images, unless it has those besides.
+        """
+        return "tuning" if self.validation and self.seed_validation else "validation"
 
     def __getattr__(self, name: str) -> Any:
         """A plugin's parameter that is not set has its default."""

@@ -7,6 +7,7 @@ from time import perf_counter
 import numpy as np
 from numpy.typing import NDArray
 
+from lenet_bench.data.prepare import seed_split
 from lenet_bench.data.splits import Examples, Splits
 from lenet_bench.engines.choice import make_engine, network_counts
 from lenet_bench.engines.protocol import Engine, Evaluation, Member
@@ -19,6 +20,11 @@ from lenet_bench.training.outcome import Outcome, Status, error_percent, predict
 from lenet_bench.training.schedules import epoch_rates
 
 Curve = list[dict[str, float]]
+Passes = dict[str, tuple[NDArray[np.int64], Evaluation]]
+"""For each part of the data, the labels of each run's examples and what the run made of them."""
+
+MOST_POINTS = 20
+"""In the curve of a run under `presentations`, whose few images may make thousands of epochs."""
 
 
 def train(
@@ -28,45 +34,54 @@ def train(
     engine: str = "native",
     device: str = "cpu",
     should_prune: Callable[[int, Curve], bool] | None = None,
-    on_epoch: Callable[[int], None] | None = None,
+    on_progress: Callable[[float], None] | None = None,
 ) -> list[Outcome]:
     """Train a stack of (recipe, seed) that have one `stack_key`.
 
-    After each epoch but the last, `should_prune(run's place in the stack, its curve)` may stop a
-    run. `on_epoch` is told how many epochs are done.
+    At each point of a curve but the last, `should_prune(run's place in the stack, its curve)` may
+    stop a run. `on_progress` is told what share of the training is done.
     """
     recipe = runs[0][0]
     network = build_network(recipe, data.train.images.shape[1:], len(data.classes))
     members = [Member(r, seed, initial_weights(network, r, seed)) for r, seed in runs]
     trainer = make_engine(engine, device, network, members, data.train)
-    count = len(data.train)
-    updates = ceil(count / recipe.batch_size)
-    held_out = {"validation": data.validation, "test": data.test}
+    splits = [seed_split(data.train.labels, recipe, member.seed) for member in members]
+    trained, held = map(np.stack, zip(*splits, strict=True))
+    count = trained.shape[1]
+    samples = recipe.presentations or recipe.epochs * count
+    epochs, updates = ceil(samples / count), ceil(count / recipe.batch_size)
+    total = samples // count * updates + ceil(samples % count / recipe.batch_size)
+    every = ceil(epochs / MOST_POINTS) if recipe.presentations else 1
     statuses: list[Status] = ["finished"] * len(runs)
     curves: list[Curve] = [[] for _ in runs]
     alive = np.ones(len(runs), bool)
     train_seconds = 0.0
     began = perf_counter()
 
-    for epoch in range(recipe.epochs):
-        start = perf_counter()
+    for epoch in range(epochs):
+        start, last = perf_counter(), epoch + 1 == epochs
         if recipe.optimizer == "sdlm":
-            drawn = [_curvature_examples(m, epoch, count) for m in members]
-            trainer.estimate_curvature(np.stack(drawn))
-        order = np.stack([epoch_order(m, epoch, count) for m in members])
-        rates = np.stack([epoch_rates(m.recipe, epoch, updates) for m in members])
-        tally = trainer.train_epoch(epoch, order, rates, alive)
+            drawn = np.stack([_curvature_examples(m, epoch, count) for m in members])
+            trainer.estimate_curvature(np.take_along_axis(trained, drawn, 1))
+        order = np.stack([epoch_order(m, epoch, count)[: samples - epoch * count] for m in members])
+        rates = np.stack([epoch_rates(m.recipe, epoch, updates, total) for m in members])
+        tally = trainer.train_epoch(epoch, np.take_along_axis(trained, order, 1), rates, alive)
         train_seconds += (perf_counter() - start) / len(runs)
+        if (epoch + 1) % every and not last:
+            continue
 
-        passes = {name: (part, trainer.evaluate(part)) for name, part in held_out.items() if part}
+        parts = {"validation": data.validation, "test": data.test}
+        passes = {name: _clean_pass(trainer, part) for name, part in parts.items() if part}
+        if held.size:
+            passes[recipe.tuned_on] = _clean_pass(trainer, data.train, held)
         for run in map(int, np.flatnonzero(alive)):
             point = {
                 "epoch": epoch + 1,
-                "samples": (epoch + 1) * count,
+                "samples": min((epoch + 1) * count, samples),
                 "train_seconds": train_seconds,
                 "lr": float(rates[run, 0]),
                 "running_loss": float(tally.loss[run]),
-                "running_error": 100 * int(tally.mistakes[run]) / count,
+                "running_error": 100 * int(tally.mistakes[run]) / order.shape[1],
                 **_measures(passes, run),
             }
             if recipe.optimizer == "sdlm":
@@ -74,30 +89,32 @@ def train(
             curves[run].append(point)
             if not isfinite(point["running_loss"]):
                 statuses[run] = "diverged"
-            elif should_prune and epoch + 1 < recipe.epochs and should_prune(run, curves[run]):
+            elif should_prune and not last and should_prune(run, curves[run]):
                 statuses[run] = "pruned"
             alive[run] = statuses[run] == "finished"
-        if on_epoch:
-            on_epoch(epoch + 1)
+        if on_progress:
+            on_progress((epoch + 1) / epochs)
         if not alive.any():
             break
 
-    clean = {**passes, "train": (data.train, trainer.evaluate(data.train))}
+    clean = {**passes, "train": _clean_pass(trainer, data.train, trained if held.size else None)}
     evaluation_seconds = (perf_counter() - began) / len(runs) - train_seconds
     parameters, connections = network_counts(network, recipe)
+    provenance = {"examples": {name: labels.shape[1] for name, (labels, _) in clean.items()}}
     outcomes = []
     for run, curve in enumerate(curves):
         metrics = {
             **_measures(clean, run),
             "parameters": parameters,
             "connections": connections,
-            "updates": len(curve) * updates,
+            "updates": min(curve[-1]["epoch"] * updates, total),
             "samples": curve[-1]["samples"],
             "train_seconds": curve[-1]["train_seconds"],
             "evaluation_seconds": evaluation_seconds,
         }
         status = statuses[run] if isfinite(metrics["train_loss"]) else "diverged"
-        outcomes.append(Outcome(status, metrics, curve, _arrays(passes, run), trainer.weights(run)))
+        arrays, weights = _arrays(passes, run), trainer.weights(run)
+        outcomes.append(Outcome(status, metrics, curve, arrays, weights, provenance))
     return outcomes
 
 
@@ -115,19 +132,27 @@ def _curvature_examples(member: Member, epoch: int, count: int) -> NDArray[np.in
     return generator(member.seed, Stream.CURVATURE, epoch).choice(count, size, replace=False)
 
 
-def _measures(passes: dict[str, tuple[Examples, Evaluation]], run: int) -> dict[str, float]:
+def _clean_pass(
+    trainer: Engine, part: Examples, chosen: NDArray[np.int64] | None = None
+) -> tuple[NDArray[np.int64], Evaluation]:
+    result = trainer.evaluate(part, chosen)
+    labels = part.labels if chosen is None else part.labels[chosen]
+    return np.broadcast_to(labels, result.losses.shape), result
+
+
+def _measures(passes: Passes, run: int) -> dict[str, float]:
     measures = {}
-    for name, (part, result) in passes.items():
-        measures[f"{name}_error"] = error_percent(result.scores[run], part.labels)
+    for name, (labels, result) in passes.items():
+        measures[f"{name}_error"] = error_percent(result.scores[run], labels[run])
         with np.errstate(invalid="ignore"):
             measures[f"{name}_loss"] = float(result.losses[run].mean(dtype=np.float64))
     return measures
 
 
-def _arrays(passes: dict[str, tuple[Examples, Evaluation]], run: int) -> dict[str, NDArray]:
+def _arrays(passes: Passes, run: int) -> dict[str, NDArray]:
     arrays: dict[str, NDArray] = {}
-    for name, (part, result) in passes.items():
-        arrays[f"{name}_labels"] = part.labels.astype(np.int16)
+    for name, (labels, result) in passes.items():
+        arrays[f"{name}_labels"] = labels[run].astype(np.int16)
         arrays[f"{name}_predictions"] = predictions(result.scores[run]).astype(np.int16)
         arrays[f"{name}_scores"] = result.scores[run]
         arrays[f"{name}_losses"] = result.losses[run]

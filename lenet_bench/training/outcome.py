@@ -20,7 +20,7 @@ class Outcome:
     metrics: dict[str, float]
     """`{train,validation,test}_{error,loss}` from a clean pass, for the parts that there are, with
     errors in percent; `parameters`, `connections`, `updates`, `samples`, `train_seconds` and
-    `evaluation_seconds`."""
+    `evaluation_seconds`. A run may also have the part `tuning`: see `Recipe.tuned_on`."""
     curves: list[dict[str, float]] = field(default_factory=list)
     """For each epoch: `epoch` (from 1), `samples` and `train_seconds` so far, the first update's
     `lr`, `running_{error,loss}` counted on the fly, `{validation,test}_{error,loss}`, and under
@@ -29,7 +29,7 @@ class Outcome:
     """`{validation,test}_{labels,predictions,scores,losses}`. The largest score wins."""
     weights: Weights = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)
-    """Where and when it was computed, which the worker adds."""
+    """On how many examples; and where and when it was computed, which the worker adds."""
     error: str | None = None
     """Why a run failed, then its traceback."""
 

@@ -12,10 +12,9 @@ from lenet_bench.recipes.recipe import Recipe
 _LENET5 = np.repeat([5e-4, 2e-4, 1e-4, 5e-5, 1e-5], [2, 3, 3, 4, 8]) / 5e-4
 
 
-def epoch_rates(recipe: Recipe, epoch: int, updates: int) -> NDArray[np.float64]:
-    """The rates of one epoch's `updates`; `epoch` counts from 0."""
-    done = epoch * updates + np.arange(updates)
-    total = recipe.epochs * updates
+def epoch_rates(recipe: Recipe, epoch: int, updates: int, total: int) -> NDArray[np.float64]:
+    """The rates of one epoch, counted from 0. A whole epoch has `updates`, and the run `total`."""
+    done = np.arange(epoch * updates, min((epoch + 1) * updates, total))
     floor = recipe.final_lr_ratio
     match recipe.schedule:
         case name if plugin := recipe.registry.plugin("schedule", name):
@@ -24,7 +23,7 @@ def epoch_rates(recipe: Recipe, epoch: int, updates: int) -> NDArray[np.float64]
             if factor.shape != done.shape or not (np.isfinite(factor) & (factor >= 0)).all():
                 raise InputError(f'schedule "{name}" must give one finite number, 0 or more')
         case "constant":
-            factor = np.ones(updates)
+            factor = np.ones(len(done))
         case "lenet5":
             factor = _LENET5[done * len(_LENET5) // total]
         case "linear":

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from lenet_bench.data.prepare import prepare
+from lenet_bench.data.dataset import take
+from lenet_bench.data.prepare import prepare, seed_split
 from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.engines.protocol import Member
 from lenet_bench.networks.effective import effective_settings, inert_settings
@@ -44,6 +47,44 @@ def test_pruning_really_stops_training():
     recipe = make_recipe("net2", train_size=50)
     outcome = run(recipe, should_prune=lambda _, curve: len(curve) == 2)
     assert (outcome.status, outcome.metrics["samples"]) == ("pruned", 100)
+
+
+@pytest.mark.parametrize("engine", ["native", "torch"])
+def test_a_seed_trains_as_if_its_own_validation_images_had_been_cut_out(engine):
+    recipe = make_recipe("net2", train_size=100, epochs=2, seed_validation=0.2, batch_size=8)
+    data = prepare(load_dataset("mnist-5k", DataOptions()), recipe)
+    plain = recipe.with_settings({"seed_validation": 0})
+    stack = train([(recipe, 3), (recipe, 4)], data, engine=engine)
+    splits = [seed_split(data.train.labels, recipe, seed) for seed in (3, 4)]
+    assert set(splits[0][1]) != set(splits[1][1])
+    for seed, (kept, held), outcome in zip((3, 4), splits, stack, strict=True):
+        assert sorted([*kept, *held]) == list(range(100))
+        assert list(np.bincount(data.train.labels[held])) == [2] * 10
+        cut = replace(data, train=take(data.train, kept), validation=take(data.train, held))
+        (expected,) = train([(plain, seed)], cut, engine=engine)
+        for name in ("train_loss", "validation_loss", "test_loss", "samples"):
+            assert outcome.metrics[name] == pytest.approx(expected.metrics[name], rel=1e-4)
+        assert outcome.provenance["examples"] == {"train": 80, "validation": 20, "test": 1000}
+
+
+def test_a_seeds_own_images_are_apart_from_the_validation_images_of_all_seeds():
+    outcome = run(make_recipe("net2", train_size=100, validation=0.2, seed_validation=0.1))
+    sizes = {"train": 72, "tuning": 8, "validation": 20, "test": 1000}
+    assert outcome.provenance["examples"] == sizes
+
+
+def test_presentations_that_fill_whole_epochs_train_as_those_epochs_do():
+    recipe = make_recipe("net2", train_size=50, batch_size=8, schedule="cosine", epochs=3)
+    budgeted = run(recipe.with_settings({"presentations": 150, "epochs": 9}))
+    assert budgeted.metrics["test_loss"] == run(recipe).metrics["test_loss"]
+
+
+@pytest.mark.parametrize("engine", ["native", "torch"])
+def test_presentations_are_spent_exactly_and_measured_at_most_twenty_times(engine):
+    recipe = make_recipe("net2", train_size=20, batch_size=8, presentations=829, schedule="lenet5")
+    outcome = run(recipe, engine=engine)
+    assert (outcome.metrics["samples"], outcome.metrics["updates"]) == (829, 41 * 3 + 2)
+    assert [point["epoch"] for point in outcome.curves] == list(range(3, 43, 3))
 
 
 OTHER_VALUES = {name: values[:2] for name, values in BUILT_IN.items()} | {
@@ -103,7 +144,10 @@ PRINTED_ETA = [5e-4] * 2 + [2e-4] * 3 + [1e-4] * 3 + [5e-5] * 4 + [1e-5] * 8
 )
 def test_schedules_give_the_stated_rates(settings, updates, expected):
     recipe = Recipe(**{"lr": 1, "epochs": 2} | settings)
-    rates = [epoch_rates(recipe, epoch, updates) for epoch in range(recipe.epochs)]
+    rates = [
+        epoch_rates(recipe, epoch, updates, updates * recipe.epochs)
+        for epoch in range(recipe.epochs)
+    ]
     np.testing.assert_allclose(np.concatenate(rates), expected)
 
 

@@ -133,9 +133,12 @@ class NativeEngine:
             tally.mistakes[run] = np.sum(~(right & np.isfinite(scores).all(axis=1)))
         return tally
 
-    def evaluate(self, examples: Examples) -> Evaluation:
-        order = np.arange(len(examples))
-        results = [each.present("evaluate", examples, order, GROUP) for each in self._learners]
+    def evaluate(self, examples: Examples, chosen: NDArray[np.int64] | None = None) -> Evaluation:
+        orders = [np.arange(len(examples))] * len(self._learners) if chosen is None else chosen
+        results = [
+            learner.present("evaluate", examples, order, GROUP)
+            for learner, order in zip(self._learners, orders, strict=True)
+        ]
         return Evaluation(*map(np.stack, zip(*results, strict=True)))
 
     def gradients(self, run: int, examples: NDArray[np.int64]) -> Weights:

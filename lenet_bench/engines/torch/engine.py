@@ -132,11 +132,16 @@ class TorchEngine:
         self._mistakes += ((scores.argmax(2) != labels) | ~scores.isfinite().all(2)).sum(1)
         self._loss += torch.cat(losses, 1).sum(1, dtype=self._loss.dtype)
 
-    def evaluate(self, examples: Examples) -> Evaluation:
+    def evaluate(self, examples: Examples, chosen: NDArray[np.int64] | None = None) -> Evaluation:
         images, labels = self._on_device(examples)
         runs = len(self._seeds)
         with self._repeatable(), torch.no_grad():
-            chunks = (self._scaled(c).expand(runs, *c.shape) for c in images.split(CHUNK))
+            if chosen is None:
+                chunks = (self._scaled(c).expand(runs, *c.shape) for c in images.split(CHUNK))
+            else:
+                indices = self._tensor(chosen)
+                chunks = (self._scaled(images[c]) for c in indices.split(CHUNK, 1))
+                labels = labels[indices]
             scores = torch.cat([self.stack.scores(chunk) for chunk in chunks], 1)
             losses = example_losses(self.recipe, self._head, scores, labels.expand(runs, -1))
         return Evaluation(_array(scores), _array(losses))
