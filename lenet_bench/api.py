@@ -22,6 +22,7 @@ def run_study(
     overrides: Mapping[str, Any] | None = None,
     seeds: int | str | None = None,
     test_images: str | None = None,
+    tune: bool | None = None,
     name: str | None = None,
     out: Path | str = ".",
     data_dir: Path | str | None = None,
@@ -47,7 +48,8 @@ def run_study(
         RunnerOptions(_data(data_dir, mirror), workers, engine, device, scheduler, force),
         TrackingOptions(tracking, tracking_uri, log_models),
     )
-    return workflow.run_study(Request(study, overrides or {}, seeds, test_images, name), options)
+    request = Request(study, overrides or {}, seeds, test_images, tune, name)
+    return workflow.run_study(request, options)
 
 
 def load_study(
@@ -57,6 +59,7 @@ def load_study(
     overrides: Mapping[str, Any] | None = None,
     seeds: int | str | None = None,
     test_images: str | None = None,
+    tune: bool | None = None,
     data_dir: Path | str | None = None,
     mirror: str | None = None,
 ) -> StudyResult:
@@ -66,8 +69,8 @@ def load_study(
     """
     computing = RunnerOptions(_data(data_dir, mirror), training=False)
     options = Options(Path(out).expanduser(), computing, TrackingOptions(enabled=False))
-    request = by_report_name(Request(study, overrides or {}, seeds, test_images), options.workspace)
-    return workflow.run_study(request, options, publish=False)
+    request = Request(study, overrides or {}, seeds, test_images, tune)
+    return workflow.run_study(by_report_name(request, options.workspace), options, publish=False)
 
 
 def load_dataset(

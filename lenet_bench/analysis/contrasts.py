@@ -47,12 +47,6 @@ def cells(plan: Plan) -> dict[str, list[Variant]]:
     return dict(grouped)
 
 
-def within_data_sets(plan: Plan) -> bool:
-    """Whether the grid repeats a study on several data sets, which are then not compared."""
-    axes = {name for name, values in plan.grid.items() if len(values) > 1}
-    return "dataset" in axes and (len(axes) > 1 or plan.design != "base")
-
-
 def is_factorial(plan: Plan) -> bool:
     """Whether the study varies two things or more, so that main effects tell something new."""
     axes = sum(len(values) > 1 for values in plan.grid.values())
@@ -91,10 +85,10 @@ def effects(plan: Plan) -> list[Contrast]:
         crossed = plan.design != "base"
         points = {v.label: cell_levels(v) + (v.arm,) * crossed for v in plan.variants}
         factors = [*_axis_steps(plan), *([_design_steps(plan)] if crossed else [])]
-        unasked = (list(plan.grid).index("dataset"),) if within_data_sets(plan) else ()
+        unasked = {list(plan.grid).index(axis) for axis in plan.repeats}
         for size, kind in enumerate(("main", "interaction"), 1):
             for chosen in combinations(range(len(factors)), size):
-                if chosen != unasked:
+                if not unasked.issuperset(chosen):
                     found += _averaged(kind, chosen, factors, points)
     return found
 

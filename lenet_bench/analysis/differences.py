@@ -13,7 +13,14 @@ import pandas as pd
 from lenet_bench.analysis.contrasts import Contrast
 from lenet_bench.analysis.intervals import Estimate, censored, estimate
 from lenet_bench.analysis.measurements import Sample
-from lenet_bench.analysis.verdicts import ALPHA, holm, seeds_needed, supported_margin, verdict
+from lenet_bench.analysis.verdicts import (
+    ALPHA,
+    holm,
+    next_level,
+    seeds_needed,
+    supported_margin,
+    verdict,
+)
 from lenet_bench.studies.plan import Plan
 
 _INTERVALS = ("difference", "ci_low", "ci_high", "wide_low", "wide_high")
@@ -55,7 +62,7 @@ def judged(
     p_values = [d.estimate.p if d.tested else nan for d in differences]
     adjusted = holm(p_values)
     strictest = ALPHA / max(sum(map(isfinite, p_values)), 1)
-    next_level = ALPHA / max(int((adjusted >= ALPHA).sum()), 1)
+    alpha = next_level(adjusted)
     rows = []
     for contrast, d, p, p_holm in zip(contrasts, differences, p_values, adjusted, strict=True):
         result, notes = d.estimate, "; ".join(d.notes)
@@ -75,8 +82,8 @@ def judged(
             "images": d.images,
         }
         if row["verdict"] == "inconclusive":
-            row["seeds_needed"] = seeds_needed(result, next_level, margin)
-            row["supported_margin"] = supported_margin(result, next_level)
+            row["seeds_needed"] = seeds_needed(result, alpha, margin)
+            row["supported_margin"] = supported_margin(result, alpha)
         rows.append(row)
     table = pd.DataFrame(rows, columns=["label", *COLUMNS, "kind", "cell"])
     numbers = (*_INTERVALS, "p", "p_holm", "detectable", "images", *_OUTLOOK)
@@ -101,7 +108,7 @@ def difference(contrast: Contrast, samples: Mapping[str, Sample]) -> Difference:
     first, *others = involved.values()
     metric = first.metric
     seeds = [seed for seed in first.readings if all(seed in s.readings for s in others)]
-    net: dict[str, Fraction] = defaultdict(Fraction)
+    net: dict[tuple, Fraction] = defaultdict(Fraction)
     for label, sample in involved.items():
         net[sample.identity] += contrast.weights[label]
     recipes = {sample.identity: sample for sample in involved.values() if net[sample.identity]}

@@ -17,8 +17,8 @@ class Sample:
 
     metric: Metric
     recipe: Recipe
-    identity: str
-    """Equal for variants that are one recipe."""
+    identity: tuple[str, ...]
+    """Equal for variants that have the same runs."""
     examples: tuple
     """Equal for variants that are measured on the same examples."""
     readings: dict[int, Observation] = field(default_factory=dict)
@@ -47,15 +47,17 @@ def measure(
     metric = metric or plan.measured_by
     samples = {}
     for variant in plan.variants:
-        identity = variant.run(plan.seeds[0]).id
+        identity = tuple(variant.run(seed).id for seed in plan.seeds)
         sample = Sample(metric, variant.recipe, identity, _examples(plan, variant, metric, probe))
         for seed in plan.seeds:
             runs = filter(None, (variant.run(seed), plan.evaluation(variant, seed, probe)))
             found = [records.get(run.id) for run in runs]
             usable = [record for record in found if record and record.status != "failed"]
             if len(usable) == len(found):
-                parts = usable[1:] if probe else usable
-                sample.readings[seed] = _pooled([metric.read(part, plan.target) for part in parts])
+                judged = usable[1:] if probe else usable
+                sample.readings[seed] = _pooled(
+                    [metric.read(record, metric.part, plan.target) for record in judged]
+                )
             elif len(usable) < sum(map(bool, found)):
                 sample.failed += 1
             else:

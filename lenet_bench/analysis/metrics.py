@@ -37,8 +37,8 @@ class Metric:
 
     part: Part
     """The examples on which it is measured."""
-    read: Callable[[Record, float | None], Observation]
-    """From a record and the study's target."""
+    read: Callable[[Record, str, float | None], Observation]
+    """From a record, a part of its data and the study's target. Tuning reads a held-out part."""
     noun: str
     """As in "lowers …"."""
     title: str = ""
@@ -78,32 +78,32 @@ class Metric:
         return {name: settings.get(name) for name in (*self.defined_by, *parameters)}
 
 
-def _mistakes(part: Part, record: Record, _target: float | None) -> Observation:
+def _mistakes(record: Record, part: str, _target: float | None) -> Observation:
     arrays = record.arrays(f"{part}_predictions", f"{part}_labels")
     wrong = arrays[f"{part}_predictions"] != arrays[f"{part}_labels"]
     return Observation(record.metrics[f"{part}_error"], wrong * np.int8(100))
 
 
-def _losses(record: Record, _target: float | None) -> Observation:
-    value = record.metrics["test_loss"]
-    return Observation(
-        inf if isnan(value) else value, record.arrays("test_losses").get("test_losses")
-    )
+def _losses(record: Record, part: str, _target: float | None) -> Observation:
+    value, name = record.metrics[f"{part}_loss"], f"{part}_losses"
+    return Observation(inf if isnan(value) else value, record.arrays(name).get(name))
 
 
-def _samples(record: Record, target: float | None) -> Observation:
+def _samples(record: Record, part: str, target: float | None) -> Observation:
     """A run that misses the target, or diverges on the way, needs more than all its epochs."""
     assert target is not None
-    hits = [point["samples"] for point in record.curves if point["validation_error"] <= target]
+    hits = [point["samples"] for point in record.curves if point[f"{part}_error"] <= target]
     settings = record.settings
     budget = settings.get("presentations") or record.curves[0]["samples"] * settings["epochs"]
     return Observation(hits[0] if hits else budget, censored=not hits)
 
 
-def _plugged(name: str, function: Callable, record: Record, _target: float | None) -> Observation:
+def _plugged(
+    name: str, function: Callable, record: Record, part: str, _target: float | None
+) -> Observation:
     """A run without finite scores has diverged, which is worse than any value."""
-    arrays = record.arrays("test_scores", "test_labels")
-    scores, labels = arrays["test_scores"], arrays["test_labels"].astype(np.int64)
+    arrays = record.arrays(f"{part}_scores", f"{part}_labels")
+    scores, labels = arrays[f"{part}_scores"], arrays[f"{part}_labels"].astype(np.int64)
     if not np.isfinite(scores).all():
         return Observation(inf, np.full(len(labels), inf, np.float32))
     result = function(scores, labels)
@@ -125,7 +125,7 @@ def _plugged(name: str, function: Callable, record: Record, _target: float | Non
 def _error(part: Part) -> Metric:
     return Metric(
         part,
-        partial(_mistakes, part),
+        _mistakes,
         f"{part} error",
         unit="points",
         digits=2,
@@ -180,10 +180,10 @@ def metrics_of(registry: Registry) -> dict[str, Metric]:
     return metrics
 
 
-def at_chance(record: Record) -> bool:
+def at_chance(record: Record, part: str = "test") -> bool:
     """Whether it did not diverge, yet errs above nine tenths as often as the majority guess."""
     if record.status != "finished":
         return False
-    labels = record.arrays("test_labels")["test_labels"]
+    labels = record.arrays(f"{part}_labels")[f"{part}_labels"]
     majority_error = 100 * (1 - np.bincount(labels).max() / len(labels))
-    return bool(record.metrics["test_error"] > _CHANCE * majority_error)
+    return bool(record.metrics[f"{part}_error"] > _CHANCE * majority_error)

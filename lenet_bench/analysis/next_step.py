@@ -41,7 +41,7 @@ def next_step(plan: Plan, tables: Tables) -> Change | None:
     """
     if tables.summary["missing"].any():
         return Change()
-    if len(plan.variants) == 1 or not tables.learned:
+    if len(plan.variants) == 1:
         return None
     return next((c for c in _candidates(plan, tables) if c.keeps_the_question(plan)), None)
 
@@ -53,8 +53,12 @@ def seeds_wanted(rows: Sequence[Any]) -> int:
 
 def _candidates(plan: Plan, tables: Tables) -> Iterator[Change]:
     """The best first."""
-    if len(plan.seeds) == 1:
-        yield from (Change("auto"), Change(_seeds(plan, FIRST_ROUND)))
+    enough = ("auto", _seeds(plan, FIRST_ROUND)) if len(plan.seeds) == 1 else (None,)
+    if not plan.tunes_each_seed:
+        yield from (Change(seeds, tune=True) for seeds in enough)
+    if not tables.learned:
+        return
+    yield from (Change(seeds) for seeds in enough if seeds)
     lacking = obstacles(plan, tables)
     if not lacking:
         return

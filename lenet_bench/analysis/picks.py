@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lenet_bench.analysis.contrasts import cell_levels, is_factorial, within_data_sets
+from lenet_bench.analysis.contrasts import cell_levels, is_factorial
 from lenet_bench.analysis.differences import UNPAIRED, with_verdicts
 from lenet_bench.analysis.tables import Tables
-from lenet_bench.studies.plan import Plan, Variant
+from lenet_bench.studies.plan import REPEATING, Plan, Variant
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,13 @@ class Pick:
 
 
 def deciding_rows(plan: Plan, tables: Tables) -> list[Any]:
-    """The rows on which the answer rests: effects if the design asks for them, else comparisons."""
+    """The rows on which the answer rests: effects if the design asks for them, else comparisons.
+
+    A variant that never learned says nothing of its design, and would swamp every effect.
+    """
+    if dead := set(tables.never_learned):
+        rows = with_verdicts(tables.comparisons)
+        return [row for row in rows if dead.isdisjoint((row.variant, row.baseline))]
     effects = with_verdicts(tables.effects)
     main = [row for row in effects if row.kind == "main"]
     rows = []
@@ -37,16 +43,20 @@ def deciding_rows(plan: Plan, tables: Tables) -> list[Any]:
         rows = [row for row in effects if row.kind == "share"]
     elif plan.design == "attribute":
         rows = [row for row in main if row.effect in plan.changes]
-    elif plan.design == "base" and is_factorial(plan) and not within_data_sets(plan):
+    elif plan.design == "base" and is_factorial(plan) and not plan.repeats:
         rows = main
     return rows or with_verdicts(tables.comparisons)
 
 
 def picks(plan: Plan, tables: Tables) -> list[Pick]:
-    """One for each baseline that has a variant worth using; none if the values do not compare."""
+    """One for each baseline that has a variant worth using; none if the values do not compare.
+
+    Nor is there any where a grid compares what is trained on.
+    """
     rows = with_verdicts(tables.comparisons)
     unlike = plan.measured_by.unlike(variant.recipe for variant in plan.variants)
-    if not rows or unlike or any(UNPAIRED in row.note for row in rows):
+    of_data = any(len(plan.grid.get(x, ())) > 1 and x not in plan.repeats for x in REPEATING[1:])
+    if not rows or unlike or of_data or any(UNPAIRED in row.note for row in rows):
         return []
     variants = {variant.label: variant for variant in plan.variants}
     groups = defaultdict(list)

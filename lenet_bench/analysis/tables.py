@@ -56,7 +56,7 @@ class Tables:
     totals: pd.DataFrame
     """All of a ladder's or attribution's changes against none, in each cell of the grid."""
     trials: pd.DataFrame
-    """One row for each search trial."""
+    """One row for each trial of a walk or a search."""
     importances: pd.DataFrame
     """How much each searched setting mattered to each variant."""
     probes: pd.DataFrame
@@ -67,6 +67,13 @@ class Tables:
         """Whether any run neither diverged nor stayed at chance."""
         summary = self.summary
         return bool((summary["diverged"] + summary["at_chance"]).sum() < summary["n"].sum())
+
+    @property
+    def never_learned(self) -> list[str]:
+        """The variants whose every seed diverged or stayed at chance."""
+        summary = self.summary
+        dead = (summary["n"] > 0) & (summary["diverged"] + summary["at_chance"] == summary["n"])
+        return list(summary.loc[dead, "variant"])
 
 
 def tabulate(plan: Plan, records: Mapping[str, Record], trials: Sequence[Trial] = ()) -> Tables:
@@ -96,7 +103,7 @@ def tabulate(plan: Plan, records: Mapping[str, Record], trials: Sequence[Trial] 
         comparisons=comparisons.merge(varied, how="left", on="variant", suffixes=("", "_setting")),
         effects=effects.rename(columns={"label": "effect"}),
         totals=totals.drop(columns="kind").rename(columns={"label": "variant"}),
-        trials=_trials(trials),
+        trials=_trials(plan, trials),
         importances=_importances(plan, trials),
         probes=probe_table(plan, records),
     )
@@ -122,14 +129,22 @@ def portable(value: Any) -> Any:
 
 
 def _settings(plan: Plan) -> dict[str, dict[str, Any]]:
-    """Each variant's settings, as cells of a table. A plugin's parameters come last."""
+    """Each variant's settings, as cells of a table. A plugin's parameters come last.
+
+    One that each seed chooses is empty.
+    """
     given = {v.label: v.recipe.settings() for v in plan.variants}
-    names = dict.fromkeys(chain(Recipe.model_fields, *given.values()))
+    chosen = {v.label: dict.fromkeys(plan.chosen_by_seed(v)) for v in plan.variants}
+    names = dict.fromkeys(chain(Recipe.model_fields, *given.values(), *chosen.values()))
     cells = {}
     for v in plan.variants:
         values = portable({n: getattr(v.recipe, n, None) for n in names} | given[v.label])
-        cells[v.label] = {n: show(x) if isinstance(x, list) else x for n, x in values.items()}
+        cells[v.label] = _cells(values) | chosen[v.label]
     return cells
+
+
+def _cells(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: show(x) if isinstance(x, list | tuple) else x for name, x in settings.items()}
 
 
 def _varied(plan: Plan, settings: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
@@ -159,6 +174,7 @@ def _runs(
         row = {
             **record.metrics,
             **settings[variant.label],
+            **_cells({name: record.settings[name] for name in plan.chosen_by_seed(variant)}),
             "run_id": record.id,
             "variant": variant.label,
             "seed": record.seed,
@@ -210,9 +226,9 @@ def _summary(plan: Plan, label: str, sample: Sample, runs: pd.DataFrame) -> dict
     }
 
 
-def _trials(trials: Sequence[Trial]) -> pd.DataFrame:
-    by_variant = groupby(trials, lambda trial: trial.variant)
-    close = {trial for _, own in by_variant for trial in within_noise(list(own))}
+def _trials(plan: Plan, trials: Sequence[Trial]) -> pd.DataFrame:
+    by_tuner = groupby(trials, lambda trial: (trial.variant, trial.run.seed))
+    close = {trial for _, own in by_tuner for trial in within_noise(list(own))}
     searched = list(dict.fromkeys(name for trial in trials for name in trial.settings))
     rows = [
         {
@@ -220,23 +236,24 @@ def _trials(trials: Sequence[Trial]) -> pd.DataFrame:
             "trial": trial.number,
             "state": trial.state,
             "validation_error": trial.validation_error,
-            **{
-                name: show(x) if isinstance(x, list | tuple) else x
-                for name, x in trial.settings.items()
-            },
+            **_cells(trial.settings),
             "best": trial.best,
             "run_id": trial.run_id,
             "within_noise": trial in close,
             "runoff_error": trial.runoff_error,
             "runoff_ids": " ".join(repeat.run_id for repeat in trial.runoff),
+            "seed": trial.run.seed,
+            "pilot": plan.walks and trial.run.kind == "trial",
+            "at_chance": trial.at_chance,
+            "validation_loss": trial.validation_loss if trial.curve else None,
         }
         for trial in trials
     ]
     columns = ["variant", "trial", "state", "validation_error", *searched, "best", "run_id"]
-    kinds = {"validation_error": float, "best": bool, "within_noise": bool, "runoff_error": float}
-    return pd.DataFrame(
-        rows, columns=[*columns, "within_noise", "runoff_error", "runoff_ids"]
-    ).astype(kinds)
+    columns += ["within_noise", "runoff_error", "runoff_ids", "seed", "pilot", "at_chance"]
+    kinds = dict.fromkeys(("validation_error", "validation_loss", "runoff_error"), "float64")
+    kinds |= dict.fromkeys(("best", "within_noise", "pilot", "at_chance"), "bool")
+    return pd.DataFrame(rows, columns=[*columns, "validation_loss"]).astype(kinds)
 
 
 def _importances(plan: Plan, trials: Sequence[Trial]) -> pd.DataFrame:

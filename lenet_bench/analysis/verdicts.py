@@ -22,6 +22,11 @@ def holm(p_values: ArrayLike) -> NDArray[np.float64]:
     return adjusted
 
 
+def next_level(adjusted: NDArray[np.float64]) -> float:
+    """The p-value below which one more of these tests would pass Holm's correction."""
+    return ALPHA / max(int((adjusted >= ALPHA).sum()), 1)
+
+
 def verdict(difference: Estimate, p_holm: float, margin: float) -> str | None:
     """What a difference between two unlike recipes shows. Less is better, for every metric."""
     if difference.n < 2:
@@ -34,7 +39,9 @@ def verdict(difference: Estimate, p_holm: float, margin: float) -> str | None:
 def seeds_needed(difference: Estimate, alpha: float, margin: float) -> float:
     """How many seeds in all would give a verdict two times in three; NaN if none would."""
     counts = (n for n in _SEED_COUNTS if n >= 1.5 * difference.n)
-    return next((n for n in counts if _chance(difference, n, alpha, margin) >= 2 / 3), nan)
+    return next(
+        (n for n in counts if chance_of_verdict(difference, n, alpha, margin) >= 2 / 3), nan
+    )
 
 
 def supported_margin(difference: Estimate, alpha: float) -> float:
@@ -48,8 +55,8 @@ def supported_margin(difference: Estimate, alpha: float) -> float:
     return sum(_reaches(then, alpha))
 
 
-def _chance(now: Estimate, seeds: int, alpha: float, margin: float) -> float:
-    """That of a verdict, allowing for how far the further seeds may move the mean."""
+def chance_of_verdict(now: Estimate, seeds: int, alpha: float, margin: float) -> float:
+    """With so many seeds in all, allowing for how far the further ones may move the mean."""
     then = now.with_seeds(seeds)
     if now.signs or not all(now.bounded):
         return float(then.p < alpha)

@@ -69,6 +69,14 @@ TestImages = Annotated[
         autocompletion=lambda: ["official", "all"],
     ),
 ]
+Tune = Annotated[
+    bool | None,
+    typer.Option(
+        "--tune/--no-tune",
+        help="Let every seed find its own learning rate.",
+        show_default="in a comparison that has no search and sets no lr",
+    ),
+]
 Name = Annotated[
     str | None,
     typer.Option("--name", metavar="NAME", help="Name the report's folder and the experiment."),

@@ -11,6 +11,7 @@ def report(
     settings: options.Set = None,
     seeds: options.StudySeeds = None,
     test_images: options.TestImages = None,
+    tune: options.Tune = None,
     name: options.Name = None,
     as_json: options.Json = False,
     fail_on: options.FailOn = None,
@@ -34,6 +35,6 @@ def report(
 
     computing = RunnerOptions(DataOptions(data_dir, mirror), training=False)
     how = Options(out, computing, TrackingOptions(not no_tracking, tracking_uri, log_models))
-    request = Request(study, parse_overrides(settings or []), seeds, test_images, name)
+    request = Request(study, parse_overrides(settings or []), seeds, test_images, tune, name)
     request = beside_a_fuller_report(by_report_name(request, out), how)
     run_and_print(request, how, as_json, fail_on or ())

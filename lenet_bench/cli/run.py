@@ -20,6 +20,7 @@ def run(
     settings: options.Set = None,
     seeds: options.StudySeeds = None,
     test_images: options.TestImages = None,
+    tune: options.Tune = None,
     name: options.Name = None,
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
@@ -47,7 +48,7 @@ def run(
     data = DataOptions(data_dir, mirror, download=not dry_run)
     computing = RunnerOptions(data, workers, engine, device, scheduler, force)
     how = Options(out, computing, TrackingOptions(not no_tracking, tracking_uri, log_models))
-    request = Request(study, parse_overrides(settings or []), seeds, test_images, name)
+    request = Request(study, parse_overrides(settings or []), seeds, test_images, tune, name)
     if dry_run:
         _print_preview(preview(request, how), as_json)
     else:

@@ -13,9 +13,8 @@ _PLAIN_INTERVAL = 60
 
 
 class ProgressDisplay:
-    def __init__(self, title: str, total: int) -> None:
+    def __init__(self, title: str) -> None:
         self._title = title
-        self._total = total
         self._began = self._printed = monotonic()
         console = Console(stderr=True)
         self._live = console.is_interactive or console.is_jupyter
@@ -29,7 +28,7 @@ class ProgressDisplay:
             transient=True,
             redirect_stdout=False,
         )
-        self._task = self._bar.add_task(title, total=total, status="")
+        self._task = self._bar.add_task(title, status="")
 
     def __enter__(self) -> Self:
         if self._live:
@@ -40,15 +39,18 @@ class ProgressDisplay:
         if self._live:
             self._bar.stop()
 
-    def show(self, finished: int, under_way: float) -> None:
-        """`under_way` adds up the shares of their epochs that unfinished runs have done."""
-        done = finished + under_way
-        status = f"{finished:,} of {self._total:,} runs"
+    def show(self, finished: int, under_way: float, known: int, to_come: float) -> None:
+        """`under_way` adds up the shares of their epochs that unfinished runs have done.
+
+        `to_come` estimates the runs that will follow the `known` ones.
+        """
+        done, total = finished + under_way, known + round(to_come)
+        status = f"{finished:,} of {'about ' * (total > known)}{total:,} runs"
         if done:
-            left = (monotonic() - self._began) * (self._total - done) / done
+            left = (monotonic() - self._began) * (total - done) / done
             status += f", about {timedelta(seconds=round(left))} left"
         if self._live:
-            self._bar.update(self._task, completed=done, status=status, refresh=True)
+            self._bar.update(self._task, total=total, completed=done, status=status, refresh=True)
         elif monotonic() - self._printed >= _PLAIN_INTERVAL:
             self._printed = monotonic()
             note(f"{self._title}: {status}")

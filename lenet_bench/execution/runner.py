@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from loky import cpu_count
 
@@ -29,6 +29,16 @@ from lenet_bench.training.outcome import NUMERICS_REVISION, Outcome
 
 Records = dict[str, Record]
 OnRecord = Callable[[Any, Record], None]
+
+
+class Sequel(Protocol):
+    """Runs that depend on the results of others, as a search's do."""
+
+    def after(self, record: Record) -> Sequence[Run]:
+        """Those that this record makes due."""
+
+    def to_come(self) -> float:
+        """About how many are not due yet."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +63,15 @@ class _Flight:
 class Runner:
     """A context manager. Its workers start when first needed and stay alive across calls."""
 
-    def __init__(self, workspace: Path | str, options: RunnerOptions | None = None) -> None:
+    def __init__(
+        self, workspace: Path | str, options: RunnerOptions | None = None, dry: bool = False
+    ) -> None:
+        """A `dry` runner only looks records up."""
         self.store = Store(workspace)
         self.options = options or RunnerOptions()
         self.records: Records = {}
         """All that it has found or made, failures included. None is computed twice."""
+        self._dry = dry
         self._executor: Executor | None = None
         self._device = "cpu"
         self._gpus = 0
@@ -89,35 +103,50 @@ class Runner:
 
         return {run_id: record for run_id in unique if (record := reused(run_id))}
 
-    def run(self, runs: Sequence[Run], title: str, on_record: OnRecord | None = None) -> Records:
-        """The runs' records, by run id. Those missing are computed, roughly in the order given.
+    def run(
+        self,
+        runs: Sequence[Run],
+        title: str,
+        on_record: OnRecord | None = None,
+        sequel: Sequel | None = None,
+    ) -> Records:
+        """The records of the runs and their sequel, by run id.
 
-        `on_record` gets each run with its record, as soon as that is there. A crash gives a
-        `failed` record. Without `training`, the runs that would need it are left out.
+        Those missing are computed roughly in the order given, and a sequel's as soon as they are
+        due. `on_record` gets each run with its record, once that is there. A crash gives a `failed`
+        record. Without `training`, the runs that would need it are left out.
         """
-        by_id = defaultdict(list)  # variants can share a run
-        for run in runs:
-            by_id[run.id].append(run)
+        waiting: dict[str, list[Run]] = defaultdict(list)  # variants can share a run
 
-        def keep(record: Record) -> None:
+        def keep(record: Record) -> Sequence[Run]:
             self.records[record.id] = record
             if on_record:
-                for run in by_id[record.id]:
+                for run in waiting[record.id]:
                     on_record(run, record)
+            waiting[record.id].clear()
+            return sequel.after(record) if sequel else ()
 
-        unique = [same[0] for same in by_id.values()]
-        found = self.cached(unique)
-        for record in found.values():
-            keep(record)
-        missing = [run for run in unique if run.id not in found]
+        def missing_of(due: Sequence[Run]) -> list[Run]:
+            missing = []
+            while due:
+                new = {run.id: run for run in due if not waiting[run.id]}
+                for run in due:
+                    waiting[run.id].append(run)
+                found = self.cached(new.values())
+                missing += [run for run in new.values() if run.id not in found]
+                due = [run for record in found.values() for run in keep(record)]
+            return missing
+
+        missing = missing_of(runs)
+        found = [self.records[run_id] for run_id in waiting if not waiting[run_id]]
         if not self.options.training:
-            results = {run_id for run_id, record in found.items() if record.status != "failed"}
+            results = {record.id for record in found if record.status != "failed"}
             missing = [run for run in missing if not run.trains and results.issuperset(run.parents)]
-        if missing:
-            self._compute(
-                missing, title, sum(run.trains for run in unique if run.id in found), keep
-            )
-        return {run_id: self.records[run_id] for run_id in by_id if run_id in self.records}
+        if missing and not self._dry:
+            to_come = sequel.to_come if sequel else float
+            work = _work(missing, sum(r.kind != "evaluation" for r in found), round(to_come()))
+            self._compute(missing, title, work, lambda record: missing_of(keep(record)), to_come)
+        return {run_id: self.records[run_id] for run_id in waiting if not waiting[run_id]}
 
     def crashed(self) -> dict[str, str]:
         """Tracebacks by run id. A run that only lacks its parent is not among them."""
@@ -130,13 +159,19 @@ class Runner:
         return record if record and (reported or self.options.accepts(record)) else None
 
     def _compute(
-        self, runs: list[Run], title: str, cached: int, keep: Callable[[Record], None]
+        self,
+        runs: list[Run],
+        title: str,
+        work: str,
+        keep: Callable[[Record], list[Run]],
+        to_come: Callable[[], float],
     ) -> None:
+        """`keep` takes each record, and returns any further runs to compute."""
         executor = self._get_ready(runs)
         damaged = [r.id for r in runs if self.store.has_folder(r.id) and not self.store.get(r.id)]
         if damaged:
             warn(f"{counted(len(damaged), 'damaged record')} will be replaced: {damaged[0]}")
-        note(f"{title}: {_work(runs, cached)}")
+        note(f"{title}: {work}")
 
         unfinished = {run.id for run in runs}
         users = Counter(run.data_key() for run in runs)
@@ -149,22 +184,28 @@ class Runner:
                 children[parent].append(run)
         flights: dict[Future[list[Outcome]], _Flight] = {}
 
-        def finish(run: Run, record: Record) -> None:
-            unfinished.remove(run.id)
-            keep(record)
-            key = run.data_key()
-            users[key] -= 1
-            if not users[key] and key in self._prepared and len(self._prepared) > 4:
-                executor.release(self._prepared.pop(key).shared)
-            ready.extendleft((c,) for c in children[run.id] if unfinished.isdisjoint(c.parents))
+        def finish(stack: Sequence[Run], records: Iterable[Record]) -> None:
+            if further := [run for record in records for run in keep(record)]:
+                self._get_ready(further)
+                runs.extend(further)
+                unfinished.update(run.id for run in further)
+                users.update(run.data_key() for run in further)
+                ready.extendleft(stacks(further, self._gpus))
+            for run in stack:
+                unfinished.remove(run.id)
+                key = run.data_key()
+                users[key] -= 1
+                if not users[key] and key in self._prepared and len(self._prepared) > 4:
+                    executor.release(self._prepared.pop(key).shared)
+                ready.extendleft((c,) for c in children[run.id] if unfinished.isdisjoint(c.parents))
 
-        with ProgressDisplay(title, len(runs)) as display:
+        with ProgressDisplay(title) as display:
             while ready or flights:
                 # Two tasks a worker: it starts the second while we record the first.
                 while len(flights) < 2 * executor.workers and (stack := self._next(ready, flights)):
                     ready.remove(stack)
                     if len(stack) == 1 and (record := self._reusable(stack[0])):
-                        finish(stack[0], record)  # another command has just made it
+                        finish(stack, [record])  # another command has just made it
                         continue
                     flight = _Flight(self._task(stack))
                     shared = self._data(stack[0], executor).shared
@@ -175,10 +216,10 @@ class Runner:
                         self._fall_back(runs)
                         ready = deque((run,) for stack in (task.runs, *ready) for run in stack)
                         continue
-                    for run, result in zip(task.runs, _results(future, task), strict=True):
-                        finish(run, self._record(run, task, result))
+                    results = zip(task.runs, _results(future, task), strict=True)
+                    finish(task.runs, (self._record(run, task, x) for run, x in results))
                 under_way = sum(f.share_done * len(f.task.runs) for f in flights.values())
-                display.show(len(runs) - len(unfinished), under_way)
+                display.show(len(runs) - len(unfinished), under_way, len(runs), to_come())
 
     def _next(
         self, ready: Iterable[tuple[Run, ...]], flights: dict[Future[list[Outcome]], _Flight]
@@ -301,12 +342,13 @@ class Runner:
         return self.store.put(record, outcome.arrays, outcome.weights, keep=self.options.accepts)
 
 
-def _work(runs: Sequence[Run], cached: int) -> str:
+def _work(runs: Sequence[Run], cached: int, to_come: int) -> str:
     trained = sum(run.trains for run in runs)
     evaluations = counted(len(runs) - trained, "evaluation")
     if not trained:
         return f"{evaluations} from stored weights"
     text = f"training {counted(trained, 'run')}" + (f" ({cached:,} cached)" if cached else "")
+    text += f", then about {to_come:,} more" * bool(to_come)
     return text if trained == len(runs) else f"{text}, with {evaluations}"
 
 

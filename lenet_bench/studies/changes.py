@@ -23,6 +23,8 @@ class Change:
     test_images: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     """For every variant. A `dataset` takes the place of `mnist-5k`, wherever the study names it."""
+    tune: bool = False
+    """Tune every seed. A search over the rate alone gives way to the walk, which costs less."""
 
     def applied_to(self, plan: Plan) -> dict[str, Any]:
         """The keys of the changed study. With other settings it gets another name."""
@@ -33,18 +35,24 @@ class Change:
         if self.settings:
             study["name"] = with_suffix(plan.name, self.settings)
             study["set"] = {**study.get("set", {}), **self.settings}
+        if self.tune and plan.search and plan.search.settings != ["lr"]:
+            search = {key: value for key, value in study["search"].items() if key != "runoff"}
+            study["search"] = search | {"once": False}
+        elif self.tune:
+            study.pop("search", None)
+            study["tune"] = True
         own = {"seeds": self.seeds, "test_images": self.test_images}
         return study | {key: value for key, value in own.items() if value}
 
     def fits_flags(self, plan: Plan) -> bool:
-        """Flags cannot list seeds, and `--set` cannot change a setting that the study varies."""
+        """Flags cannot list seeds, or change a search or a setting that the study varies."""
         study = plan.resolved
         labelled = [study.get(design, {}) for design in ("variants", "ladder", "attribute")]
         groups = [study.get("grid", {}), study.get("ablate", {})]
         groups += [settings for design in labelled for settings in design.values()]
         groups += study.get("exclude", [])
         varies = any(name in group for group in groups for name in self.settings)
-        return not varies and not isinstance(self.seeds, tuple)
+        return not (varies or isinstance(self.seeds, tuple) or (self.tune and plan.search))
 
     def keeps_the_question(self, plan: Plan) -> bool:
         """Whether the changed study plans, with the same variants, training sizes and seeds."""
@@ -55,18 +63,18 @@ class Change:
             changed = plan_again(study, data)
         except InputError:
             return False
-        same = list(map(_question, plan.variants)) == list(map(_question, changed.variants))
+        tuned = {"validation", "seed_validation", *(plan.search.settings if plan.search else ())}
+        before, after = ([_question(v, tuned) for v in x.variants] for x in (plan, changed))
         both_auto = plan.max_seeds and changed.max_seeds
-        return same and bool(both_auto or set(plan.seeds) <= set(changed.seeds))
+        return before == after and bool(both_auto or set(plan.seeds) <= set(changed.seeds))
 
 
-def _question(variant: Variant) -> dict[str, Any]:
-    """A variant's settings, without what a search decides and with its true training size."""
+def _question(variant: Variant, tuned: set[str]) -> dict[str, Any]:
+    """A variant's settings, without what tuning decides and with its true training size."""
     settings = variant.recipe.settings()
     if settings.pop("dataset") == EMBEDDED:
         settings["train_size"] = settings["train_size"] or EMBEDDED_TRAINING
-    searched = [*variant.space, "validation"] if variant.space else []
-    return {name: value for name, value in settings.items() if name not in searched}
+    return {name: value for name, value in settings.items() if name not in tuned}
 
 
 def _with_dataset(value: Any, dataset: str) -> Any:

@@ -15,8 +15,8 @@ STORED_STUDY = "study.yaml"
 NEXT_STUDY = "next.yaml"
 """The files in a report's folder that hold its study, and a next step that no flags can take."""
 
-_OF_THE_STUDY = ("seeds", "test_images", "name")
-_OF_THE_MACHINE = ("data_dir", "scheduler", "tracking_uri", "no_tracking")
+_OF_THE_STUDY = ("seeds", "test_images", "tune", "name")
+_OF_THE_MACHINE = ("data_dir", "scheduler", "tracking_uri", "tracking")
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Command:
     study: str
     overrides: Mapping[str, Any] = field(default_factory=dict)
     flags: Mapping[str, Any] = field(default_factory=dict)
-    """By their names in Python, such as `test_images`. One that is None or False is left out."""
+    """By their names in Python, such as `test_images`. One that is None is left out."""
 
     def words(self) -> list[str]:
         words = ["lenet-bench", "run", self.study]
@@ -45,7 +45,7 @@ class Command:
     def with_change(self, change: Change, plan: Plan) -> "Command":
         if not change.fits_flags(plan):
             return self.of_stored(plan.name, NEXT_STUDY)
-        own = {"seeds": change.seeds, "test_images": change.test_images}
+        own = {"seeds": change.seeds, "test_images": change.test_images, "tune": change.tune}
         if name := self.flags.get("name"):
             own["name"] = with_suffix(name, change.settings)
         flags = {**self.flags, **{flag: value for flag, value in own.items() if value}}
@@ -67,9 +67,9 @@ class Command:
 def flag_words(flags: Mapping[str, Any]) -> list[str]:
     words = []
     for name, value in flags.items():
-        if value not in (None, False):
-            flag = f"--{name.replace('_', '-')}"
-            words += [flag] if value is True else [flag, str(value)]
+        flag = f"--{'no-' * (value is False)}{name.replace('_', '-')}"
+        if value is not None:
+            words += [flag] if isinstance(value, bool) else [flag, str(value)]
     return words
 
 

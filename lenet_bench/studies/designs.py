@@ -13,7 +13,7 @@ from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.recipes.registry import plain_name
 from lenet_bench.studies.document import Document, Place
 from lenet_bench.studies.keys import Settings, Study
-from lenet_bench.studies.plan import Search, Space
+from lenet_bench.studies.plan import REPEATING, Search, Space
 from lenet_bench.studies.values import label_of
 
 BASE = "base"
@@ -76,7 +76,7 @@ def expand(study: Study, overrides: Settings, document: Document) -> tuple[list[
     arms = list(_arms(study))
     matched: set[int] = set()
     groups: dict[str, tuple[Recipe, list[Draft]]] = {}
-    apart = _kept_apart(study)
+    apart = repeating_axes(study) if study.design == "base" else study.grid
     for picks in product(*map(enumerate, study.grid.values())):
         in_grid: Placed = {
             name: (value, ("grid", name, i))
@@ -99,18 +99,19 @@ def expand(study: Study, overrides: Settings, document: Document) -> tuple[list[
         raise document.error(("exclude",), "exclude leaves no variant")
     drafts = [d for base, own in groups.values() for d in _compared(study, base, own, document)]
     _check_labels(study, drafts, document)
+    if study.tune:
+        _check_rates(drafts, document)
     if study.search:
         drafts = _with_spaces(study.search, drafts, document)
     unmatched = (rule for i, rule in enumerate(study.exclude) if i not in matched)
     return drafts, [f"exclude matches no variant with {label_of(rule)}" for rule in unmatched]
 
 
-def _kept_apart(study: Study) -> list[str]:
-    """The axes across which nothing is compared: all under a design, else only `dataset`."""
-    if study.design != "base":
-        return list(study.grid)
+def repeating_axes(study: Study) -> tuple[str, ...]:
+    """Where the study varies nothing else, the last of them is what it compares."""
     varied = [name for name, values in study.grid.items() if len(values) > 1]
-    return ["dataset"] if "dataset" in varied and len(varied) > 1 else []
+    axes = tuple(name for name in REPEATING if name in varied)
+    return axes[:-1] if study.design == "base" and len(axes) == len(varied) else axes
 
 
 def _placed(settings: Settings, *place: str) -> Placed:
@@ -184,6 +185,21 @@ def _check_overlaps(study: Study, overrides: Settings, document: Document) -> No
                 )
 
 
+def _check_rates(drafts: Sequence[Draft], document: Document) -> None:
+    """Refuse to tune away the only difference between two variants."""
+    firsts: dict[str, Draft] = {}
+    for draft in drafts:
+        rest = effective_settings(draft.recipe.with_settings({"lr": 1}))
+        first = firsts.setdefault(str(rest), draft)
+        given = [d.place_of("lr") for d in (draft, first) if "lr" in d.given]
+        if given and first.recipe.lr != draft.recipe.lr:
+            raise document.error(
+                given[0],
+                f'"{first.label}" and "{draft.label}" differ only in lr, so the study cannot also '
+                "tune it; leave out tune",
+            )
+
+
 def _not_excluded(
     study: Study, drafts: list[Draft], matched: set[int], document: Document
 ) -> list[Draft]:
@@ -225,15 +241,14 @@ def _compared(study: Study, base: Recipe, group: list[Draft], document: Document
 
 
 def _named(study: Study, group: Sequence[Draft], document: Document) -> Draft:
-    """Where each data set has a baseline of its own, the name may hold any of them, or none."""
+    """Where the grid repeats a comparison, the name may hold any of the repeats, or none."""
     name = str(study.baseline)
     labels = {draft.arm or draft.label: draft for draft in group}
     loosely = {_squeezed(label): draft for label, draft in labels.items()}
-    if study.design == "base" and _kept_apart(study):
-        for draft in group:
-            cells = [draft.cell | {"dataset": other} for other in study.grid["dataset"]]
-            cells.append({axis: x for axis, x in draft.cell.items() if axis != "dataset"})
-            loosely |= {_squeezed(label_of(cell)): draft for cell in cells}
+    if study.design == "base" and (axes := repeating_axes(study)):
+        for draft, values in product(group, product(*([*study.grid[x], ...] for x in axes))):
+            cell = draft.cell | dict(zip(axes, values, strict=True))
+            loosely[_squeezed(label_of({n: x for n, x in cell.items() if x is not ...}))] = draft
     found = labels.get(name) or loosely.get(_squeezed(name))
     if found is None:
         raise document.error(("baseline",), unknown("baseline", name, list(labels)[:100]))

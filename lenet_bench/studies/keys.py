@@ -58,7 +58,7 @@ class RangeKeys(Keys):
 class SearchKeys(Keys):
     space: Settings = Field({}, description="Each setting to tune, with its range or its values.")
     spaces: Labelled = Field({}, description="Ranges of a variant's own, by label, over space.")
-    trials: Count = Field(20, description="Trials for each variant.")
+    trials: Count = Field(20, description="Trials in each search.")
     sampler: Annotated[SamplerName, _word("sampler", SamplerName)] = Field(
         "tpe", description="How the next point is chosen."
     )
@@ -68,6 +68,9 @@ class SearchKeys(Keys):
     batch: Count = Field(4, description="Trials of one variant that are chosen together.")
     seed: Seed = Field(0, description="Moves the points that are tried.")
     runoff: Seed = Field(0, description="Further seeds that decide among trials within noise.")
+    once: bool | None = Field(
+        None, description="One search for each variant, in place of one for each of its seeds."
+    )
 
 
 class ProbeKeys(Keys):
@@ -107,7 +110,10 @@ class Study(Keys):
     margin: Annotated[float | None, Field(ge=0), BeforeValidator(_percent)] = Field(
         None, description="The difference below which two variants count as equivalent."
     )
-    search: Any = Field(None, description="Tunes each variant on validation data.")
+    tune: bool | None = Field(
+        None, description="Each seed finds its own rate; so it does if a comparison sets no lr."
+    )
+    search: Any = Field(None, description="Tunes these settings on validation data.")
     seeds: Any = Field(10, description="How many seeds, counted from 0, a list of them, or auto.")
     max_seeds: Count = Field(160, description="Where seeds: auto stops at the latest.")
     test_images: Annotated[TestImages, _word("test_images", TestImages)] = Field(
@@ -123,7 +129,8 @@ class Study(Keys):
         """The keys that were given, as data that reads back as this study."""
         keys = self.model_dump(mode="json", exclude_unset=True)
         if self.search:
-            keys["search"] = {name: value for name, value in keys["search"].items() if value}
+            search = keys["search"]
+            keys["search"] = {name: x for name, x in search.items() if x or name == "once"}
         return keys
 
 

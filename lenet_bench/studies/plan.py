@@ -24,6 +24,8 @@ TestImages = Literal["official", "all"]
 
 FIRST_ROUND = 10
 """The seeds that `seeds: auto` starts with. Each further round doubles them."""
+REPEATING = ("dataset", "split_seed", "train_size")
+"""Settings that say what is trained on. In a grid they repeat a comparison of something else."""
 DEFAULT_VALIDATION = 0.1
 """The share of the training images held out where something is chosen or measured by it."""
 
@@ -61,6 +63,8 @@ class Search:
     """By label, as written. A variant's `space` has them applied."""
     runoff: int = 0
     """Further seeds for each finalist."""
+    once: bool | None = None
+    """Whether a variant has one search, not one for each seed. Planning decides it if unset."""
 
     @property
     def settings(self) -> list[str]:
@@ -73,7 +77,7 @@ class Variant:
     label: str
     preset: str
     recipe: Recipe
-    """After a search, the winning recipe."""
+    """After a search that ran once, the winning recipe."""
     fingerprint: str
     baseline: str | None
     """The label that it is compared with; None for a baseline."""
@@ -84,13 +88,22 @@ class Variant:
     changes: tuple[str, ...] = ()
     """The ladder's or attribution's changes that it has."""
     tuned: Mapping[str, Any] = field(default_factory=dict)
-    """The settings that a search chose for it."""
+    """The settings that such a search chose for it."""
     test_fingerprint: str = ""
     """Equal for variants that have the same test examples."""
     space: Space = field(default_factory=dict)
     """What its search ranges over."""
+    kept: Mapping[int, Run] = field(default_factory=dict)
+    """Where every seed is tuned, the trial that is each seed's result."""
+
+    @property
+    def identity(self) -> str:
+        """A hash of its recipe and data."""
+        return Run(self.recipe, 0, self.fingerprint).id
 
     def run(self, seed: int) -> Run:
+        if seed in self.kept:
+            return self.kept[seed]
         if seed not in self._runs:  # an id takes a while to hash
             self._runs[seed] = Run(self.recipe, seed, self.fingerprint)
         return self._runs[seed]
@@ -115,6 +128,8 @@ class Plan:
     design: Design = "base"
     """What the grid crosses. A grid alone crosses `base`."""
     grid: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    repeats: tuple[str, ...] = ()
+    """The axes of the grid that are `REPEATING` the study. Nothing is compared across them."""
     changes: tuple[str, ...] = ()
     """The labels of a ladder's or attribution's changes, in order."""
     metric: str = "test_error"
@@ -134,6 +149,16 @@ class Plan:
     unused: Mapping[str, Unused] = field(default_factory=dict)
     """By the fingerprint of each data set that has any, whatever `test_images` is."""
     probes: Mapping[str, Probe] = field(default_factory=dict)
+    walks: bool = False
+    """The key `tune`: whether each seed finds its own learning rate."""
+
+    @property
+    def tunes_each_seed(self) -> bool:
+        return self.walks or bool(self.search and not self.search.once)
+
+    def chosen_by_seed(self, variant: Variant) -> list[str]:
+        """The settings that each of a variant's seeds chooses for itself."""
+        return ["lr"] if self.walks else list(variant.space) if self.tunes_each_seed else []
 
     @property
     def registry(self) -> Registry:
@@ -153,7 +178,8 @@ class Plan:
         """This plan, and under `seeds: auto` those of the later rounds."""
         yield self
         if self.max_seeds and len(self.seeds) < self.max_seeds:
-            seeds = range(min(2 * len(self.seeds), self.max_seeds))
+            first = self.seeds[0]
+            seeds = range(first, first + min(2 * len(self.seeds), self.max_seeds))
             yield from replace(self, seeds=tuple(seeds)).rounds()
 
     def runs(self) -> list[Run]:

@@ -16,7 +16,13 @@ from lenet_bench.inference.modules import resolve_base
 from lenet_bench.recipes.plugins import add_plugin_file, load_plugins
 from lenet_bench.recipes.registry import Key
 from lenet_bench.studies.checks import Checker, advice
-from lenet_bench.studies.designs import Draft, count_variants, expand
+from lenet_bench.studies.designs import (
+    Draft,
+    count_variants,
+    expand,
+    repeating_axes,
+    varied_by_design,
+)
 from lenet_bench.studies.document import Document
 from lenet_bench.studies.judging import planned_probes, unused_images
 from lenet_bench.studies.keys import MAX_RUNS, Settings, Study
@@ -25,6 +31,7 @@ from lenet_bench.studies.plan import DEFAULT_VALIDATION, FIRST_ROUND, Plan, Test
 from lenet_bench.studies.shipped import shipped_studies
 from lenet_bench.studies.study_file import read_keys, read_mapping, read_settings
 from lenet_bench.studies.trials import FINALISTS
+from lenet_bench.studies.walk import PILOTS, Pilot, Walk
 
 
 class Home(NamedTuple):
@@ -42,14 +49,19 @@ def plan_study(
     overrides: Mapping[str, Any] = MappingProxyType({}),
     seeds: int | str | None = None,
     test_images: str | None = None,
+    tune: bool | None = None,
     name: str | None = None,
     data: DataOptions,
     home: Home | None = None,
+    stored: bool = False,
 ) -> Plan:
     """Plan a study file, a shipped study or a mapping of a study's keys. Raises `InputError`.
 
     `overrides` is the option `--set`, and the others are those of their names.
     A module's class or instance stands for the study that ablates it.
+
+    A `stored` study, which any file in a report's folder is, says how it was tuned. If it does not,
+    it is of release 1.1 or earlier, and gets the defaults of those.
     """
     registry = load_plugins()
     if callable(source):
@@ -59,6 +71,7 @@ def plan_study(
     else:
         path = find_study(source)
         document, stem = Document.read(path), path.stem
+        stored |= bool(home) or (stem in ("study", "next") and _is_report(path.parent))
     home = home or Home(None, document.folder, document.folder)
     document = replace(document, folder=home.code, registry=registry)
     study = read_keys(document)
@@ -71,7 +84,8 @@ def plan_study(
             add_plugin_file(registry, home.code / file, files)
     options = Document.of(overrides, data.base, registry)
     changed = read_mapping(options.data, options, ("--set",))
-    study = _with_flags(read_settings(study, document), seeds, test_images)
+    study = _with_flags(read_settings(study, document), seeds, test_images, tune)
+    study = _with_tuning(study, changed, stored, document)
     if study.test_images == "all" and metrics_of(registry)[study.metric].part != "test":
         reason = f"test_images: all cannot serve {study.metric}, which is of the validation images"
         raise InputError(reason) if test_images else document.error(("test_images",), reason)
@@ -86,7 +100,7 @@ def plan_study(
 def plan_again(keys: Mapping[str, Any], data: DataOptions) -> Plan:
     """Plan a changed copy of a plan's `resolved` study, with the code and data that it loaded."""
     document = Document.of(keys, data.base, data.registry)
-    study = read_settings(read_keys(document), document)
+    study = _with_tuning(read_settings(read_keys(document), document), {}, False, document)
     return _plan(study, str(study.name), {}, document, data, data.base)
 
 
@@ -114,6 +128,7 @@ def _plan(
         seeds=tuple(range(count)) if isinstance(count, int) else count,
         design=study.design,
         grid=study.grid,
+        repeats=repeating_axes(study),
         changes=tuple(study.ladder or study.attribute),
         metric=study.metric,
         target=study.target,
@@ -126,11 +141,31 @@ def _plan(
         test_images=study.test_images,
         unused=unused_images(variants, checker),
         probes=probes,
+        walks=bool(study.tune),
     )
 
 
-def _with_flags(study: Study, seeds: int | str | None, test_images: str | None) -> Study:
-    flags: dict[str, Any] = {}
+def _is_report(folder: Path) -> bool:
+    return all((folder / f"{table}.csv").is_file() for table in ("runs", "comparisons"))
+
+
+def _with_tuning(study: Study, overrides: Settings, stored: bool, document: Document) -> Study:
+    """The study with `tune`, or else its search's `once`, decided."""
+    each_seed = count_variants(study) > 1 and not stored
+    if search := study.search:
+        if study.tune:
+            raise document.error(("search",), "search already tunes this study; leave out tune")
+        once = bool(search.runoff or not each_seed) if search.once is None else search.once
+        return study.model_copy(update={"search": replace(search, once=once)})
+    sets_rate = "lr" in {*study.set, *overrides, *study.grid, *varied_by_design(study)}
+    tune = each_seed and not sets_rate if study.tune is None else study.tune
+    return study.model_copy(update={"tune": tune})
+
+
+def _with_flags(
+    study: Study, seeds: int | str | None, test_images: str | None, tune: bool | None
+) -> Study:
+    flags: dict[str, Any] = {} if tune is None else {"tune": tune}
     if seeds is not None:
         flags["seeds"] = word = str(seeds).strip().lower()
         if word != "auto":
@@ -165,7 +200,10 @@ def _check_size(study: Study, document: Document) -> None:
     variants = count_variants(study)
     seeds = study.max_seeds if study.seeds == "auto" else study.seeds
     seeds = seeds if isinstance(seeds, int) else len(seeds)
-    each = seeds + (study.search.trials + FINALISTS * study.search.runoff if study.search else 0)
+    each = round(PILOTS * Pilot.usual + seeds * Walk.usual) if study.tune else seeds
+    if search := study.search:
+        once = seeds + search.trials + FINALISTS * search.runoff
+        each = once if search.once else seeds * search.trials
     if variants * each <= MAX_RUNS:
         return
     size = (
@@ -180,15 +218,26 @@ def _check_size(study: Study, document: Document) -> None:
 
 
 def _with_validation(draft: Draft, study: Study, document: Document) -> Draft:
-    """Hold out validation data where the metric or a search needs it."""
+    """Hold out validation data where the metric or the tuning needs it.
+
+    Images that choose a seed's run would flatter it, so a metric is never measured on them.
+    """
+    recipe, settings = draft.recipe, {}
     measured = metrics_of(document.registry)[study.metric].part == "validation"
-    if draft.recipe.validation or not (measured or study.search):
-        return draft
-    if measured and "validation" in draft.given:
+    once = study.search and study.search.once
+    if measured and not recipe.validation and "validation" in draft.given:
         raise document.error(
             draft.place_of("validation"), f"metric: {study.metric} needs a validation above 0"
         )
-    return replace(draft, recipe=draft.recipe.with_settings({"validation": DEFAULT_VALIDATION}))
+    share = recipe.validation or DEFAULT_VALIDATION
+    if measured or once:
+        settings["validation"] = share
+    if (study.tune or study.search) and not once and not recipe.seed_validation:
+        if measured or "validation" in {*study.grid, *varied_by_design(study)}:
+            settings["seed_validation"] = DEFAULT_VALIDATION
+        else:
+            settings = {"validation": 0, "seed_validation": share}
+    return replace(draft, recipe=recipe.with_settings(settings)) if settings else draft
 
 
 def _resolved(study: Study, name: str, overrides: Settings) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import hashlib
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from itertools import product
 from math import floor, log10, prod
@@ -41,7 +42,7 @@ optuna.logging.set_verbosity(optuna.logging.WARNING)
 
 
 class Sampler:
-    """Proposes one variant's points.
+    """Proposes one search's points. Where each of a study's seeds searches, `seed` moves them.
 
     Optuna stores no sampler state, so each trial has a sampler of its own, seeded by its number.
     A search opens with points spread over the space, the same for every variant. One that lists
@@ -49,7 +50,8 @@ class Sampler:
     1.0 did, whose trials it thus finds.
     """
 
-    def __init__(self, search: Search, space: Space) -> None:
+    def __init__(self, search: Search, space: Space, seed: int | None = None) -> None:
+        search = search if seed is None else replace(search, seed=_hashed(search.seed, seed))
         self._search, self._space = search, space
         self._distributions = _distributions(space)
         self._study = optuna.create_study(direction="minimize")
@@ -141,7 +143,7 @@ def as_study(
             params=params_of(trial.settings),
             distributions=distributions,
             intermediate_values=dict(enumerate(trial.curve, 1)),
-            user_attrs={"run_id": trial.run_id, "state": trial.state},
+            user_attrs={"run_id": trial.run_id, "state": trial.state, "seed": trial.run.seed},
         )
         if trial.period:  # Optuna's times are local and naive
             frozen.datetime_start, frozen.datetime_complete = (

@@ -29,7 +29,7 @@ MAX_PROBES = 64
 UNTUNABLE = {
     "base": "list the presets in grid: instead",
     **dict.fromkeys(
-        ("dataset", "train_size", "validation", "split_seed"),
+        ("dataset", "train_size", "validation", "seed_validation", "split_seed"),
         "it decides what trials are scored on",
     ),
 }
@@ -207,9 +207,9 @@ def _search(keys: SearchKeys, document: Document) -> Search:
         raise document.error(("search", "space"), "search needs space:, with a setting to tune")
     space = _space(keys.space, document, ("search", "space"))
     spaces = {k: _space(own, document, ("search", "spaces", k)) for k, own in keys.spaces.items()}
-    return Search(
-        space, keys.trials, keys.sampler, keys.pruner, keys.batch, keys.seed, spaces, keys.runoff
-    )
+    if keys.runoff and keys.once is False:
+        raise document.error(("search", "runoff"), "runoff needs once: true; remove one of them")
+    return Search(**vars(keys) | {"space": space, "spaces": spaces})
 
 
 def _space(given: Settings, document: Document, within: Place) -> Space:

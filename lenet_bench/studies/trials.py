@@ -1,17 +1,19 @@
-"""A search's trials, which of them wins, and whether the space was wide enough."""
+"""Trials, which of them wins, and whether a search's space was wide enough."""
 
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf, isfinite, log, nextafter, sqrt
 from statistics import mean
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
+from lenet_bench.analysis.metrics import at_chance
 from lenet_bench.errors import SettingError
 from lenet_bench.networks.effective import inert_settings
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.results.record import Record
 from lenet_bench.results.run import Run
-from lenet_bench.studies.plan import Range, Space
+from lenet_bench.studies.plan import Plan, Range, Space, Variant
 from lenet_bench.studies.values import is_numeric, number_kind, show
 
 State = Literal["complete", "pruned", "diverged", "failed"]
@@ -25,7 +27,7 @@ _EDGE = 0.15
 
 @dataclass(frozen=True, eq=False)
 class TrialRun(Run):
-    """With the variant and the number of the first trial that ran it, which are not in its id."""
+    """A search's. Its variant and the number of its first trial are not in its id."""
 
     libraries = ("optuna",)
 
@@ -38,10 +40,10 @@ class TrialRun(Run):
 class Trial:
     variant: str
     number: int
-    """From 0, within its variant."""
+    """From 0, within its walk or search."""
     settings: dict[str, Any]
-    """The value of each searched setting."""
-    run: TrialRun
+    """The value of each tuned setting."""
+    run: Run
     """Trials at one point share one run."""
     state: State
     validation_error: float | None
@@ -55,6 +57,22 @@ class Trial:
     """When its training started and ended."""
     runoff: tuple["Trial", ...] = ()
     """Of a finalist: the same point on further seeds."""
+    at_chance: bool = False
+    value: float = inf
+    """The study's metric on the validation images, where every seed is tuned."""
+
+    @property
+    def learned(self) -> bool:
+        return self.state == "complete" and not self.at_chance
+
+    @property
+    def outcome(self) -> str:
+        return "at chance" if self.at_chance else self.state
+
+    @property
+    def rank(self) -> tuple[int, bool, float, tuple[float, float]]:
+        """A seed keeps its trial of lowest rank. One that learned nothing never beats another."""
+        return get_args(State).index(self.state), self.at_chance, self.value, _own(self)
 
     @property
     def run_id(self) -> str:
@@ -65,24 +83,56 @@ class Trial:
         """A finalist's mean validation error over all its seeds."""
         return mean(t.validation_error or 0 for t in (self, *self.runoff)) if self.runoff else None
 
-    @classmethod
-    def of(
-        cls, variant: str, number: int, settings: dict[str, Any], run: TrialRun, record: Record
-    ) -> "Trial":
+
+class Tuner(ABC):
+    """Proposes trials for one variant on one seed, batch by batch.
+
+    A batch depends on the results of the earlier ones alone. So tuning again replays it from the
+    records, on any number of workers, and carries on from wherever it stopped.
+    """
+
+    least: int
+    usual: float
+    most: int
+    """How many trials it proposes in all."""
+    kind: str
+    """Of its runs: `network` if one of them becomes the seed's result, else `trial`."""
+
+    def __init__(self, plan: Plan, variant: Variant, seed: int) -> None:
+        self.plan, self.variant, self.seed = plan, variant, seed
+        self.trials: list[Trial] = []
+        self.finished = False
+
+    @abstractmethod
+    def propose(self) -> Sequence[Run]:
+        """The next batch; none if it is finished."""
+
+    @abstractmethod
+    def learn(self, records: Mapping[str, Record]) -> None:
+        """Take in the last batch. If any of its records is lacking, no other batch follows."""
+
+    @property
+    def best(self) -> Trial | None:
+        return min(self.trials, key=lambda trial: trial.rank) if self.finished else None
+
+    def _trial(self, number: int, settings: dict[str, Any], run: Run, record: Record) -> Trial:
+        """It is read from the held-out images alone."""
+        plan, part, given = self.plan, run.recipe.tuned_on, (self.variant.label, number, settings)
         if record.status == "failed":
-            return cls(variant, number, settings, run, "failed", None)
+            return Trial(*given, run, "failed", None)
         period = record.provenance["started"], record.provenance["ended"]
         if record.status == "diverged":
-            return cls(variant, number, settings, run, "diverged", WORST_ERROR, period=period)
-        loss = record.metrics["validation_loss"]
-        return cls(
-            *(variant, number, settings, run),
-            state="pruned" if record.status == "pruned" else "complete",
-            validation_error=record.metrics["validation_error"],
+            return Trial(*given, run, "diverged", WORST_ERROR, period=period)
+        loss, read = record.metrics[f"{part}_loss"], plan.measured_by.read
+        return Trial(
+            *(*given, run, "pruned" if record.status == "pruned" else "complete"),
+            validation_error=record.metrics[f"{part}_error"],
             validation_loss=loss if isfinite(loss) else inf,
-            curve=tuple(point["validation_error"] for point in record.curves),
-            validation_images=record.provenance["examples"]["validation"],
+            curve=tuple(point[f"{part}_error"] for point in record.curves),
+            validation_images=record.provenance["examples"][part],
             period=period,
+            at_chance=at_chance(record, part),
+            value=read(record, part, plan.target).value if plan.tunes_each_seed else inf,
         )
 
 
@@ -119,8 +169,10 @@ def finalists(trials: Sequence[Trial]) -> list[Trial]:
     return list(distinct.values())[:FINALISTS] if len(distinct) > 1 else []
 
 
-def unbracketed(space: Space, trials: Sequence[Trial], best: Trial) -> Iterator[str]:
-    """A warning for each side of the winner on which no value that was tried did worse."""
+def unbracketed(
+    space: Space, trials: Sequence[Trial], best: Trial
+) -> Iterator[tuple[str, str, str]]:
+    """Each setting and side of the winner on which no value tried did worse, with advice."""
     inert = inert_settings(best.run.recipe)
     worse = [t for t in trials if t.state == "pruned" or _score(t) > _score(best)]
     for name, value in best.settings.items():
@@ -144,10 +196,7 @@ def unbracketed(space: Space, trials: Sequence[Trial], best: Trial) -> Iterator[
                 if at_edge
                 else "more trials may find a better one"
             )
-            yield (
-                f'the best {name} for "{best.variant}", {value:.3g}, is not bracketed, as no value '
-                f"tried {side} it did worse: {advice}"
-            )
+            yield name, side, advice
 
 
 def _own(trial: Trial) -> tuple[float, float]:

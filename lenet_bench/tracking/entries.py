@@ -65,11 +65,13 @@ def parent_entry(label: str, identity: str, params: Mapping[str, Any]) -> Entry:
     return Entry(key, label, _as_text(params), _as_text({"variant": label}))
 
 
-def child_entry(parent: Entry, record: Record, name: str = "") -> Entry:
+def child_entry(
+    parent: Entry, record: Record, name: str = "", tags: Mapping[str, str] | None = None
+) -> Entry:
     facts = record.provenance
     method = {f"method.{name}": value for name, value in (record.method or {}).items()}
     params = _as_text(record.settings) | parent.params | _as_text({"seed": record.seed, **method})
-    tags = {"variant": parent.name, "run_id": record.id, "kind": record.kind}
+    tags = {**(tags or {}), "variant": parent.name, "run_id": record.id, "kind": record.kind}
     tags |= {"status": record.status, "error": record.error or ""}
     tags |= {"parents": " ".join(record.parents)}
     tags |= {name: facts.get(name, "") for name in ("engine", "device", "hardware", "platform")}

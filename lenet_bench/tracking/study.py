@@ -1,9 +1,10 @@
 """A study in MLflow.
 
-Each variant is a parent run, with a child for each seed. A variant's search is another parent run,
-with a child for each distinct trial.
+Each variant is a parent run, with a child for each seed. A seed that is tuned lists its trials in a
+tag. A search that runs once is another parent run, with a child for each distinct trial.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import isnan
@@ -16,8 +17,8 @@ from lenet_bench.analysis.tables import Tables, value_column
 from lenet_bench.results.record import Record
 from lenet_bench.studies.naming import portable_word
 from lenet_bench.studies.plan import Plan, Variant
-from lenet_bench.studies.trials import Trial, TrialRun
-from lenet_bench.studies.values import show
+from lenet_bench.studies.trials import Trial, TrialRun, Tuner
+from lenet_bench.studies.values import label_of, show
 from lenet_bench.tracking.entries import Curves, Entry, child_entry, parent_entry
 from lenet_bench.tracking.options import TrackingOptions
 from lenet_bench.tracking.tracker import Tracker
@@ -33,13 +34,19 @@ _AVERAGED_CURVES = (
 
 class StudyLog(Tracker):
     def __init__(self, workspace: Path, plan: Plan, options: TrackingOptions) -> None:
-        """`plan` is the study before any search."""
+        """`plan` is the study before any tuning."""
         super().__init__(workspace, plan.name, plan.question, options)
         self._untuned = {variant.label: variant for variant in plan.variants}
+        self._each_seed = plan.tunes_each_seed
 
     def log_trial(self, run: TrialRun, record: Record) -> None:
-        if self.working:
+        if self.working and not self._each_seed:
             self._log(_trial_entry(self._search_entry(run.variant), run, record))
+
+    def log_kept(self, tuner: Tuner, records: Records) -> None:
+        if self.working and (best := tuner.best):
+            parent = _parent_entry(tuner.variant, tuner.variant.label, best.settings)
+            self._log(_seed_entry(parent, records[best.run_id], tuner.trials))
 
     def log_run(self, variant: Variant, record: Record) -> None:
         """An evaluation is no run of its own: `conclude` adds its errors to its network's run."""
@@ -59,11 +66,13 @@ class StudyLog(Tracker):
         if not self.working:
             return
         entries: list[Entry] = []
+        tried = defaultdict(list)
+        for trial in trials:
+            tried[trial.variant].append(trial)
         for variant in plan.variants:
-            entries += _variant_entries(plan, variant, tables, records)
-        for variant in plan.variants:
-            own = [trial for trial in trials if trial.variant == variant.label]
-            entries += self._search_entries(variant, own, records)
+            entries += _variant_entries(plan, variant, tables, records, tried[variant.label])
+        for variant in () if self._each_seed else plan.variants:
+            entries += self._search_entries(variant, tried[variant.label], records)
         value = value_column(plan)
         columns = [f"{value}_mean", "verdict", "baseline", "difference", value, f"{value}_sd"]
         columns += ["validation_error", *(f"best.{x}" for v in plan.variants for x in v.tuned)]
@@ -86,6 +95,7 @@ class StudyLog(Tracker):
         yield parent
         for trial in trials:
             for run in (trial.run, *(repeat.run for repeat in trial.runoff)):
+                assert isinstance(run, TrialRun)
                 yield _trial_entry(parent, run, records[run.id])
 
 
@@ -93,15 +103,24 @@ def _parent_entry(variant: Variant, name: str, searched: Iterable[str] = ()) -> 
     params = {"base": variant.preset, **variant.recipe.settings()}
     params["dataset"] = portable_word(variant.recipe.dataset)
     shared = {name: value for name, value in params.items() if name not in searched}
-    return parent_entry(name, variant.run(0).id, shared)
+    return parent_entry(name, variant.identity, shared)
 
 
 def _trial_entry(search: Entry, run: TrialRun, record: Record) -> Entry:
     return child_entry(search, record, f"{run.variant}, trial {run.number}, seed {run.seed}")
 
 
+def _seed_entry(parent: Entry, record: Record, trials: Sequence[Trial]) -> Entry:
+    lines = [
+        f"{label_of(t.settings)}: " + (f"{t.validation_error:.3g}%" if t.learned else t.outcome)
+        for t in sorted(trials, key=lambda trial: trial.run.recipe.lr)
+        if t.run.seed == record.seed
+    ]
+    return child_entry(parent, record, tags={"trials": "; ".join(lines)})
+
+
 def _variant_entries(
-    plan: Plan, variant: Variant, tables: Tables, records: Records
+    plan: Plan, variant: Variant, tables: Tables, records: Records, trials: Sequence[Trial]
 ) -> Iterator[Entry]:
     rows = _rows(tables.runs, variant)
     if not rows:
@@ -115,10 +134,11 @@ def _variant_entries(
         if isinstance(comparison["verdict"], str):
             tags["verdict"] = comparison["verdict"]
     curves = _mean_curves([records[row["run_id"]] for row in rows])
-    parent = replace(_parent_entry(variant, variant.label), curves=curves)
+    parent = _parent_entry(variant, variant.label, plan.chosen_by_seed(variant))
+    parent = replace(parent, curves=curves)
     yield parent.with_summary(figures, tags)
     for row in rows:
-        entry = child_entry(parent, records[row["run_id"]])
+        entry = _seed_entry(parent, records[row["run_id"]], trials)
         yield entry.with_summary(_seed_figures(plan, variant, row, records))
 
 
@@ -138,12 +158,12 @@ def _mean_curves(records: Sequence[Record]) -> Curves:
     """As in the report's figure, a run that stopped early keeps its last value."""
     seeds = [record.curves for record in records if record.curves]
     curves: Curves = {}
-    for epoch in range(max(map(len, seeds), default=0)):
-        points = [seed[min(epoch, len(seed) - 1)] for seed in seeds]
+    for i, longest in enumerate(max(seeds, key=len, default=[])):
+        points = [seed[min(i, len(seed) - 1)] for seed in seeds]
         for name in _AVERAGED_CURVES:
             if all(name in point for point in points):
                 mean = float(np.mean([point[name] for point in points]))
-                curves.setdefault(f"{name}_mean_curve", {})[epoch + 1] = mean
+                curves.setdefault(f"{name}_mean_curve", {})[int(longest["epoch"])] = mean
     return curves
 
 

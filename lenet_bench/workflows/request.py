@@ -13,12 +13,15 @@ from typing import Any, NamedTuple
 from lenet_bench.errors import InputError, unknown
 from lenet_bench.execution.options import RunnerOptions
 from lenet_bench.notices import without_passwords
+from lenet_bench.results.former_ids import use_former_digests
 from lenet_bench.results.report_folder import contents_of
+from lenet_bench.results.run import Run
 from lenet_bench.results.store import Store
 from lenet_bench.studies.command import NEXT_STUDY, STORED_STUDY, Command
 from lenet_bench.studies.plan import Plan
 from lenet_bench.studies.planning import Home, find_study, plan_study
 from lenet_bench.studies.shipped import shipped_studies
+from lenet_bench.studies.tuning import Tuning
 from lenet_bench.tracking.options import TrackingOptions
 
 
@@ -38,11 +41,11 @@ class Options:
     def local_flags(self) -> dict[str, Any]:
         """Those that another command needs to work in the same place."""
         return {
-            "out": self.workspace != Path() and self.workspace,
+            "out": None if self.workspace == Path() else self.workspace,
             "data_dir": self.computing.data.data_dir,
             "scheduler": self.computing.scheduler,
-            "tracking_uri": self.tracking.uri and without_passwords(self.tracking.uri),
-            "no_tracking": not self.tracking.enabled,
+            "tracking_uri": without_passwords(self.tracking.uri) if self.tracking.uri else None,
+            "tracking": None if self.tracking.enabled else False,
         }
 
 
@@ -52,11 +55,12 @@ class Request:
     overrides: Mapping[str, Any] = field(default_factory=dict)
     seeds: int | str | None = None
     test_images: str | None = None
+    tune: bool | None = None
     name: str | None = None
 
     @property
     def flags(self) -> dict[str, Any]:
-        flags = {"seeds": self.seeds, "test_images": self.test_images, "name": self.name}
+        flags = {flag: getattr(self, flag) for flag in ("seeds", "test_images", "tune", "name")}
         return {flag: value for flag, value in flags.items() if value is not None}
 
 
@@ -68,19 +72,27 @@ class Planned(NamedTuple):
     """As in `Contents`."""
 
 
-def plan_request(request: Request, options: Options) -> Planned:
-    """Raises `InputError`."""
+def plan_request(request: Request, options: Options, writing: bool = True) -> Planned:
+    """Raises `InputError`. Unless it is `writing`, the workspace is left as it is."""
     store, study = Store(options.workspace), request.study
     file = find_study(study).absolute() if isinstance(study, Path | str) else None
     report = _report_holding(file, store, options) if file else None
     home = _home(file, store) if file and report else None
-    data = options.computing.data
-    plan = plan_study(study, overrides=request.overrides, data=data, home=home, **request.flags)
+    given = {"overrides": request.overrides, "data": options.computing.data, **request.flags}
+
+    def planned(stored: bool) -> Plan:
+        plan = plan_study(study, home=home, stored=stored, **given)
+        use_former_digests(plan.registry, store, remember=writing)
+        return plan
 
     reporting = not options.computing.training
     flags = _remembered_flags(store, report.name) if report and reporting else {}
     flags = request.flags | flags | options.computing_flags() | options.local_flags()
-    command = Command(str(study), request.overrides, flags)
+    plan, command = planned(False), Command(str(study), request.overrides, flags)
+    # The study may have been run with --no-tune, or by a release that did not tune every seed.
+    unrun = reporting and plan.tunes_each_seed and not _has_runs(plan, store)
+    if unrun and _has_runs(untuned := planned(True), store):
+        plan, command = untuned, command.of_stored(plan.name)
     if file is None:  # only its name can say that keys in a program are an earlier study's
         named = request.name or (isinstance(study, Mapping) and study.get("name"))
         origin = digest(plan.name) if named else question_of(plan)
@@ -114,12 +126,14 @@ def by_report_name(request: Request, workspace: Path) -> Request:
 
 
 def variants_of(plan: Plan) -> str:
-    """As in `Contents`, from the plan before any search."""
-    return digest(sorted(v.run(0).id for v in plan.variants), plan.resolved.get("search"))
+    """As in `Contents`, from the plan before any tuning. It is the same with `tune` as without."""
+    whole = {"validation": 0, "seed_validation": 0}
+    variants = (replace(v, recipe=v.recipe.with_settings(whole)) for v in plan.variants)
+    return digest(sorted(variant.identity for variant in variants), plan.resolved.get("search"))
 
 
 def question_of(plan: Plan) -> str:
-    """As in `Contents`, from the plan before any search."""
+    """As in `Contents`, from the plan before any tuning."""
     comparisons = [(v.label, v.baseline) for v in plan.variants]
     judging = plan.metric, plan.target, plan.margin, list(plan.probes)
     return digest(plan.question, variants_of(plan), comparisons, judging)
@@ -143,6 +157,13 @@ def remember(store: Store, plan: Plan, command: Command, moved_to: Path | None) 
     if moved_to and file.is_file():
         file.replace(_memo_file(store, moved_to.name))
     file.write_text(json.dumps({"data": str(data), "command": str(command.portable(plan.name))}))
+
+
+def _has_runs(plan: Plan, store: Store) -> bool:
+    """Whether any of the runs with which the study begins is stored."""
+    first: list[Run] = []
+    Tuning(lambda runs, *_, **__: first.extend(runs)).tune(plan)
+    return any(store.has_folder(run.id) for run in first or plan.runs())
 
 
 def _report_holding(file: Path, store: Store, options: Options) -> Path | None:

@@ -9,14 +9,14 @@ from lenet_bench.errors import InputError
 from lenet_bench.execution.runner import Records, Runner
 from lenet_bench.notices import warn
 from lenet_bench.reports.study.findings import Findings
-from lenet_bench.results.former_ids import use_former_digests
 from lenet_bench.results.record import Record
-from lenet_bench.results.report_folder import Contents
+from lenet_bench.results.report_folder import Contents, records_used
 from lenet_bench.results.run import Run
 from lenet_bench.results.store import Store
 from lenet_bench.studies.command import Command
 from lenet_bench.studies.plan import Plan
-from lenet_bench.studies.search import stored_points, tune
+from lenet_bench.studies.search import stored_points
+from lenet_bench.studies.tuning import Tuning
 from lenet_bench.tracking.study import StudyLog
 from lenet_bench.workflows.publishing import would_lose_all_results, write_report
 from lenet_bench.workflows.request import (
@@ -44,7 +44,7 @@ def run_study(
     """
     store = Store(options.workspace)
     asked, command, origin = plan_request(request, options)
-    use_former_digests(asked.registry, store, remember=True)
+    folder, files = store.reports / asked.name, {}
     for warning in asked.warnings:
         warn(warning)
 
@@ -53,19 +53,24 @@ def run_study(
             if options.computing.training:
                 store.create()
                 log.start()
-            points = stored_points(asked, store, writable=publish)
-            plan, trials = tune(asked, partial(runner.run, on_record=log.log_trial), points)
-            for warning in plan.warnings[len(asked.warnings) :] if trials else ():
-                warn(warning)
-            plan = follow_rounds(plan, partial(_obtain_round, runner, log))
+            tuning = Tuning(
+                partial(runner.run, on_record=log.log_trial),
+                stored_points(asked, store, writable=publish),
+                on_kept=lambda tuner: log.log_kept(tuner, runner.records),
+            )
+            again = not options.computing.training and request.seeds is None
+            reported = records_used(folder) if again else ()
+            plan = follow_rounds(asked, tuning, partial(_obtain_round, runner, log), reported)
         if not (records := runner.records):
             raise InputError(
                 f"{store.folder} has no run of {plan.name}; train them with: {command}"
             )
 
+        for warning in plan.warnings[len(asked.warnings) :]:
+            warn(warning)
+        trials = tuning.trials
         findings = Findings(plan, tabulate(plan, records, trials), records, trials)
 
-        folder, files = store.reports / plan.name, {}
         if publish and not would_lose_all_results(store, plan.name, records):
             from lenet_bench.reports.study.page import report_files
 
@@ -92,7 +97,7 @@ def _obtain_round(runner: Runner, log: StudyLog, plan: Plan, title: str) -> Reco
     variants = {variant.run(seed): variant for variant in plan.variants for seed in plan.seeds}
 
     def on_record(run: Run, record: Record) -> None:
-        if run in variants:
+        if run in variants and not plan.tunes_each_seed:
             log.log_run(variants[run], record)
 
     return runner.run([*plan.runs(), *plan.evaluations()], title, on_record)

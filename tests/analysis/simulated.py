@@ -24,11 +24,11 @@ def drawn(rng, effects, test_luck, seed_luck=0.1, examples=100):
     return values[1:] - values[0]
 
 
-def judged(tables, rounds=ROUNDS):
+def judged(tables, rounds=ROUNDS, patient=False):
     """The estimates of the round at which `seeds: auto` stops, and their verdicts."""
     for seeds in rounds:
         family = [estimate(table[:seeds].mean(axis=1), [table[:seeds]]) for table in tables]
-        if all(settled(family, MARGIN)):
+        if all(settled(family, MARGIN, None if patient else rounds[-1])):
             break
     adjusted = holm([result.p for result in family])
     return family, [verdict(r, p, MARGIN) for r, p in zip(family, adjusted, strict=True)]

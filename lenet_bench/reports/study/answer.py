@@ -7,7 +7,6 @@ from functools import partial
 from math import isfinite
 from typing import Any
 
-from lenet_bench.analysis.contrasts import within_data_sets
 from lenet_bench.analysis.differences import with_verdicts
 from lenet_bench.analysis.picks import deciding_rows
 from lenet_bench.analysis.verdicts import ALPHA
@@ -157,12 +156,12 @@ def _unjudged(findings: Findings) -> str:
         if len(findings.plan.seeds) == 1
         else "There is no verdict yet, as no comparison has two finished seeds."
     )
-    return why if within_data_sets(findings.plan) else f"{why} {_lowest(findings)}."
+    return why if findings.plan.repeats else f"{why} {_lowest(findings)}."
 
 
 def _lowest(findings: Findings) -> str:
-    if within_data_sets(findings.plan):
-        return "the means are compared only within a data set"
+    if repeats := findings.plan.repeats:
+        return f"the means are compared only within one {listed(repeats)}"
     scale, best = findings.scale, findings.ranking[0]
     least = findings.summary[best].mean
     tied = [label for label in findings.ranking if findings.summary[label].mean - least < 1e-9]

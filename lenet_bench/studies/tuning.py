@@ -1,0 +1,218 @@
+"""A study's tuning: which walks or searches it has, and what they make of its variants."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import count, islice
+from typing import Any
+
+from lenet_bench.networks.effective import inert_settings
+from lenet_bench.results.record import Record
+from lenet_bench.results.run import Run
+from lenet_bench.studies.plan import FIRST_ROUND, Plan, Variant
+from lenet_bench.studies.points import Points
+from lenet_bench.studies.search import Searcher, SearcherOnce
+from lenet_bench.studies.trials import Trial, Tuner, unbracketed
+from lenet_bench.studies.walk import PILOTS, Pilot, Walk, median_rate
+
+Train = Callable[..., Any]
+"""`Runner.run`, with its runs, a title and the keyword `sequel`."""
+
+FEW_IMAGES = 50
+"""With fewer validation images, one mistake is over two points."""
+_SPARE_SEEDS = 1_000_000
+
+
+class Tuning:
+    """`on_kept` is told of each seed's result, with its trials, as soon as that is known."""
+
+    def __init__(
+        self,
+        train: Train,
+        points: Points | None = None,
+        on_kept: Callable[[Tuner], None] = lambda tuner: None,
+    ) -> None:
+        self._train, self._points, self._on_kept = train, points or Points(), on_kept
+        self.tuners: dict[str, dict[int, Tuner]] = defaultdict(dict)
+        """By label and seed."""
+
+    @property
+    def trials(self) -> list[Trial]:
+        bests = {tuner: tuner.best for own in self.tuners.values() for tuner in own.values()}
+        return [replace(t, best=t is best) for tuner, best in bests.items() for t in tuner.trials]
+
+    def tune(self, plan: Plan, title: str = "") -> Plan:
+        """The plan with each variant's winners, and with warnings about them.
+
+        A later round of seeds carries on from the earlier ones.
+        """
+        if plan.walks:
+            self._walk(plan, _spare_seeds(plan, PILOTS, plan.seeds[0]), title)
+        elif plan.tunes_each_seed:
+            new = self._new(plan, plan.seeds)
+            self._finish([Searcher(plan, v, seed, self._points) for v, seed in new], title)
+        elif plan.search:
+            seeds = _spare_seeds(plan, 1 + plan.search.runoff)
+            new = self._new(plan, seeds[:1])
+            searches = [SearcherOnce(plan, v, seeds, self._points) for v, _ in new]
+            self._finish(searches, f"{plan.name}, search")
+        else:
+            return plan
+        tuned = self._with_kept if plan.tunes_each_seed else self._with_winner
+        warnings = dict.fromkeys(self._warnings(plan))
+        variants = tuple(tuned(plan, variant) for variant in plan.variants)
+        return replace(plan, variants=variants, warnings=(*plan.warnings, *warnings))
+
+    def _walk(self, plan: Plan, spare: Sequence[int], title: str) -> None:
+        """The pilots, then the seeds in the rounds of `seeds: auto`, however many there are.
+
+        Each round starts from the median of those before it, or else the luck of three pilots would
+        lean every seed one way. More seeds thus leave the first ones as they are.
+        """
+
+        def runs_after(done: int) -> float:
+            return len(self._new(plan, plan.seeds[done:])) * Walk.usual
+
+        pilots = [Pilot(plan, v, seed, v.recipe.lr) for v, seed in self._new(plan, spare)]
+        self._finish(pilots, f"{plan.name}, pilots", runs_after(0))
+        done = 0
+        while done < len(plan.seeds):
+            starts = {}
+            for label, own in self.tuners.items():
+                before = [[own.get(seed) for seed in seeds] for seeds in (plan.seeds[:done], spare)]
+                if all(walk and walk.finished for walks in before for walk in walks):
+                    rates = (median_rate(list(filter(None, walks))) for walks in before)
+                    starts[label] = next(filter(None, rates), None)
+            seeds, done = plan.seeds[done : max(2 * done, FIRST_ROUND)], max(2 * done, FIRST_ROUND)
+            new = [(v, seed) for v, seed in self._new(plan, seeds) if v.label in starts]
+            walks = [Walk(plan, v, seed, starts[v.label]) for v, seed in new]
+            self._finish(walks, title, runs_after(done))
+
+    def _new(self, plan: Plan, seeds: Sequence[int]) -> list[tuple[Variant, int]]:
+        """Seed by seed, so that a study that stops half way is already a fair comparison."""
+        return [(v, s) for s in seeds for v in plan.variants if s not in self.tuners[v.label]]
+
+    def _finish(self, tuners: Sequence[Tuner], title: str, runs_after: float = 0) -> None:
+        for tuner in tuners:
+            self.tuners[tuner.variant.label][tuner.seed] = tuner
+        batches = _Batches(runs_after, self._on_kept)
+        if runs := [run for tuner in tuners for run in batches.next_of(tuner)]:
+            self._train(runs, title, sequel=batches)
+        for tuner in batches.awaited:
+            tuner.learn(batches.records)
+
+    def _with_kept(self, plan: Plan, variant: Variant) -> Variant:
+        """A seed whose tuning is unfinished gets a run that has no record."""
+        own, kept = self.tuners[variant.label], {}
+        for seed in plan.seeds:
+            best = own[seed].best if seed in own else None
+            kept[seed] = best.run if best else replace(variant.run(seed), kind="unfinished")
+        return replace(variant, kept=kept)
+
+    def _with_winner(self, plan: Plan, variant: Variant) -> Variant:
+        (search,) = self.tuners[variant.label].values()
+        best = search.best
+        inert = inert_settings(best.run.recipe) if best else {}
+        tuned = {name: x for name, x in best.settings.items() if name not in inert} if best else {}
+        held_out = {} if plan.measured_by.part == "validation" else {"validation": 0}
+        return replace(variant, recipe=variant.recipe.with_settings(tuned | held_out), tuned=tuned)
+
+    def _warnings(self, plan: Plan) -> Iterator[str]:
+        tuners = [tuner for own in self.tuners.values() for tuner in own.values()]
+        if not plan.tunes_each_seed:
+            yield from _about_searches([x for x in tuners if isinstance(x, SearcherOnce)])
+            return
+        for variant in plan.variants:
+            yield from _about_seeds(variant, list(self.tuners[variant.label].values()))
+        sizes = (trial.validation_images for tuner in tuners for trial in tuner.trials)
+        if (least := min(filter(None, sizes), default=FEW_IMAGES)) < FEW_IMAGES:
+            yield (
+                f"a seed has as few as {least} validation images to choose by, so luck often "
+                "chooses; raise validation, or use more images"
+            )
+
+
+class _Batches:
+    """Gives each tuner's next batch as soon as its last one has records. It is a `Sequel`."""
+
+    def __init__(self, runs_after: float, on_kept: Callable[[Tuner], None]) -> None:
+        self.records: dict[str, Record] = {}
+        self.awaited: dict[Tuner, set[str]] = {}
+        """The ids of the runs for which each unfinished tuner waits."""
+        self._waiting: dict[str, list[Tuner]] = defaultdict(list)
+        self._left: dict[Tuner, float] = {}
+        self._runs_after, self._on_kept = runs_after, on_kept
+
+    def next_of(self, tuner: Tuner) -> Sequence[Run]:
+        if runs := tuner.propose():
+            self.awaited[tuner] = {run.id for run in runs}
+            self._left[tuner] = max(self._left.get(tuner, tuner.usual) - len(runs), 0)
+            for run_id in self.awaited[tuner]:
+                self._waiting[run_id].append(tuner)
+        else:
+            tuner.finished = True
+            del self.awaited[tuner], self._left[tuner]
+            if tuner.kind == "network":
+                self._on_kept(tuner)
+        return runs
+
+    def after(self, record: Record) -> list[Run]:
+        self.records[record.id] = record
+        runs: list[Run] = []
+        for tuner in self._waiting.pop(record.id, ()):
+            self.awaited[tuner].remove(record.id)
+            if not self.awaited[tuner]:
+                tuner.learn(self.records)
+                runs += self.next_of(tuner)
+        return runs
+
+    def to_come(self) -> float:
+        return sum(self._left.values()) + self._runs_after
+
+
+def _spare_seeds(plan: Plan, wanted: int, offset: int = 0) -> list[int]:
+    return list(islice((s for s in count(_SPARE_SEEDS + offset) if s not in plan.seeds), wanted))
+
+
+def _about_seeds(variant: Variant, tuners: Sequence[Tuner]) -> Iterator[str]:
+    bests = {x: best for x in tuners if (best := x.best) and not isinstance(x, Pilot)}
+
+    def on(count: int) -> str:
+        return f'on {count} of {len(bests)} seeds of "{variant.label}",'
+
+    if dead := [x for x, best in bests.items() if not best.learned and best.state != "failed"]:
+        tried = [*dead, *(x for x in tuners if isinstance(x, Pilot) and not median_rate([x]))]
+        rates = [trial.run.recipe.lr for tuner in tried for trial in tuner.trials]
+        yield f"{on(len(dead))} nothing was learned at rates from {min(rates):g} to {max(rates):g}"
+    if bounded := sum(isinstance(tuner, Walk) and tuner.at_bound for tuner in bests):
+        yield (
+            f"{on(bounded)} the best rate is as far as a walk may go, so a better one may lie "
+            "beyond; to start elsewhere, set lr and tune: true"
+        )
+    if crashes := sum(
+        any(t.state == "failed" for t in x.trials) for x in bests if bests[x].learned
+    ):
+        yield f"{on(crashes)} a trial crashed, and the best of the others was kept"
+    searches = [(x.trials, best) for x, best in bests.items() if variant.space and best.learned]
+    sides = Counter(side for search in searches for side in unbracketed(variant.space, *search))
+    for (name, side, advice), seeds in sides.items():
+        if 2 * seeds > len(bests):
+            yield f"{on(seeds)} no {name} tried {side} the best one did worse: {advice}"
+
+
+def _about_searches(searches: Sequence[SearcherOnce]) -> Iterator[str]:
+    for search in searches:
+        label, space = search.variant.label, search.variant.space
+        if best := search.best:
+            for name, side, advice in unbracketed(space, search.trials, best):
+                yield (
+                    f'the best {name} for "{label}", {best.settings[name]:.3g}, is not bracketed, '
+                    f"as no value tried {side} it did worse: {advice}"
+                )
+        elif search.finished:
+            yield f'every trial of "{label}" diverged or failed, so it is not tuned'
+        if search.runoff_lacks:
+            yield f'the run-off of "{label}" is unfinished, so one seed chose'
+    done, due = sum(len(x.trials) for x in searches), sum(x.least for x in searches)
+    if done < due:
+        yield f"the search is unfinished: {done:,} of {due:,} trials have run"
