@@ -1,6 +1,5 @@
 # yaml-language-server: $schema=study.schema.json
 # Table I of the 1998 paper gives C3 60 of its 96 possible kernels, to break symmetry.
-# One rate is fair here: the init follows the fan-in, and SDLM sets each weight's step.
 question: Does LeNet-5's connection table do better than connecting every map?
 base: lenet5
 set:

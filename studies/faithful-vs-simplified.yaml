@@ -6,7 +6,6 @@ base: lenet5
 set:
   dataset: mnist
   train_size: 10000
-  validation: 0.2  # held out by the search only
 attribute:
   layers: {activation: relu, pooling: max, connections: dense}
   softmax: {head: linear, loss: cross-entropy}
@@ -18,10 +17,3 @@ attribute:
     init: torch
     background: 0
     ink: 1
-search:  # each variant is judged at its own best rate, found on validation data
-  trials: 7
-  batch: 7
-  pruner: none
-  runoff: 4  # close rates get four more seeds
-  space:
-    lr: [3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2]

@@ -5,16 +5,8 @@ base: lenet5
 set:
   dataset: mnist
   train_size: 10000
-  validation: 0.2  # held out by the search only
 variants:
   RBF on bitmaps: {}  # equations 7 and 8
   RBF with MAP loss: {loss: map}  # equation 9
   RBF on random codes: {prototypes: random}
   linear with MSE: {head: linear}
-search:  # each variant is judged at its own best rate, found on validation data
-  trials: 5
-  batch: 5
-  pruner: none
-  runoff: 4  # close rates get four more seeds
-  space:
-    lr: [3e-5, 1e-4, 3e-4, 1e-3, 3e-3]

@@ -6,7 +6,6 @@ base: lenet5-modern
 set:
   dataset: mnist
   train_size: 10000
-  validation: 0.2  # held out by the search only
   epochs: 15
   batch_size: 32
   schedule: cosine
@@ -23,11 +22,4 @@ probes:  # the same trained nets, on other test images
   smaller: {scale: 0.7}
   noisy: {noise: 0.1}
   postal: {dataset: usps}
-search:  # each variant is judged at its own best rate, found on clean validation data
-  trials: 5
-  batch: 5
-  pruner: none
-  runoff: 4  # close rates get four more seeds
-  space:
-    lr: [3e-4, 1e-3, 3e-3, 1e-2, 3e-2]
-max_seeds: 40  # under `--seeds auto`; each seed trains five nets and probes each six times
+max_seeds: 40  # under `--seeds auto`; each seed tunes five nets and probes each six times

@@ -6,7 +6,6 @@ set:
   dataset: mnist-5k
   epochs: 12
   batch_size: 32
-  lr: 3e-3          # Adam scales each step itself, so one rate serves all four
   schedule: cosine  # ends at zero, so that the last epoch is not a lucky one
 grid:
   # subsample is the papers' trainable average; stride drops the layer and strides the convolution

@@ -5,17 +5,9 @@ base: lenet5-modern  # Table I and the bitmaps of lenet5 itself exist at one wid
 set:
   dataset: mnist
   train_size: 10000
-  validation: 0.2  # held out by the search only
   epochs: 15
   batch_size: 32
   schedule: cosine
 grid:
   # At 1 the layers have 6 and 16 maps, then 120 and 84 units; at 0.25, 2, 4, 30 and 21.
   width: [1, 0.25, 0.5, 0.75, 2]
-search:  # each width is judged at its own best rate, found on validation data
-  trials: 5
-  batch: 5
-  pruner: none
-  runoff: 4  # close rates get four more seeds
-  space:
-    lr: [3e-4, 1e-3, 3e-3, 1e-2, 3e-2]

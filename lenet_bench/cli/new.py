@@ -41,11 +41,7 @@ seeds: 5                 # more seeds give narrower intervals
 #   shifts: {augment: shift}
 #   decay: {schedule: cosine}
 
-# To judge each variant at its own best rate, tune it first, on validation data:
-# search:
-#   trials: 12
-#   space:
-#     lr: {low: 1e-4, high: 1e-1, log: true}
+# Every seed finds its own learning rate, on validation images, unless you set lr.
 """
 
 ABLATION = """\

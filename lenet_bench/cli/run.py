@@ -1,6 +1,10 @@
 """`lenet-bench run`"""
 
 import json
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +16,7 @@ from lenet_bench.cli.output import run_and_print
 from lenet_bench.notices import counted, warn
 
 if TYPE_CHECKING:
+    from lenet_bench.execution.options import RunnerOptions
     from lenet_bench.workflows.preview import Preview
 
 
@@ -50,7 +55,10 @@ def run(
     how = Options(out, computing, TrackingOptions(not no_tracking, tracking_uri, log_models))
     request = Request(study, parse_overrides(settings or []), seeds, test_images, tune, name)
     if dry_run:
-        _print_preview(preview(request, how), as_json)
+        due = preview(request, how)
+        _print_preview(due, as_json)
+        if due.to_train and not (as_json or scheduler) and device in ("auto", "cpu"):
+            _print_time(due, computing)
     else:
         run_and_print(request, how, as_json, fail_on or ())
 
@@ -67,26 +75,48 @@ def _print_preview(preview: "Preview", as_json: bool) -> None:
         return
     seeds, variants = len(plan.seeds), len(plan.variants)
     width = max(map(cell_len, ["variant", *preview.cached]))
-    lines = [
-        f"{plan.name}: {counted(variants, 'variant')} × {counted(seeds, 'seed')} = "
-        f"{counted(variants * seeds, 'run')}; "
-        f"{sum(preview.cached.values()):,} cached, {preview.to_train:,} to train"
-    ]
-    if preview.at_most > preview.to_train:
+    unsure = plan.walks and preview.to_train
+    size = f"{plan.name}: {counted(variants, 'variant')} × {counted(seeds, 'seed')}"
+    to_train = f"{'about ' * bool(unsure)}{preview.to_train:,} to train"
+    if plan.tunes_each_seed:
+        lines = [f"{size}, each tuned; {preview.cached_trials:,} runs cached, {to_train}"]
+    else:
+        cached = sum(preview.cached.values())
+        lines = [f"{size} = {counted(variants * seeds, 'run')}; {cached:,} cached, {to_train}"]
+    if unsure:
+        lines.append(f"each seed tries three rates or more, so at least {preview.at_least:,}")
+    if plan.max_seeds and seeds < plan.max_seeds and preview.at_most > preview.to_train:
         lines.append(
             f"further rounds may follow, to {plan.max_seeds} seeds: "
-            f"{preview.to_train:,} to {preview.at_most:,} runs to train in all"
+            f"{preview.at_least:,} to {preview.at_most:,} runs to train in all"
         )
     if preview.to_evaluate:
         lines.append(f"{counted(preview.to_evaluate, 'evaluation')} from their weights")
-    if plan.search:
+    if plan.search and plan.search.once:
         lines.append(
             f"before them, a search of {counted(plan.search.trials * variants, 'trial')}; "
             f"{preview.cached_trials:,} cached"
         )
         if plan.search.runoff:
             lines.append(f"and a run-off of {counted(plan.search.runoff, 'seed')} for close trials")
-    lines += ["", f"{'variant':{width}}  runs  cached"]
+    lines += ["", f"{'variant':{width}}  seeds  cached"]
     for label, cached in preview.cached.items():
-        lines.append(f"{set_cell_size(label, width)}  {seeds:4}  {cached:6}")
+        lines.append(f"{set_cell_size(label, width)}  {seeds:5}  {cached:6}")
     typer.echo("\n".join(lines))
+
+
+def _print_time(preview: "Preview", computing: "RunnerOptions") -> None:
+    from loky import cpu_count
+
+    from lenet_bench.data.published import NotDownloaded
+    from lenet_bench.execution.forecast import seconds_a_run
+
+    plan, runs = preview.plan, preview.to_train
+    if plan.search and plan.search.once:
+        runs += plan.search.trials * len(plan.variants) - preview.cached_trials
+    due = [v.run(0) for v in plan.variants if preview.cached[v.label] < len(plan.seeds)]
+    workers = min(computing.workers or cpu_count(), cpu_count(), runs)
+    with suppress(NotDownloaded):
+        if seconds := seconds_a_run(due, replace(computing, data=plan.data)):
+            time = timedelta(seconds=ceil(runs * seconds / workers))
+            typer.echo(f"\nTraining would take about {time} on {counted(workers, 'CPU core')}.")

@@ -40,7 +40,7 @@ def ablation_of(preset: str, registry: Registry) -> dict[str, Any]:
 
 
 def _of_training() -> Variants:
-    yield "momentum", {"optimizer": "momentum", "lr": 0.01}
+    yield "momentum", {"optimizer": "momentum"}
     yield "cosine schedule", {"schedule": "cosine"}
     yield "shifts", {"augment": "shift"}
 

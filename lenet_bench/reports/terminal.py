@@ -11,7 +11,7 @@ from lenet_bench.processes import command_line
 from lenet_bench.reports.document import Column, Table, table_of
 from lenet_bench.reports.escaping import one_line
 from lenet_bench.reports.study.advice import advice
-from lenet_bench.reports.study.answer import answer, question, rounded
+from lenet_bench.reports.study.answer import answer, question
 from lenet_bench.reports.study.cautions import cautions
 from lenet_bench.reports.study.findings import Findings
 from lenet_bench.reports.study.listings import difference_columns, summary_columns
@@ -36,7 +36,7 @@ def print_report(findings: Findings, console: Console, command: Command) -> None
     shown = ["variant", "mean", "interval", "official", "n", "run"]
     if any(map(findings.trouble, findings.summary)):
         shown.insert(3, "median")
-    tuned = [", ".join(f"{n}={rounded(x)}" for n, x in v.tuned.items()) for v in plan.variants]
+    tuned = [", ".join(map("=".join, findings.chosen(v.label).items())) for v in plan.variants]
     columns["tuned"] = ("Tuned", "text", tuned)
     _print_columns(console, [columns[key] for key in (*shown, "tuned", "flags")], "summary.csv")
 

@@ -156,6 +156,11 @@ class Plan:
     def tunes_each_seed(self) -> bool:
         return self.walks or bool(self.search and not self.search.once)
 
+    @property
+    def tunes_each_rate(self) -> bool:
+        """Whether no verdict can be the luck of one rate."""
+        return all("lr" in self.chosen_by_seed(variant) for variant in self.variants)
+
     def chosen_by_seed(self, variant: Variant) -> list[str]:
         """The settings that each of a variant's seeds chooses for itself."""
         return ["lr"] if self.walks else list(variant.space) if self.tunes_each_seed else []

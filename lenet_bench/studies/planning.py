@@ -200,7 +200,7 @@ def _check_size(study: Study, document: Document) -> None:
     variants = count_variants(study)
     seeds = study.max_seeds if study.seeds == "auto" else study.seeds
     seeds = seeds if isinstance(seeds, int) else len(seeds)
-    each = round(PILOTS * Pilot.usual + seeds * Walk.usual) if study.tune else seeds
+    each = round(PILOTS * Pilot.budget.usual + seeds * Walk.budget.usual) if study.tune else seeds
     if search := study.search:
         once = seeds + search.trials + FINALISTS * search.runoff
         each = once if search.once else seeds * search.trials

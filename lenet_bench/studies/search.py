@@ -22,7 +22,7 @@ from lenet_bench.studies.command import STORED_STUDY
 from lenet_bench.studies.plan import Plan, Variant
 from lenet_bench.studies.points import Points, point_key
 from lenet_bench.studies.pruning import thresholds
-from lenet_bench.studies.trials import FINALISTS, Trial, TrialRun, Tuner, finalists, winner
+from lenet_bench.studies.trials import FINALISTS, Budget, Trial, TrialRun, Tuner, finalists, winner
 
 if TYPE_CHECKING:
     import optuna
@@ -41,8 +41,7 @@ class Searcher(Tuner):
         super().__init__(plan, variant, seed)
         assert plan.search
         self._search = search = plan.search
-        self.least = self.most = search.trials
-        self.usual = search.trials
+        self.budget = Budget(*[search.trials] * 3)
         self._points = points
         self._keys: dict[int, str] = {}
         self._sampler = Sampler(search, variant.space, None if search.once else seed)
@@ -95,8 +94,8 @@ class SearcherOnce(Searcher):
 
     def __init__(self, plan: Plan, variant: Variant, seeds: Sequence[int], points: Points) -> None:
         super().__init__(plan, variant, seeds[0], points)
-        self.most += FINALISTS * len(seeds[1:])
-        self.usual = (self.least + self.most) / 2
+        trials, runoff = self._search.trials, FINALISTS * len(seeds[1:])
+        self.budget = Budget(trials, trials + runoff / 2, trials + runoff)
         self.runoff_lacks = False
         self._further = seeds[1:]
         self._runoff: dict[Trial, list[Any]] = {}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from lenet_bench.analysis.metrics import metrics_of
@@ -209,7 +210,7 @@ def _search(keys: SearchKeys, document: Document) -> Search:
     spaces = {k: _space(own, document, ("search", "spaces", k)) for k, own in keys.spaces.items()}
     if keys.runoff and keys.once is False:
         raise document.error(("search", "runoff"), "runoff needs once: true; remove one of them")
-    return Search(**vars(keys) | {"space": space, "spaces": spaces})
+    return replace(Search(**vars(keys)), space=space, spaces=spaces)
 
 
 def _space(given: Settings, document: Document, within: Place) -> Space:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf, isfinite, log, nextafter, sqrt
 from statistics import mean
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from lenet_bench.analysis.metrics import at_chance
 from lenet_bench.errors import SettingError
@@ -84,6 +84,14 @@ class Trial:
         return mean(t.validation_error or 0 for t in (self, *self.runoff)) if self.runoff else None
 
 
+class Budget(NamedTuple):
+    """A number of trials."""
+
+    least: float
+    usual: float
+    most: float
+
+
 class Tuner(ABC):
     """Proposes trials for one variant on one seed, batch by batch.
 
@@ -91,10 +99,7 @@ class Tuner(ABC):
     records, on any number of workers, and carries on from wherever it stopped.
     """
 
-    least: int
-    usual: float
-    most: int
-    """How many trials it proposes in all."""
+    budget: Budget
     kind: str
     """Of its runs: `network` if one of them becomes the seed's result, else `trial`."""
 

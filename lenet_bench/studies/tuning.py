@@ -12,7 +12,7 @@ from lenet_bench.results.run import Run
 from lenet_bench.studies.plan import FIRST_ROUND, Plan, Variant
 from lenet_bench.studies.points import Points
 from lenet_bench.studies.search import Searcher, SearcherOnce
-from lenet_bench.studies.trials import Trial, Tuner, unbracketed
+from lenet_bench.studies.trials import Budget, Trial, Tuner, unbracketed
 from lenet_bench.studies.walk import PILOTS, Pilot, Walk, median_rate
 
 Train = Callable[..., Any]
@@ -41,6 +41,10 @@ class Tuning:
         bests = {tuner: tuner.best for own in self.tuners.values() for tuner in own.values()}
         return [replace(t, best=t is best) for tuner, best in bests.items() for t in tuner.trials]
 
+    @property
+    def finished(self) -> bool:
+        return all(tuner.finished for own in self.tuners.values() for tuner in own.values())
+
     def tune(self, plan: Plan, title: str = "") -> Plan:
         """The plan with each variant's winners, and with warnings about them.
 
@@ -63,6 +67,21 @@ class Tuning:
         variants = tuple(tuned(plan, variant) for variant in plan.variants)
         return replace(plan, variants=variants, warnings=(*plan.warnings, *warnings))
 
+    def trials_left(self, plan: Plan) -> Budget:
+        """Of a plan that tunes each seed."""
+        budgets = dict.fromkeys(plan.seeds, Walk.budget)
+        if plan.search:
+            budgets = dict.fromkeys(plan.seeds, Budget(*[plan.search.trials] * 3))
+        else:
+            budgets |= dict.fromkeys(_spare_seeds(plan, PILOTS, plan.seeds[0]), Pilot.budget)
+        left = [[0.0, 0.0, 0.0]]
+        for variant in {(v.identity, str(v.space)): v for v in plan.variants}.values():
+            for seed, budget in budgets.items():
+                tuner = self.tuners[variant.label].get(seed)
+                if not (tuner and tuner.finished):
+                    left.append([max(x - len(tuner.trials if tuner else ()), 1) for x in budget])
+        return Budget(*map(sum, zip(*left, strict=True)))
+
     def _walk(self, plan: Plan, spare: Sequence[int], title: str) -> None:
         """The pilots, then the seeds in the rounds of `seeds: auto`, however many there are.
 
@@ -71,7 +90,7 @@ class Tuning:
         """
 
         def runs_after(done: int) -> float:
-            return len(self._new(plan, plan.seeds[done:])) * Walk.usual
+            return len(self._new(plan, plan.seeds[done:])) * Walk.budget.usual
 
         pilots = [Pilot(plan, v, seed, v.recipe.lr) for v, seed in self._new(plan, spare)]
         self._finish(pilots, f"{plan.name}, pilots", runs_after(0))
@@ -146,7 +165,7 @@ class _Batches:
     def next_of(self, tuner: Tuner) -> Sequence[Run]:
         if runs := tuner.propose():
             self.awaited[tuner] = {run.id for run in runs}
-            self._left[tuner] = max(self._left.get(tuner, tuner.usual) - len(runs), 0)
+            self._left[tuner] = max(self._left.get(tuner, tuner.budget.usual) - len(runs), 0)
             for run_id in self.awaited[tuner]:
                 self._waiting[run_id].append(tuner)
         else:
@@ -213,6 +232,6 @@ def _about_searches(searches: Sequence[SearcherOnce]) -> Iterator[str]:
             yield f'every trial of "{label}" diverged or failed, so it is not tuned'
         if search.runoff_lacks:
             yield f'the run-off of "{label}" is unfinished, so one seed chose'
-    done, due = sum(len(x.trials) for x in searches), sum(x.least for x in searches)
+    done, due = sum(len(x.trials) for x in searches), sum(x.budget.least for x in searches)
     if done < due:
         yield f"the search is unfinished: {done:,} of {due:,} trials have run"

@@ -13,7 +13,7 @@ from statistics import geometric_mean, median_high, median_low
 from lenet_bench.results.record import Record
 from lenet_bench.results.run import Run
 from lenet_bench.studies.plan import Plan, Variant
-from lenet_bench.studies.trials import Trial, Tuner
+from lenet_bench.studies.trials import Budget, Trial, Tuner
 
 PILOTS = 3
 _STARTS = (1e-12, 1e6)
@@ -23,7 +23,7 @@ _STARTS = (1e-12, 1e6)
 class Walk(Tuner):
     stride, reach = 2, 5
     """The factor from rung to rung, and the most rungs that it goes to either side."""
-    least, usual, most = 3, 3.7, 2 * reach + 1
+    budget = Budget(3, 3.7, 2 * reach + 1)
     kind = "network"
 
     def __init__(self, plan: Plan, variant: Variant, seed: int, start: float | None) -> None:
@@ -82,7 +82,7 @@ class Pilot(Walk):
     """
 
     stride, reach = 4, 8
-    least, usual, most = 3, 4.5, 2 * reach + 1
+    budget = Budget(3, 4.5, 2 * reach + 1)
     kind = "trial"
 
     def _leaders(self, trials: Sequence[Trial]) -> list[Trial]:

@@ -158,7 +158,7 @@ def _mean_curves(records: Sequence[Record]) -> Curves:
     """As in the report's figure, a run that stopped early keeps its last value."""
     seeds = [record.curves for record in records if record.curves]
     curves: Curves = {}
-    for i, longest in enumerate(max(seeds, key=len, default=[])):
+    for i, longest in enumerate(max(seeds, key=len) if seeds else ()):
         points = [seed[min(i, len(seed) - 1)] for seed in seeds]
         for name in _AVERAGED_CURVES:
             if all(name in point for point in points):

@@ -117,5 +117,5 @@ def tabulated(make, **study):
 
 def by_label(errors):
     """For a study of `variants` with those labels and rough errors: (make, its design)."""
-    variants = {label: {"lr": 0.01 * (i + 1)} for i, label in enumerate(errors)}
+    variants = {label: {"weight_decay": 0.01 * (i + 1)} for i, label in enumerate(errors)}
     return lambda variant, run: errors[variant.label], variants

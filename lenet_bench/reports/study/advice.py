@@ -28,7 +28,7 @@ def advice(findings: Findings, command: Command) -> Advice:
     if tables.summary["missing"].any():
         return Advice("The study is unfinished, so this may change. Finish it:", step)
     if len(plan.variants) == 1 or not tables.learned:
-        return Advice("")
+        return Advice("Another rate may do better. Tune it:" if step else "", step)
     if len(plan.seeds) == 1:
         return Advice("A verdict needs more seeds" + (":" if step else "."), step)
     return Advice(" ".join([*_pick(findings), *_what_is_left(findings)]), step)
@@ -48,7 +48,7 @@ def rules_out(findings: Findings, row: Any, scale: Scale | None = None) -> str:
 def _pick(findings: Findings) -> Iterator[str]:
     plan = findings.plan
     chosen = picks(plan, findings.tables)
-    for_now = " for now" if obstacles(plan, findings.tables) else ""
+    for_now = " for now" if obstacles(plan, findings.tables) or _needs_tuning(findings) else ""
     if not chosen:
         return
     if sum(variant.baseline is None for variant in plan.variants) > 1:
@@ -73,11 +73,11 @@ def _pick(findings: Findings) -> Iterator[str]:
 
 
 def _pick_by_cell(findings: Findings, chosen: Sequence[Pick], for_now: str) -> str:
-    cells = defaultdict(list)
+    cells, repeats = defaultdict(list), findings.plan.repeats
     for pick in chosen:
         best = pick.variant
-        own = {axis: value for axis, value in best.cell.items() if axis != "dataset"}
-        cell = best.cell if best.arm else {"dataset": best.cell["dataset"]}
+        own = {axis: value for axis, value in best.cell.items() if axis not in repeats}
+        cell = {axis: value for axis, value in best.cell.items() if best.arm or axis in repeats}
         name = _steps(findings, best) + quoted(best.arm or label_of(own))
         cells[f"keep {name}{for_now}" if pick.keeps else f"use {name}"].append(label_of(cell))
     if len(cells) > MOST_NAMED:
@@ -98,10 +98,16 @@ def _steps(findings: Findings, variant: Variant) -> str:
 def _what_is_left(findings: Findings) -> Iterator[str]:
     plan, tables, change = findings.plan, findings.tables, findings.next_step
     lacking = obstacles(plan, tables)
+    if _needs_tuning(findings):
+        yield from (_undecided(findings, obstacle, rows) for obstacle, rows in lacking.items())
+        what = "The luck of one search" if plan.search else "The rate was not tuned, and it"
+        yield f"{what} can make or hide a difference. Next, tune every seed:"
+        return
     if not lacking:
         unjudged = any(UNLIKE in note for note in tables.comparisons["note"])
         open_probes = tables.probes["verdict"].eq("inconclusive").any()
-        if not (unjudged or open_probes or tables.summary["failed"].any()):
+        doubts = unjudged or open_probes or tables.summary["failed"].any() or tables.never_learned
+        if plan.tunes_each_rate and not doubts:
             yield "Nothing is left undecided."
         return
     for obstacle, rows in lacking.items():
@@ -114,6 +120,10 @@ def _what_is_left(findings: Findings) -> Iterator[str]:
         yield f"{plan.unused_images:,} unused images can be judged with no training."
     if change:
         yield "Next:"
+
+
+def _needs_tuning(findings: Findings) -> bool:
+    return bool(findings.next_step and findings.next_step.tune)
 
 
 def _undecided(findings: Findings, obstacle: Obstacle, rows: Sequence[Any]) -> str:

@@ -12,8 +12,7 @@ from lenet_bench.analysis.picks import deciding_rows
 from lenet_bench.analysis.verdicts import ALPHA
 from lenet_bench.inference.modules import net_name
 from lenet_bench.notices import counted
-from lenet_bench.reports.study.findings import MOST_NAMED, Findings, listed, quoted
-from lenet_bench.studies.values import show
+from lenet_bench.reports.study.findings import MOST_NAMED, Findings, listed, quoted, rounded
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,34 @@ def question(findings: Findings) -> str:
 
 
 def answer(findings: Findings) -> str:
-    return " ".join(filter(None, (_finding(findings), _under_probes(findings))))
+    return " ".join(filter(None, (_finding(findings), _under_probes(findings), _scope(findings))))
+
+
+def _scope(findings: Findings) -> str:
+    """What the answer holds for."""
+    plan = findings.plan
+    if (len(plan.variants) == 1 and not plan.tunes_each_seed) or not findings.ranking:
+        return ""
+    recipes = [run.recipe for run in plan.runs()]
+    rates = sorted({recipe.lr for recipe in recipes})
+    how = "at fixed rates"
+    if plan.tunes_each_rate:
+        how = "each at its own rate"
+    elif plan.search and plan.search.once:
+        how = "as tuned once"
+    elif len(rates) <= MOST_NAMED:
+        how = f"at lr {listed(list(map(rounded, rates)), joint='or')}"
+    budgets = {
+        "epoch": {r.epochs for r in recipes if not r.presentations},
+        "presentation": {r.presentations for r in recipes if r.presentations},
+    }
+    spans = [
+        f"{min(own):,} to " * (len(own) > 1) + counted(max(own), unit)
+        for unit, own in budgets.items()
+        if own
+    ]
+    subject = "This compares the variants" if plan.variants[1:] else "These are the seeds"
+    return f"{subject} {how}, after {listed(spans, joint='or')}."
 
 
 def _finding(findings: Findings) -> str:
@@ -74,6 +100,10 @@ def _finding(findings: Findings) -> str:
         if not (rows := with_verdicts(tables.comparisons)):
             return f"There is no verdict: {why}. Compare test_error instead."
         return f"{_comparisons(findings, rows)} Any other comparison has no verdict: {why}."
+    if (dead := tables.never_learned) and with_verdicts(tables.comparisons):
+        names = listed(list(map(findings.named, dead)), MOST_NAMED)
+        rest = _comparisons(findings, rows) if rows else f"Of all variants, {_lowest(findings)}."
+        return f"{rest} {names} learned on no seed, which may be no fault of the design."
     if not rows:
         return _unjudged(findings)
 
@@ -143,11 +173,6 @@ def _alone(findings: Findings) -> str:
         trials = counted(len(findings.tables.trials), "trial")
         return f"A search of {trials} on validation data chose {chosen}. {text}."
     return f"{text}."
-
-
-def rounded(value: Any) -> str:
-    """A searched value, to three significant digits."""
-    return show(float(f"{value:.3g}") if isinstance(value, float) else value)
 
 
 def _unjudged(findings: Findings) -> str:

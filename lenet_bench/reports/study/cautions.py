@@ -62,6 +62,12 @@ def _about_images(findings: Findings) -> Iterator[str]:
             f"Variants are judged on {findings.judged_on}. The two can differ in kind, so to "
             "compare with published figures, use the official error."
         )
+    sizes = {v.recipe.train_size for v in plan.variants}
+    if len(sizes) > 1 and not any(v.recipe.presentations for v in plan.variants):
+        yield (
+            "At equal epochs, fewer training images also mean fewer updates. To give every size "
+            "as many, set presentations in place of epochs."
+        )
     if plan.test_images == "all":
         bare = [v.label for v in plan.variants if not plan.evaluation(v, plan.seeds[0])]
         which = f" for {listed(list(map(quoted, bare)), MOST_NAMED)}" * findings.all_images
@@ -70,6 +76,8 @@ def _about_images(findings: Findings) -> Iterator[str]:
 
 
 def _about_search(findings: Findings) -> Iterator[str]:
+    if findings.plan.tunes_each_seed:
+        return
     trials = findings.tables.trials
     decided = trials.loc[trials["runoff_error"].notna(), "variant"]
     trials = trials[~trials["variant"].isin(decided)]
@@ -79,8 +87,12 @@ def _about_search(findings: Findings) -> Iterator[str]:
         which = [f"{count}{f' for {quoted(label)}' * several}" for label, count in counts.items()]
         yield (
             f"The top trials are within noise of each other ({listed(which, _MOST_NAMED)}): on "
-            "other validation images, any of them could have won. The verdicts do not allow for "
-            "that luck; runoff: 4 under search: lets four more seeds choose."
+            "other validation images, any of them could have won. "
+            + (
+                "The verdicts do not allow for that luck."
+                if several
+                else "Under search:, runoff: 4 lets four more seeds choose."
+            )
         )
 
 

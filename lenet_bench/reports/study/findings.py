@@ -1,8 +1,10 @@
 """A study's results, with the look-ups that its sentences, tables and figures share."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from statistics import median_low
 from typing import Any
 
 import pandas as pd
@@ -11,6 +13,7 @@ from lenet_bench.analysis.contrasts import is_factorial
 from lenet_bench.analysis.metrics import TEST_ERROR, Metric
 from lenet_bench.analysis.next_step import next_step
 from lenet_bench.analysis.tables import Tables, value_column
+from lenet_bench.networks.effective import inert_settings
 from lenet_bench.notices import counted
 from lenet_bench.reports.escaping import one_line
 from lenet_bench.reports.study.scale import Scale, scale_of
@@ -18,6 +21,7 @@ from lenet_bench.results.record import Record
 from lenet_bench.studies.changes import Change
 from lenet_bench.studies.plan import Plan, Variant
 from lenet_bench.studies.trials import Trial
+from lenet_bench.studies.values import is_numeric, show
 
 MOST_NAMED = 3
 TROUBLES = {
@@ -31,7 +35,7 @@ TROUBLES = {
 @dataclass(frozen=True, eq=False)
 class Findings:
     plan: Plan
-    """That of its last round, with a search's winners."""
+    """That of its last round, with its tuning's winners."""
     tables: Tables
     records: Mapping[str, Record] = field(default_factory=dict)
     """Of its seeds, trials and evaluations, by run id."""
@@ -110,6 +114,24 @@ class Findings:
     def factorial(self) -> bool:
         return is_factorial(self.plan)
 
+    def chosen(self, label: str) -> dict[str, str]:
+        """What tuning chose for a variant. Where seeds chose, it is their median and range."""
+        variant = self.variants[label]
+        chosen = {name: rounded(value) for name, value in variant.tuned.items()}
+        kept = [run.recipe for run in variant.kept.values() if run.id in self.records]
+        inert = list(map(inert_settings, kept))
+        for name in self.plan.chosen_by_seed(variant):
+            values = [
+                getattr(r, name) for r, own in zip(kept, inert, strict=True) if name not in own
+            ]
+            if len(set(values)) > 1 and is_numeric(name, values):
+                middle, low, high = (rounded(f(values)) for f in (median_low, min, max))
+                chosen[name] = f"{middle} ({low} to {high})"
+            elif values:
+                usual, count = Counter(values).most_common(1)[0]
+                chosen[name] = rounded(usual) + f" ({count} of {len(kept)})" * (count < len(kept))
+        return chosen
+
     def effects(self, kind: str) -> pd.DataFrame:
         return self.tables.effects[self.tables.effects["kind"] == kind]
 
@@ -131,6 +153,11 @@ class Findings:
                 for i, (count, verb) in enumerate(parts)
             ]
         )
+
+
+def rounded(value: Any) -> str:
+    """A tuned value, to three significant digits."""
+    return show(float(f"{value:.3g}") if isinstance(value, float) else value)
 
 
 def quoted(label: str) -> str:

@@ -156,11 +156,13 @@ def _mean(findings: Findings, label: str) -> str:
 
 
 def _lowest(findings: Findings, means: Mapping[str, float], scale: Scale) -> set[str]:
-    """The labels to set in bold: on each test set, those whose mean prints as the lowest."""
+    """The labels to set in bold: on each kind of data, those whose mean prints as the lowest."""
     rivals = defaultdict(list)
     for label, mean in means.items():
         if scale.comparable and not isnan(mean):
-            rivals[findings.variants[label].test_fingerprint].append(label)
+            variant = findings.variants[label]
+            repeat = (variant.cell[axis] for axis in findings.plan.repeats)
+            rivals[variant.test_fingerprint, *repeat].append(label)
     best = set()
     for labels in rivals.values():
         if len(labels) > 1:

@@ -6,6 +6,7 @@ from importlib.resources import files
 from textwrap import fill
 from typing import Any
 
+from lenet_bench.analysis.stopping import open_comparisons
 from lenet_bench.analysis.tables import portable
 from lenet_bench.inference.modules import net_name
 from lenet_bench.networks.build import build_network
@@ -14,15 +15,12 @@ from lenet_bench.networks.effective import effective_settings, inert_settings
 from lenet_bench.networks.layers import Convolution, Dense, Layer, Pooling
 from lenet_bench.notices import counted
 from lenet_bench.reports.escaping import breakable_latex, markdown
-from lenet_bench.reports.study.answer import rounded
-from lenet_bench.reports.study.findings import TROUBLES, Findings, listed, quoted
-from lenet_bench.reports.study.recipes import runoff_sentence, search_share
+from lenet_bench.reports.study.findings import TROUBLES, Findings, listed, quoted, rounded
+from lenet_bench.reports.study.tuning import MOST_LISTED, tuning_sentences
 from lenet_bench.results.record import Record
-from lenet_bench.studies.plan import Range, Variant
+from lenet_bench.studies.plan import Variant
 from lenet_bench.studies.values import show
 
-_MOST_LISTED = 12
-"""In ems: less than a column, and more than any citation."""
 _1998 = "lecun1998gradient"
 _KNOWN = {
     "architecture": {
@@ -77,7 +75,8 @@ _STATED = {
     *("architecture", "layers", "width", "kernel", "hidden", "pooling", "activation", "head"),
     *("dense_activation", "connections", "batch_norm", "dropout", "biases", "init", "loss"),
     *("dataset", "train_size", "validation", "image_size", "background", "ink", "augment"),
-    *("optimizer", "lr", "schedule", "batch_size", "epochs", *_OF_OPTIMIZER),
+    *("optimizer", "lr", "schedule", "batch_size", "epochs", "presentations", *_OF_OPTIMIZER),
+    "seed_validation",
 }
 _CITATION = re.compile(r" \(@(\w+)\)")
 
@@ -100,7 +99,7 @@ def methods(findings: Findings, records: Mapping[str, Record]) -> tuple[str, dic
         (
             *_recipe(findings, variant, first[variant.label]),
             *_variants(findings, variant, first),
-            *_tuning(findings, records),
+            *_tuning(findings),
             *_judging(findings),
             _versions(used),
         )
@@ -149,7 +148,8 @@ def _value(setting: str, value: Any) -> str:
 
 def _recipe(findings: Findings, variant: Variant, record: Record) -> Iterator[str]:
     """Of the baseline."""
-    recipe, several = variant.recipe, len(findings.variants) > 1
+    recipe, several = variant.run(record.seed).recipe, len(findings.variants) > 1
+    chosen = findings.plan.chosen_by_seed(variant)
     inert = inert_settings(recipe)
     own = {name: rounded(x) for name, x in recipe.settings().items() if name not in inert}
     name, size = net_name(variant.preset, recipe), record.metrics["parameters"]
@@ -166,7 +166,8 @@ def _recipe(findings: Findings, variant: Variant, record: Record) -> Iterator[st
         yield f"{subject} {name}, with {size:,.0f} parameters in these layers: {layers}."
 
     sizes = record.provenance["examples"]
-    held = f", with {sizes['validation']:,} more for validation" if sizes.get("validation") else ""
+    held = sizes.get("validation", 0) + sizes.get("tuning", 0)
+    held = f", with {held:,} more for validation" if held else ""
     yield (
         f"It was trained on {sizes['train']:,} images of {_named('dataset', recipe.dataset)} in "
         f"{len(record.classes)} classes{held}, each fitted to an input of "
@@ -177,16 +178,22 @@ def _recipe(findings: Findings, variant: Variant, record: Record) -> Iterator[st
     constants = ", ".join(
         f"{name.removeprefix('adam_')}={own[name]}" for name in _OF_OPTIMIZER if name in own
     )
+    budget = counted(recipe.epochs, "epoch")
+    if recipe.presentations:
+        budget = f"{counted(recipe.presentations, 'presentation')} of an image"
+    rate = "tuned learning rate" if "lr" in chosen else f"learning rate of {own['lr']}"
     yield (
-        f"Training minimised the {recipe.loss} loss for {counted(recipe.epochs, 'epoch')} in "
+        f"Training minimised the {recipe.loss} loss for {budget} in "
         f"batches of {recipe.batch_size:,} by {_named('optimizer', recipe.optimizer)}"
         + f" with {constants}" * bool(constants)
-        + f", at a learning rate of {own['lr']} ({_named('schedule', recipe.schedule)})"
+        + f", at a {rate} ({_named('schedule', recipe.schedule)})"
         + f", from {_named('init', recipe.init)} initialisation" * ("init" in own)
         + "."
     )
     if rest := [f"{n}={own[n]}" for n in effective_settings(recipe) if n in own.keys() - _STATED]:
         yield f"Its other settings were {listed(rest)}."
+    if others := [name for name in chosen if name != "lr"]:
+        yield f"This describes seed {record.seed}, as each seed chose its own {listed(others)}."
 
 
 def _layer(layer: Layer, wiring: str) -> str:
@@ -211,7 +218,7 @@ def _variants(findings: Findings, base: Variant, first: Mapping[str, Record]) ->
         reference, arms = base.recipe.settings(), {}
         for v in plan.variants:
             if v.cell == base.cell and v is not base:
-                skipped = {*inert_settings(v.recipe), *v.tuned}
+                skipped = {*inert_settings(v.recipe), *v.tuned, *plan.chosen_by_seed(v)}
                 own = {n: x for n, x in v.recipe.settings().items() if n not in skipped}
                 changes = [f"{n}={_value(n, x)}" for n, x in own.items() if x != reference.get(n)]
                 arms[quoted(v.arm)] = ", ".join(changes) or "no change"
@@ -220,14 +227,16 @@ def _variants(findings: Findings, base: Variant, first: Mapping[str, Record]) ->
             yield f"We trained every combination of the changes {names}, and give Shapley shares."
         else:
             described = [f"{arm} ({changes})" for arm, changes in arms.items()]
-            yield f"The variants change it as follows: {listed(described, _MOST_LISTED)}."
+            yield f"The variants change it as follows: {listed(described, MOST_LISTED)}."
     axes = [
-        f"{name} over {listed([_value(name, x) for x in values], _MOST_LISTED)}"
+        f"{name} over {listed([_value(name, x) for x in values], MOST_LISTED)}"
         for name, values in plan.grid.items()
         if len(values) > 1
     ]
     if axes:
         yield f"We varied {'; '.join(axes)} ({counted(len(plan.variants), 'variant')})."
+    if plan.repeats:
+        yield f"Variants are compared only within one {listed(plan.repeats)}."
     data = {findings.variants[label].recipe.dataset: record for label, record in first.items()}
     if len(data) > 1:
         sizes = [
@@ -237,38 +246,17 @@ def _variants(findings: Findings, base: Variant, first: Mapping[str, Record]) ->
         yield f"The training and test images number {'; '.join(sizes)}."
 
 
-def _tuning(findings: Findings, records: Mapping[str, Record]) -> Iterator[str]:
-    search = findings.plan.search
-    if search is None:
-        yield "Nothing was tuned within this study."
-        return
-    spaces = {
-        ", ".join(f"{name} {_span(values)}" for name, values in variant.space.items()): None
-        for variant in findings.plan.variants
-        if variant.space
-    }
-    sampler = {"tpe": "TPE", "random": "random sampling"}[search.sampler]
-    yield (
-        f"Each variant was tuned with {counted(search.trials, 'trial')} of {sampler} in Optuna "
-        f"(@akiba2019optuna), with {search.pruner.replace('none', 'no')} pruning, over "
-        f"{', or for other variants '.join(spaces)}. Trials were judged on a share of "
-        f"{search_share(findings, records)} of the training images, held out for validation, and "
-        f"never saw the test set. {runoff_sentence(search)}The winners were trained again from "
-        "other seeds."
-    )
-    winners = [
-        f"{', '.join(f'{name}={rounded(x)}' for name, x in v.tuned.items())} for {quoted(v.label)}"
-        for v in findings.plan.variants
-        if v.tuned
+def _tuning(findings: Findings) -> Iterator[str]:
+    yield from filter(None, tuning_sentences(findings, "Optuna (@akiba2019optuna)"))
+    chosen = [
+        ", ".join(map("=".join, own.items()))
+        + f" for {quoted(label)}" * (len(findings.variants) > 1)
+        for label in findings.variants
+        if (own := findings.chosen(label))
     ]
-    if 0 < len(winners) <= _MOST_LISTED:
-        yield f"They were {'; '.join(winners)}."
-
-
-def _span(values: Range | tuple[Any, ...]) -> str:
-    if isinstance(values, Range):
-        return f"from {show(values.low)} to {show(values.high)}" + " (log scale)" * values.log
-    return f"in {show(values)}"
+    if 0 < len(chosen) <= MOST_LISTED:
+        what = "seeds' median choices, with their range," if findings.plan.tunes_each_seed else ""
+        yield f"The {what or 'winning values'} were {'; '.join(chosen)}."
 
 
 def _judging(findings: Findings) -> Iterator[str]:
@@ -282,8 +270,12 @@ def _judging(findings: Findings) -> Iterator[str]:
     if plan.max_seeds:
         yield (
             f"Seeds were added in rounds that doubled from 10 to at most {plan.max_seeds}, until "
-            "every comparison was clear (p < 0.001, or well within the margin) or precise."
+            "every comparison was clear (p < 0.001, or well within the margin), precise, or "
+            "beyond what the images could decide."
         )
+        if still_open := open_comparisons(plan, findings.records):
+            end = "at that cap" if most == plan.max_seeds else "early"
+            yield f"They stopped {end}, with {counted(len(still_open), 'comparison')} still open."
     if fates := [f"{n} {verb}" for key, verb in TROUBLES.items() if (n := summary[key].sum())]:
         bound = ", and a miss makes its mean a lower bound" * bool(summary["missed_target"].any())
         yield f"Of the runs, {listed(fates)}; such runs are kept in the means{bound}."

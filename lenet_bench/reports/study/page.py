@@ -28,6 +28,7 @@ from lenet_bench.reports.study.figures.differences import forest, waterfall
 from lenet_bench.reports.study.figures.examples import examples
 from lenet_bench.reports.study.figures.grid import heat_map, response
 from lenet_bench.reports.study.figures.probes import probe_figures
+from lenet_bench.reports.study.figures.rates import rates
 from lenet_bench.reports.study.figures.search import search_figures
 from lenet_bench.reports.study.figures.variants import cost, seeds
 from lenet_bench.reports.study.findings import Findings
@@ -39,8 +40,8 @@ from lenet_bench.reports.study.recipes import (
     module_blocks,
     recipe_blocks,
     rerun_blocks,
-    search_blocks,
 )
+from lenet_bench.reports.study.tuning import tuning_blocks
 from lenet_bench.reports.style import plot_style
 from lenet_bench.results.record import Record
 from lenet_bench.studies.command import Command
@@ -74,7 +75,7 @@ def report_files(findings: Findings, command: Command) -> dict[str, bytes]:
             "Learning": list(_learning(context, records)),
             "Mistakes": list(examples(context, records)) if findings.ranking else [],
             "Data": list(training_images(inputs)),
-            "Search": [*search_blocks(findings), *search_figures(context)],
+            "Tuning": [*tuning_blocks(findings), *rates(context), *search_figures(context)],
             "Methods": [paragraph, Files("For a paper:", list(written))] if written else [],
             "Recipe": list(recipe_blocks(findings, records)),
             "Rerun": list(rerun_blocks(carried, command)),
@@ -84,7 +85,7 @@ def report_files(findings: Findings, command: Command) -> dict[str, bytes]:
         for name, table in vars(tables).items()
     }
     files |= {name: booktabs(table).encode() for name, table in papers.items()}
-    if findings.trials:
+    if findings.trials and plan.search:
         files[JOURNAL] = journal(plan, findings.trials)
     return carried.files | files | written | render(_page(findings, command, parts))
 

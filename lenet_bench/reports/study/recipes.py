@@ -1,4 +1,4 @@
-"""What was run, exactly: recipes, the search, provenance and run ids."""
+"""What was run, exactly: recipes, provenance and run ids."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -20,13 +20,12 @@ from lenet_bench.reports.document import (
     table_of,
 )
 from lenet_bench.reports.provenance import provenance_table
-from lenet_bench.reports.study.answer import rounded
 from lenet_bench.reports.study.bundle import Bundle
 from lenet_bench.reports.study.findings import Findings, listed
+from lenet_bench.reports.study.tuning import held_out_share
 from lenet_bench.results.record import Record
 from lenet_bench.studies.command import STORED_STUDY, Command
-from lenet_bench.studies.plan import Plan, Search
-from lenet_bench.studies.trials import FINALISTS
+from lenet_bench.studies.plan import Plan
 from lenet_bench.studies.values import show
 
 _MOST_COLUMNS = 5
@@ -53,49 +52,11 @@ def facts(findings: Findings) -> str:
     if findings.all_images:
         parts.append(f"judged on {findings.judged_on.partition(':')[0]}")
     if plan.search:
-        parts.append(f"tuned on {counted(plan.search.trials, 'trial')} each")
+        each = "a seed" if plan.tunes_each_seed else "a variant"
+        parts.append(f"tuned on {counted(plan.search.trials, 'trial')} {each}")
+    elif plan.walks:
+        parts.append("rate tuned for each seed")
     return " · ".join(parts)
-
-
-def runoff_sentence(search: Search) -> str:
-    return (
-        f"Where the best trials were within noise, up to {FINALISTS} of them were trained on "
-        f"{counted(search.runoff, 'further seed')}, and the lowest mean won. "
-    ) * bool(search.runoff)
-
-
-def search_blocks(findings: Findings) -> Iterator[Block]:
-    plan, trials = findings.plan, findings.tables.trials
-    if plan.search is None:
-        return
-    sampler = {"tpe": "TPE", "random": "random sampling"}[plan.search.sampler]
-    pruner = "no" if plan.search.pruner == "none" else plan.search.pruner
-    yield (
-        f"Each variant got {counted(plan.search.trials, 'trial')}, by {sampler} with {pruner} "
-        f"pruning, judged on validation data alone. {runoff_sentence(plan.search)}Each winner was "
-        "then trained on the study's seeds, which the search did not use."
-    )
-    labels = list(findings.variants)
-    best = trials[trials["best"]].set_index("variant")["validation_error"]
-    states = trials.value_counts(["variant", "state"])
-    columns: list[Column] = [("Variant", "text", labels)]
-    for name in plan.search.settings:
-        chosen = [rounded(v.tuned[name]) if name in v.tuned else "" for v in plan.variants]
-        columns.append((name, "number", chosen))
-    errors = [f"{best[label]:.2f}" if label in best else "" for label in labels]
-    columns.append(("Validation error (%)", "number", errors))
-    if not (means := trials[trials["best"]].set_index("variant")["runoff_error"].dropna()).empty:
-        errors = [f"{means[label]:.2f}" if label in means else "" for label in labels]
-        columns.append(("Run-off mean (%)", "number", errors))
-    for state in ("complete", "pruned", "diverged", "failed"):
-        columns.append(
-            (state.capitalize(), "number", [str(states.get((x, state), "")) for x in labels])
-        )
-    yield table_of(
-        columns,
-        "Each variant's winning trial, and how its trials ended.",
-        ["trials.csv", "importances.csv"],
-    )
 
 
 def module_blocks(plan: Plan) -> Iterator[Block]:
@@ -118,7 +79,7 @@ def rerun_blocks(bundle: Bundle, command: Command) -> Iterator[Block]:
 
 def recipe_blocks(findings: Findings, records: Mapping[str, Record]) -> Iterator[Block]:
     plan = findings.plan
-    yield from _settings(findings, records)
+    yield from _settings(findings)
     for name in dict.fromkeys(variant.preset for variant in plan.variants):
         if not is_module(name):
             preset = preset_named(name, plan.registry)
@@ -140,18 +101,14 @@ def recipe_blocks(findings: Findings, records: Mapping[str, Record]) -> Iterator
     )
 
 
-def search_share(findings: Findings, records: Mapping[str, Record]) -> str:
-    """The share of the training images that the search's trials held out, as in "0.2"."""
-    tried = (records[run] for run in findings.tables.trials["run_id"] if run in records)
-    return listed(list({show(record.settings["validation"]): None for record in tried}), joint="or")
-
-
-def _settings(findings: Findings, records: Mapping[str, Record]) -> Iterator[Block]:
+def _settings(findings: Findings) -> Iterator[Block]:
     """Every setting that has an effect: those that differ by variant, and the rest once."""
-    plan, recipes, share = findings.plan, [], search_share(findings, records)
+    plan, recipes = findings.plan, []
+    share = "" if plan.tunes_each_seed else held_out_share(findings)
     for variant in plan.variants:
         inert = inert_settings(variant.recipe)
         own = {n: show(x) for n, x in portable(variant.recipe.settings()).items() if n not in inert}
+        own |= dict.fromkeys(plan.chosen_by_seed(variant), "tuned for each seed")
         if share and share != own["validation"]:
             own["validation"] += f" for the seeds' runs, {share} for the search's trials"
         recipes.append(own)

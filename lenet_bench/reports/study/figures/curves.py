@@ -42,8 +42,10 @@ def learning_curves(context: FigureContext) -> Iterator[Picture]:
         if x == "epoch":
             count_axis(axes.xaxis, "Epoch")
     # A variant that diverged stopped early, and says nothing of how long training takes.
-    epochs = {label: context.findings.variants[label].recipe.epochs for label in means}
-    ends = [x["seconds"][-1] for label, x in means.items() if len(x["mean"]) == epochs[label]]
+    summary = context.findings.summary
+    ends = [
+        x["seconds"][-1] for label, x in means.items() if summary[label].diverged < summary[label].n
+    ]
     logarithmic = scale_axis(panels[2].xaxis, ends, 5, ticks=3)
     panels[2].set_xlabel("Training time (s), log" if logarithmic else "Training time (s)")
     context.legend(figure, context.rows)
@@ -75,7 +77,7 @@ def _over_seeds(points: pd.DataFrame, column: str) -> dict[str, NDArray]:
     reach = stdtrit(count - 1, 0.975) * values.std(axis=0) / np.sqrt(max(count - 1, 1))
     seconds = np.where(epochs < lengths[:, None], points["train_seconds"].to_numpy()[rows], np.nan)
     return {
-        "epoch": epochs + 1,
+        "epoch": points["epoch"].to_numpy()[rows[lengths.argmax()]],
         "seconds": np.nanmedian(seconds, axis=0),
         "mean": mean,
         "low": np.maximum(mean - reach, values.min(axis=0)),

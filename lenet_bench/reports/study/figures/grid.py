@@ -72,7 +72,7 @@ def heat_map(context: FigureContext) -> Iterator[Picture]:
     axes.set(xlabel=axis, title=scale.heading)
     axes.tick_params(length=0)
     caption = "The mean of each cell of the grid."
-    if scale.comparable:
+    if scale.comparable and not findings.plan.repeats:
         caption += " Paler is better, and the lowest is framed."
         for i, j in np.argwhere(means == finite.min()):
             axes.add_patch(Rectangle((j, i), 1, 1, fill=False, color=INK, clip_on=False))

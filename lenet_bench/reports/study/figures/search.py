@@ -34,7 +34,7 @@ _MARKS: dict[str, dict[str, Any]] = {
 def search_figures(context: FigureContext) -> Iterator[Picture]:
     trials = context.findings.tables.trials.dropna(subset="validation_error")
     trials = trials[trials["variant"].isin(context.coloured)]
-    if trials.empty:
+    if trials.empty or not context.findings.plan.search:
         return
     key = " A star is a winner." if trials["best"].any() else ""
     if trials["runoff_error"].any():
@@ -53,12 +53,15 @@ def _history(context: FigureContext, trials: pd.DataFrame, key: str) -> Picture:
     figure, (axes,) = chart(2.6)
     _scatter(context, axes, trials.assign(x=trials["trial"]))
     for label, own in trials.groupby("variant"):
-        best = own["validation_error"].where(own["state"] == "complete").cummin().ffill()
-        axes.step(own["trial"], best, where="post", color=context.look(label)["color"], linewidth=1)
+        complete = own.assign(error=own["validation_error"].where(own["state"] == "complete"))
+        by_seed = complete.pivot(index="trial", columns="seed", values="error")
+        best = by_seed.cummin().ffill().mean(axis=1)
+        axes.step(best.index, best, where="post", color=context.look(label)["color"], linewidth=1)
     count_axis(axes.xaxis, "Trial")
     _error_axis(axes, trials)
     context.legend(figure, context.coloured)
-    return picture(figure, "search-history", f"Every trial, with a line for the best so far.{key}")
+    line = "the best so far" + ", as a mean over seeds" * context.findings.plan.tunes_each_seed
+    return picture(figure, "search-history", f"Every trial, with a line for {line}.{key}")
 
 
 def _slices(context: FigureContext, trials: pd.DataFrame, key: str) -> Picture:
