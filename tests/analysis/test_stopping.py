@@ -75,6 +75,19 @@ def test_only_the_comparisons_that_more_seeds_could_help_stay_open():
     assert still_open(mistakes) == ["noisy"]
 
 
+def test_a_comparison_that_the_images_cannot_decide_is_given_up_and_few_verdicts_are_lost():
+    rng = np.random.default_rng(3)
+    nulls = [drawn(rng, [0], 0.15, 0.7, examples=40) for _ in range(200)]
+    ours, patient = ([judged(t, patient=x) for t in nulls] for x in (False, True))
+    assert np.median([family[0].n for family, _ in ours]) <= 20
+    assert np.median([family[0].n for family, _ in patient]) == 160
+    assert sum(found != ["inconclusive"] for _, found in ours) <= stats.binom.ppf(0.99, 200, 0.05)
+
+    effects = [table + 0.45 for table in nulls]
+    ours, patient = (sum(judged(t, patient=x)[1] == ["worse"] for t in effects) for x in (0, 1))
+    assert ours > 0.9 * patient > 100
+
+
 def test_a_round_that_lacks_a_run_is_not_over():
     assert still_open({"base": lambda _: 50, "a": lambda seed: 150 if seed else None}) == ["a"]
 

@@ -151,7 +151,7 @@ def test_a_crash_gives_status_1_spares_the_other_runs_and_is_retried(tmp_path, n
         "variants: {plain: {}, fragile: {init: cli_fragile}, soft: {activation: cli_softsign}}"
     )
     (tmp_path / "fault").touch()
-    command = ("run", "own.yaml", "--no-tracking", "--workers", 1)
+    command = ("run", "own.yaml", "--no-tune", "--no-tracking", "--workers", 1)
     refused = invoke(*command, "--engine", "native", cwd=tmp_path, status=2)
     assert "no native kernel for activation: cli_softsign" in refused.stderr
 

@@ -84,8 +84,8 @@ def test_the_next_step_of_a_report_in_another_workspace_runs_on_its_own_data(tmp
     printed = invoke("report", "module", "--out", "work", "--no-tracking", cwd=tmp_path).stdout
     (step,) = (line.split() for line in printed.splitlines() if line.startswith("  lenet-bench"))
     invoke(*step[1:], cwd=tmp_path)
-    assert len(stored(work)) == len(before) + 2 * 3
-    assert list(table(work, "summary", "module").n) == [5, 5]
+    assert step[-1] == "--tune" and before.items() < stored(work).items()
+    assert list(table(work, "trials", "module").query("best and not pilot").seed) == [0, 1] * 2
 
 
 def test_output_that_nobody_reads_does_not_stop_a_study(fresh):

@@ -15,6 +15,7 @@ variants:
   "{LABELS[0]}": {{}}
   '{LABELS[1]}': {{architecture: mlp, hidden: 600, image_size: 16, optimizer: sgd}}
 seeds: {SEEDS}
+tune: false
 """
 
 

@@ -1,20 +1,17 @@
 """The figures that the manual quotes are those of the published reports, which are current."""
 
 import re
-import shlex
-from argparse import ArgumentParser
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from ruamel.yaml import YAML
 
 from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.papers.catalogue import TABLES
 from lenet_bench.papers.schedule import Schedule
+from lenet_bench.results.run import Run
 from lenet_bench.studies.planning import plan_study
 from lenet_bench.studies.shipped import shipped_studies
-from lenet_bench.studies.study_file import parse_overrides
 
 ROOT = Path(__file__).parents[2]
 PUBLISHED = ROOT / "reports" / "published"
@@ -87,18 +84,14 @@ def test_the_count_of_decided_effects_is_the_tables():
 
 
 @pytest.mark.parametrize("study", STUDIES)
-def test_a_published_study_is_what_its_command_makes_of_the_shipped_one(study, real_data):
-    report = (PUBLISHED / study / "report.md").read_text("utf-8")
-    flags = ArgumentParser()
-    flags.add_argument("study", type=lambda given: Path(given).stem)
-    flags.add_argument("--set", action="append", default=[])
-    for flag in ("--seeds", "--test-images", "--name"):
-        flags.add_argument(flag)
-    command = re.findall(r"^lenet-bench run (.*)", report, re.M)[-1]
-    given = vars(flags.parse_args(shlex.split(command)))
-    overrides = parse_overrides(given.pop("set"))
-    plan = plan_study(given.pop("study"), overrides=overrides, data=DataOptions(real_data), **given)
-    assert YAML(typ="safe").load(PUBLISHED / study / "study.yaml") == plan.resolved
+def test_a_published_studys_file_plans_the_runs_of_its_report(study, real_data):
+    plan = plan_study(PUBLISHED / study / "study.yaml", data=DataOptions(real_data))
+    runs = pd.read_csv(PUBLISHED / study / "runs.csv")
+    assert not plan.tunes_each_seed
+    for variant in plan.variants:
+        row = runs[runs["variant"].eq(variant.label)].to_dict("records")[0]
+        recipe = variant.recipe.with_settings({x: row[x] for x in (*variant.space, "validation")})
+        assert Run(recipe, row["seed"], variant.fingerprint).id == row["run_id"]
 
 
 @pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)

@@ -17,9 +17,9 @@ from lenet_bench.errors import InputError
 from lenet_bench.execution.runner import Runner, RunnerOptions
 from lenet_bench.methods.run import MethodRun
 from lenet_bench.studies.planning import plan_study
-from lenet_bench.studies.search import tune
 from lenet_bench.training.outcome import Outcome
 from tests.commands import free_port, invoke, wait_until
+from tests.studies.tuned import tune
 
 distributed = pytest.importorskip("distributed")
 cluster = import_module("lenet_bench.execution.cluster")
@@ -111,15 +111,20 @@ def test_a_plugin_reaches_workers_that_cannot_read_its_file(dask, local, tmp_pat
         assert_same(runner.run(runs, "cluster"), local.run(runs, "local"))
 
 
-def test_the_command_searches_on_a_cluster_as_it_does_locally(dask, local, tmp_path, monkeypatch):
+SEARCH = {"trials": 4, "batch": 2, "space": {"lr": {"low": 1e-4, "high": 0.1, "log": True}}}
+
+
+@pytest.mark.parametrize("tuning", [{"search": SEARCH}, {"tune": True}])
+def test_the_command_tunes_on_a_cluster_as_it_does_locally(
+    dask, local, tmp_path, monkeypatch, tuning
+):
     monkeypatch.setattr("lenet_bench.reports.study.page.report_files", lambda *_: {})
-    search = {"trials": 4, "batch": 2, "space": {"lr": {"low": 1e-4, "high": 0.1, "log": True}}}
-    study = {**SMALL, "seeds": 1, "search": search}
+    study = {**SMALL, "seeds": 1, **tuning}
     (tmp_path / "tuned.yaml").write_text(json.dumps(study))
     invoke("run", "tuned.yaml", "--scheduler", dask[0], "--no-tracking", cwd=tmp_path)
     plan, trials = tune(plan_study(study, data=DataOptions()), local.run)
     runs = [*(trial.run for trial in trials), plan.variants[0].run(0)]
-    assert len(runs) == 5
+    assert len(runs) >= 5
     assert_same(Runner(tmp_path).cached(runs), local.run(runs, "local"))
 
 

@@ -260,7 +260,7 @@ def test_stacked_runs_each_get_their_own_record_and_their_own_pruning(runner, tm
 def test_piped_progress_is_one_plain_line_a_minute_with_the_time_left(monkeypatch, capsys):
     clock = [0.0]
     monkeypatch.setattr(progress, "monotonic", lambda: clock[0])
-    with progress.ProgressDisplay("[b]study", 10) as display:
+    with progress.ProgressDisplay("[b]study") as display:
         for clock[0], finished in ((30, 1), (60, 2), (90, 3)):
-            display.show(finished, 0.5)
-    assert capsys.readouterr() == ("", "[b]study: 2 of 10 runs, about 0:03:00 left\n")
+            display.show(finished, 0.5, 6, 4.2)
+    assert capsys.readouterr() == ("", "[b]study: 2 of about 10 runs, about 0:03:00 left\n")

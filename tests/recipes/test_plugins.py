@@ -406,4 +406,6 @@ def test_a_plugin_reaches_only_the_study_that_names_it_and_says_what_it_replaces
     assert len(load_dataset(relu.recipe.dataset, plugged.data).classes) == 2
     assert 'your plugin takes the place of the built-in activation "relu"' in plugged.warnings
     assert (plugged.measured_by.noun, plain.measured_by.noun) == ("test_loss", "test loss")
-    assert plain.variants[0].recipe == presets.make_recipe("lenet1", activation="relu")
+    assert plain.variants[0].recipe == presets.make_recipe(
+        "lenet1", activation="relu", seed_validation=0.1
+    )

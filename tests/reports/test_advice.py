@@ -215,13 +215,21 @@ def test_the_answer_ends_with_what_the_probes_show():
 
     text = answer(among({"base": 30, "a": 30}, probed=probed, probes=probes))
 
-    assert text.endswith("Under the probes, “a” is worse on “shifted”.")
+    assert "Under the probes, “a” is worse on “shifted”." in text
 
 
 def test_trials_that_the_validation_images_cannot_tell_apart_are_counted():
     plan = planned(seeds=2)
     trials = [
-        Trial("base", i, {}, plan.variants[0].run(i), "complete", error, best=not i)
+        Trial(
+            "base",
+            i,
+            {},
+            replace(plan.variants[0].run(0), pruning=(i,)),
+            "complete",
+            error,
+            best=not i,
+        )
         for i, error in enumerate([4.0, 5.0, 6.0])  # at 400 images, 1.96 errors are 2.03 and 2.14
     ]
 
@@ -232,6 +240,80 @@ def test_trials_that_the_validation_images_cannot_tell_apart_are_counted():
     assert "within noise of each other (3)" in noted(400)[0]
     assert "within noise of each other (2)" in noted(1000)[0]
     assert noted(10_000) == []
+
+
+POOLING = {"pooling": ["max", "average"]}
+ONCE = {"once": True, "space": {"lr": [0.1, 0.2]}}
+
+
+def clear(variant, _run):
+    return first(100 if variant.baseline else 30)
+
+
+@pytest.mark.parametrize(
+    ("study", "scope", "step"),
+    [
+        ({}, "each at its own rate, after 20 epochs.", None),
+        (
+            {"set": {"lr": 0.003, "presentations": 9000}},
+            "at lr 0.003, after 9,000 presentations.",
+            "--tune",
+        ),
+        ({"search": ONCE}, "as tuned once, after 20 epochs.", "next.yaml"),
+        ({"search": ONCE | {"once": False}}, "each at its own rate, after 20 epochs.", None),
+    ],
+)
+def test_an_answer_says_what_it_covers_and_only_tuned_seeds_leave_nothing_undecided(
+    study, scope, step
+):
+    findings = found(clear, grid=POOLING, **study)
+    text, command = advice(findings)
+    assert answer(findings).endswith(f"This compares the variants {scope}")
+    assert text.endswith("tune every seed:" if step else DONE)
+    assert command.endswith(step) if step else command is None
+
+
+@pytest.mark.parametrize(
+    ("space", "walks"), [({"lr": [0.1, 0.2]}, True), ({"lr": [0.1], "dropout": [0, 0.5]}, False)]
+)
+def test_the_step_after_one_search_walks_if_that_was_over_the_rate_and_else_searches_each_seed(
+    space, walks
+):
+    findings = found(clear, grid=POOLING, search={"runoff": 2, "space": space})
+    plan = planned(**findings.next_step.applied_to(findings.plan))
+    assert plan.tunes_each_seed and plan.walks is walks
+
+
+def test_a_study_of_rates_is_not_told_to_tune_them_and_is_never_called_done():
+    assert advice(found(clear, grid={"lr": [0.001, 0.002]})) == ("Keep “lr=0.001”.", None)
+
+
+def test_a_variant_that_never_learned_gets_no_confident_sentence_and_swamps_no_effect():
+    def make(variant, _run):
+        return first(900 if variant.label == "pooling=average, init=he" else 30)
+
+    findings = found(make, grid=POOLING | {"init": ["torch", "he"]})
+    assert "87.00" not in answer(findings) and "interaction" not in answer(findings)
+    assert "init=he” (3 of 3 seeds stayed at chance) learned on no seed" in answer(findings)
+    assert DONE not in advice(findings).text
+
+
+def test_a_learning_curve_compares_the_nets_at_each_size_and_picks_no_size():
+    def make(variant, _run):
+        small = variant.recipe.train_size == 50
+        return first({"lenet5": (30, 400), "mlp": (90, 300)}[variant.recipe.architecture][small])
+
+    findings = found(make, grid={"architecture": ["lenet5", "mlp"], "train_size": [50, 2000]})
+    rows = findings.tables.comparisons
+    assert list(zip(rows.baseline, rows.verdict, strict=True)) == [
+        ("architecture=lenet5, train_size=50", "better"),
+        ("architecture=lenet5, train_size=2000", "worse"),
+    ]
+    assert advice(findings).text.startswith(
+        "Use “architecture=mlp” with “train_size=50”; keep “architecture=lenet5” with"
+    )
+    assert "set presentations" in cautions(findings)[0]
+    assert advice(found(make, grid={"train_size": [50, 2000]})).text == DONE
 
 
 def test_times_from_different_engines_are_said_not_to_compare():

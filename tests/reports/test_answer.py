@@ -13,7 +13,8 @@ import pytest
 from lenet_bench import register
 from lenet_bench.analysis.tables import tabulate
 from lenet_bench.reports.study.advice import Advice, advice
-from lenet_bench.reports.study.answer import answer, question
+from lenet_bench.reports.study.answer import answer as with_scope
+from lenet_bench.reports.study.answer import question
 from lenet_bench.reports.study.cautions import cautions
 from lenet_bench.reports.study.findings import Findings
 from lenet_bench.reports.study.listings import difference_columns
@@ -25,6 +26,11 @@ BY_3 = "by 3.00 points (95% interval 1.94 to 4.26)"
 BY_5 = "by 5.00 points (95% interval 3.65 to 6.54)"
 CHANGES = {"a": {"epochs": 3}, "b": {"activation": "tanh"}}
 GRID = {"pooling": ["max", "average"], "activation": ["relu", "tanh"]}
+
+
+def answer(findings):
+    """Without its last sentence, which test_advice.py covers."""
+    return with_scope(findings).partition(" This compares")[0]
 
 
 def found(make, **study):
@@ -149,7 +155,7 @@ def test_a_grid_over_data_sets_gives_no_verdict_between_them():
 
     plan = planned(ablate={"activation": ["tanh"]}, grid={"batch_size": [1, 2]}, seeds=2)
     moved = [replace(v, cell={"dataset": v.recipe.batch_size - 1}) for v in plan.variants]
-    plan = replace(plan, grid={"dataset": (0, 1)}, variants=tuple(moved))
+    plan = replace(plan, grid={"dataset": (0, 1)}, repeats=("dataset",), variants=tuple(moved))
 
     tables = tabulate(plan, records_of(plan, make))
 
@@ -177,7 +183,7 @@ def test_a_variant_that_diverged_is_flagged_where_it_is_named():
 
     findings = found(make, grid={"lr": [0.001, 9]}, metric="test_loss", seeds=6)
 
-    assert answer(findings).endswith("“lr=9” (6 of 6 seeds diverged) is worse.")
+    assert answer(findings).count("“lr=9” (6 of 6 seeds diverged) learned on no seed") == 1
     assert cautions(findings)[0].startswith("6 seeds of “lr=9” diverged.")
 
 

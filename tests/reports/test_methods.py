@@ -3,7 +3,7 @@ import re
 from lenet_bench.analysis.tables import tabulate
 from lenet_bench.reports.study.findings import Findings
 from lenet_bench.reports.study.methods import methods
-from tests.analysis.made_up import planned, records_of
+from tests.analysis.made_up import first, planned, records_of
 
 
 def methods_of(make, **study):
@@ -31,6 +31,17 @@ def test_the_paragraph_states_what_the_records_hold_and_cites_what_it_names():
     cited = set(re.findall(r"\\cite{(\w+)}", files["methods.tex"].decode()))
     assert cited == set(re.findall(r"@\w+{(\w+),", files["methods.bib"].decode()))
     assert len(cited) == 4 and files["methods.bib"] in files["methods.md"]
+
+
+def test_it_says_that_the_seeds_stopped_at_their_cap_only_if_a_comparison_was_still_open():
+    def text(spread):
+        def make(variant, run):
+            return first(100 + spread * (run.seed % 2 - 0.5) if variant.baseline else 50)
+
+        return methods_of(make, grid={"pooling": ["max", "average"]}, seeds="auto", max_seeds=10)[0]
+
+    assert "They stopped at that cap, with 1 comparison still open." in text(150)
+    assert "stopped" not in text(0)
 
 
 def test_there_is_no_paragraph_before_any_run_has_finished():

@@ -28,9 +28,9 @@ from lenet_bench.reports.study.page import notebook_html
 from lenet_bench.reports.style import plot_style
 from lenet_bench.studies.command import Command
 from lenet_bench.studies.planning import plan_study
-from lenet_bench.studies.search import tune
 from tests.analysis.made_up import by_label, first, noisy, planned, record, records_of, tabulated
 from tests.reports.reported import AWKWARD, QUESTION, report
+from tests.studies.tuned import Trainer, tune
 
 ALWAYS = {"differences", "seeds", "curves", "confusion", "rejection", "disagreements"}
 ALWAYS |= {"training-images"}
@@ -132,15 +132,13 @@ def test_a_search_over_an_attribution_in_a_grid_gets_every_figure(tmp_path):
         set={"epochs": 2, "architecture": "mlp"},
         attribute={"tanh": {"activation": "tanh"}},
         grid={"batch_size": [2, 4, 8]},
-        search={"trials": 8, "sampler": "random", "space": space},
+        search={"trials": 8, "sampler": "random", "once": True, "space": space},
         seeds=3,
     )
-    tried = {}
-    plan, trials = tune(
-        plan, lambda runs, _: {r.id: tried.setdefault(r.id, make(None, r)) for r in runs}
-    )
+    trainer = Trainer(lambda run: make(None, run))
+    plan, trials = tune(plan, trainer)
 
-    folder = report(tmp_path / "all", plan, make, trials, tried)
+    folder = report(tmp_path / "all", plan, make, trials, trainer.records)
 
     searched = {"search-history", "search-slices", "search-importances"}
     designed = {"waterfall", "heat-map", "interaction", "effects", "cost"}
@@ -148,7 +146,9 @@ def test_a_search_over_an_attribution_in_a_grid_gets_every_figure(tmp_path):
     assert pd.read_csv(folder / "trials.csv").groupby("variant")["best"].sum().eq(1).all()
     assert "1 seed of “tanh, batch_size=8” diverged" in text(folder / "index.html")
     assert "validation: 0 for the seeds' runs, 0.1 for the search's" in text(folder / "report.md")
-    assert "tuned with 8 trials of random sampling" in text(folder / "methods.md")
+    assert "single search for each variant made 8 trials by random sampling" in text(
+        folder / "methods.md"
+    )
 
 
 def test_a_width_study_says_how_small_the_net_can_be_and_names_unlike_engines():

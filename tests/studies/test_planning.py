@@ -52,9 +52,10 @@ def test_a_plan_of_over_100_000_runs_is_refused_before_it_is_expanded(tmp_path):
 
 
 def test_trials_count_towards_the_limit(tmp_path):
-    text = "grid: {epochs: [1, 2]}\nsearch: {trials: 49990, space: {lr: [1, 2]}}"
+    text = "grid: {epochs: [1, 2]}\nsearch: {trials: 49990, once: true, space: {lr: [1, 2]}}"
     assert len(plan_of(tmp_path, text, seeds=10).variants) == 2
     assert "100,002 runs" in refusal(tmp_path, text, seeds=11)
+    assert "199,960 runs" in refusal(tmp_path, text.replace("true", "false"), seeds=2)
 
 
 def test_identical_variants_get_a_warning_that_names_the_inert_setting(tmp_path):

@@ -1,7 +1,8 @@
 """The search's logic, against a made-up objective whose best rate is known."""
 
+from functools import partial
+from itertools import product
 from math import log10
-from types import SimpleNamespace
 
 import optuna
 import pytest
@@ -13,49 +14,31 @@ from lenet_bench.errors import InputError
 from lenet_bench.studies.planning import plan_study
 from lenet_bench.studies.points import Points
 from lenet_bench.studies.pruning import thresholds
-from lenet_bench.studies.search import importances, journal, optuna_studies, tune
+from lenet_bench.studies.search import importances, journal, optuna_studies
+from tests.studies import tuned
+from tests.studies.tuned import result, tune
 
 BEST_RATE = {"relu": 1e-3, "tanh": 1e-1}
 RATES = {"low": 1e-5, "high": 10, "log": True}
-PROVENANCE = {
-    "started": "2020-02-02T10:00:00.000+00:00",
-    "ended": "2020-02-02T10:00:07.500+00:00",
-    "examples": {"validation": 400},
-}
 
 
 def outcome(run):
     """Error grows with the distance from the best rate, and falls by epoch. Over 1 diverges."""
     if run.recipe.lr > 1:
-        return SimpleNamespace(status="diverged", provenance=PROVENANCE)
+        return result(status="diverged")
     final = 5 * abs(log10(run.recipe.lr / BEST_RATE[run.recipe.activation]))
     errors = [final + 10 / epoch for epoch in range(1, run.recipe.epochs + 1)]
     over = [i for i, limit in enumerate(run.pruning) if limit is not None and errors[i] > limit]
     errors = errors[: over[0] + 1] if over else errors
-    return SimpleNamespace(
-        status="pruned" if over else "finished",
-        metrics={"validation_error": errors[-1], "validation_loss": run.recipe.dropout},
-        curves=[{"validation_error": error} for error in errors],
-        provenance=PROVENANCE,
-    )
+    return result(errors, run.recipe.dropout, "pruned" if over else "finished")
 
 
-class Trainer:
-    """Keeps records, and trains no more than `budget` runs, from the end of each batch."""
-
-    def __init__(self, budget=10**6):
-        self.records, self.batches, self.budget = {}, [], budget
-
-    def __call__(self, runs, title):
-        self.batches.append(runs)
-        for run in reversed(runs):
-            if run.id not in self.records and len(self.records) < self.budget:
-                self.records[run.id] = outcome(run)
-        return {run.id: self.records[run.id] for run in runs if run.id in self.records}
+Trainer = partial(tuned.Trainer, outcome)
 
 
 def planned(space=None, study=None, **search):
-    search = {"trials": 12, "space": space or {"lr": RATES}} | search
+    search = {"trials": 12, "space": space or {"lr": RATES}, "once": True} | search
+    search = {key: value for key, value in search.items() if value is not None}
     return plan_study({"set": {"epochs": 9}, "search": search} | (study or {}), data=DataOptions())
 
 
@@ -67,12 +50,10 @@ BOTH = {"grid": {"activation": ["relu", "tanh"]}}
 
 
 def test_each_variant_finds_its_own_rate_on_an_equal_budget():
-    trainer = Trainer()
-    plan, trials = tune(planned(study=BOTH, trials=32), trainer)
+    plan, trials = tune(planned(study=BOTH, trials=32), Trainer())
     for variant in plan.variants:
         assert variant.recipe.lr == pytest.approx(BEST_RATE[variant.recipe.activation], rel=0.5)
         assert [t.number for t in trials if t.variant == variant.label] == list(range(32))
-    assert all({run.recipe.activation for run in b} == {"relu", "tanh"} for b in trainer.batches)
     assert plan.warnings == ()
 
 
@@ -251,25 +232,17 @@ def test_nothing_is_pruned_on_fewer_than_three_trials_or_without_a_pruner():
 CLOSE = {"lr": [1e-4, 1e-3, 3e-3, 1e-2, 3e-2]}
 
 
-def lucky(runs, title, budget=None):
+def lucky(run):
     """0.003 is best, but on the search's first seed 0.001 leads, and 0.01 diverges on one other."""
-    first = dict(zip(CLOSE["lr"], [30, 5, 5.5, 5.25, 6], strict=True))
-    later = first | {1e-3: 7, 1e-2: 1}
-    records = {}
-    for run in runs[:budget] if title == "run-off" else runs:
-        error = (later if title == "run-off" else first)[run.recipe.lr]
-        records[run.id] = SimpleNamespace(
-            status="diverged" if (run.recipe.lr, run.seed) == (1e-2, 1_000_002) else "finished",
-            metrics={"validation_error": error, "validation_loss": 0},
-            curves=[],
-            provenance=PROVENANCE,
-        )
-    return records
+    errors = dict(zip(CLOSE["lr"], [30, 5, 5.5, 5.25, 6], strict=True))
+    errors |= {} if run.seed == 1_000_000 else {1e-3: 7, 1e-2: 1}
+    diverged = (run.recipe.lr, run.seed) == (1e-2, 1_000_002)
+    return result([errors[run.recipe.lr]], status="diverged" if diverged else "finished")
 
 
 def test_a_runoff_overturns_a_lucky_trial_by_the_mean_of_the_best_three():
-    alone, _ = tune(planned(CLOSE, trials=5, pruner="none"), lucky)
-    plan, trials = tune(planned(CLOSE, trials=5, pruner="none", runoff=3), lucky)
+    alone, _ = tune(planned(CLOSE, trials=5, pruner="none"), tuned.Trainer(lucky))
+    plan, trials = tune(planned(CLOSE, trials=5, pruner="none", runoff=3), tuned.Trainer(lucky))
     assert (alone.variants[0].recipe.lr, plan.variants[0].recipe.lr) == (1e-3, 3e-3)
     means = {t.settings["lr"]: t.runoff_error for t in trials if t.runoff}
     assert means == {1e-3: (5 + 3 * 7) / 4, 3e-3: 5.5, 1e-2: (5.25 + 1 + 100 + 1) / 4}
@@ -281,7 +254,7 @@ def test_a_runoff_overturns_a_lucky_trial_by_the_mean_of_the_best_three():
 
 def test_an_unfinished_runoff_chooses_nothing_and_says_so():
     plan, trials = tune(
-        planned(CLOSE, trials=5, pruner="none", runoff=3), lambda *batch: lucky(*batch, budget=8)
+        planned(CLOSE, trials=5, pruner="none", runoff=3), tuned.Trainer(lucky, budget=5 + 8)
     )
     assert plan.variants[0].recipe.lr == 1e-3 and not any(trial.runoff for trial in trials)
     assert "run-off" in plan.warnings[-1] and "unfinished" in plan.warnings[-1]
@@ -290,4 +263,40 @@ def test_an_unfinished_runoff_chooses_nothing_and_says_so():
 def test_a_clear_winner_needs_no_runoff():
     trainer = Trainer()
     tune(planned({"lr": [1e-6, 1e-3, 1]}, trials=3, runoff=3), trainer)
-    assert len(trainer.batches) == 1
+    assert len(trainer.records) == 3
+
+
+EACH = BOTH | {"seeds": 3}
+
+
+def test_in_a_comparison_every_seed_searches_points_of_its_own_and_keeps_its_best_trial():
+    plan, trials = tune(planned(study=EACH, trials=8, once=None), Trainer())
+    assert len(trials) == 2 * 3 * 8
+    points = {}
+    for variant, seed in product(plan.variants, plan.seeds):
+        own = [t for t in trials if (t.variant, t.run.seed) == (variant.label, seed)]
+        best = min((t for t in own if t.state == "complete"), key=lambda t: t.validation_error)
+        assert variant.run(seed) is best.run and [t for t in own if t.best] == [best]
+        assert (best.run.kind, best.run.recipe.seed_validation) == ("network", 0.1)
+        points.setdefault(seed, set()).add(tuple(t.settings["lr"] for t in own))
+    assert [len(own) for own in points.values()] == [1, 1, 1]
+    assert len(set.union(*points.values())) == 3
+    (study, _) = optuna_studies(plan, trials).values()
+    assert [t.user_attrs["seed"] for t in study.trials] == [0] * 8 + [1] * 8 + [2] * 8
+
+
+def test_a_range_that_is_too_narrow_for_most_seeds_gets_one_warning():
+    narrow = {"lr": {"low": 1e-4, "high": 1e-2, "log": True}}
+    plan, _ = tune(planned(narrow, EACH, trials=8, once=None), Trainer())
+    (warning,) = plan.warnings
+    assert warning.startswith('on 3 of 3 seeds of "activation=tanh", no lr tried above')
+
+
+@pytest.mark.parametrize(
+    ("study", "search", "once"),
+    [({}, {}, True), (BOTH, {}, False), (BOTH, {"runoff": 1}, True), ({}, {"once": False}, False)],
+)
+def test_a_search_runs_once_for_one_variant_or_with_a_runoff(study, search, once):
+    plan = planned(None, study, **{"once": None} | search)
+    assert plan.search.once is once
+    assert plan_study(plan.resolved, data=DataOptions(), stored=True).search.once is once

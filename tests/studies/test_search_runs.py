@@ -7,13 +7,13 @@ import pytest
 from lenet_bench.data.sources import DataOptions
 from lenet_bench.execution.runner import Runner, RunnerOptions
 from lenet_bench.studies.planning import plan_study
-from lenet_bench.studies.search import tune
+from tests.studies.tuned import tune
 
 STUDY = {
     "base": "net2",
     "set": {"optimizer": "sgd", "train_size": 300, "validation": 0.3, "epochs": 4},
     "grid": {"init": ["paper", "he"]},
-    "search": {"trials": 10, "space": {"lr": {"low": 1e-5, "high": 1, "log": True}}},
+    "search": {"trials": 10, "once": True, "space": {"lr": {"low": 1e-5, "high": 1, "log": True}}},
 }
 
 

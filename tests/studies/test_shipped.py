@@ -42,9 +42,14 @@ def test_a_shipped_study_dry_runs_by_name_without_its_data(tmp_path, name):
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("name", sorted(VARIANTS.keys() - {"search"}))
+def test_a_shipped_comparison_tunes_every_seed(tmp_path, name):
+    assert plan_study(name, data=DataOptions(tmp_path, download=False)).walks
+
+
 def test_the_attribution_leads_from_lenet5_all_the_way_to_lenet5_modern(tmp_path):
     plan = plan_study("faithful-vs-simplified", data=DataOptions(tmp_path, download=False))
-    shared = plan.resolved["set"] | {"lr": 1}
+    shared = plan.resolved["set"] | {"lr": 1, "seed_validation": 0.1}
     for variant, preset in ((plan.variants[0], "lenet5"), (plan.variants[-1], "lenet5-modern")):
         recipe = variant.recipe.with_settings({"lr": 1})
         assert effective_settings(recipe) == effective_settings(make_recipe(preset, **shared))

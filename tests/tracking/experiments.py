@@ -4,13 +4,16 @@ import random
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from lenet_bench.analysis.tables import tabulate
 from lenet_bench.data.sources import DataOptions
 from lenet_bench.results.store import Store
-from lenet_bench.studies import search
 from lenet_bench.studies.planning import plan_study
 from lenet_bench.tracking.options import TrackingOptions
 from lenet_bench.tracking.study import StudyLog
+from tests.analysis.made_up import MadeUp
+from tests.studies.tuned import Trainer, tune
 
 FORMAT_1 = Store(Path(__file__).parents[1] / "cli/format_1")
 RECORDS = [FORMAT_1.find(path.name) for path in sorted(FORMAT_1.folder.iterdir())]
@@ -24,7 +27,7 @@ def invented(run):
     names = ("test_error", "validation_error", "validation_loss")
     curves = [{"epoch": n} | {name: chance.uniform(1, 50) for name in names} for n in (1, 2)]
     examples = NETWORK.provenance["examples"] | {"validation": 3}
-    return replace(
+    record = replace(
         NETWORK,
         id=run.id,
         kind=run.kind,
@@ -34,6 +37,8 @@ def invented(run):
         metrics=NETWORK.metrics | {name: curves[-1][name] for name in names},
         provenance=NETWORK.provenance | {"examples": examples},
     )
+    held = {"validation_labels": np.arange(3)}
+    return MadeUp(**vars(record), held=held) if run.kind == "trial" else record
 
 
 def planned(workspace, text):
@@ -41,20 +46,20 @@ def planned(workspace, text):
     if not text.endswith(".yaml"):
         (workspace / "study.yaml").write_text(SETTINGS + text)
         text = "study.yaml"
-    return plan_study(workspace / text, overrides={}, data=DataOptions())
+    return plan_study(workspace / text, tune=False, data=DataOptions())
 
 
 def log(workspace, text, files=(), record_of=None, edit=None, working=True, **options):
     """Log a study by `conclude` alone, and return its tables. `edit` may change them first."""
     untuned, records = planned(workspace, text), {}
 
-    def obtain(runs, _title=""):
-        for run in runs:
-            records[run.id] = Store(workspace).get(run.id) or (record_of or invented)(run)
-        return records
+    def obtain(run):
+        records[run.id] = Store(workspace).get(run.id) or (record_of or invented)(run)
+        return records[run.id]
 
-    plan, trials = search.tune(untuned, obtain)
-    obtain([*plan.runs(), *plan.evaluations()])
+    plan, trials = tune(untuned, Trainer(obtain))
+    for run in (*plan.runs(), *plan.evaluations()):
+        obtain(run)
     tables = tabulate(plan, records, trials)
     if edit:
         edit(tables)

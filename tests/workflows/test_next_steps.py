@@ -22,7 +22,7 @@ DESIGNS = [
     {"grid": {"lr": [0.01, 0.02]}},
     {"grid": {"lr": [0.01, 0.02], "order": ["shuffled", "stored"]}},
     {"grid": {"lr": [0.01, 0.02], "dataset": ["mnist-5k"]}},
-    {"grid": {"train_size": [2000, 4000]}},
+    {"grid": {"train_size": [2000, 4000]}, "set": {"lr": 0.01}},
     {"grid": {"train_size": [2000, None]}},
     {"ablate": {"lr": [0.0101], "train_size": [2000]}},
     {"variants": {"all": {"dataset": "mnist-5k"}, "few": {"train_size": 100}}},
@@ -58,6 +58,7 @@ def planned(command):
     previews = []
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(run_command.__globals__, "_print_preview", lambda p, _: previews.append(p))
+        patch.setitem(run_command.__globals__, "_print_time", lambda *_: None)
         invoke(*command.words()[1:], "--dry-run", cwd=".")
     return previews[0].plan
 
@@ -65,7 +66,8 @@ def planned(command):
 def question(plan):
     def sizes(recipe):
         whole = {"mnist-5k": 4000, "mnist": 60_000}[recipe.dataset]
-        return recipe.settings() | {"dataset": None, "train_size": recipe.train_size or whole}
+        data = {"dataset": None, "train_size": recipe.train_size or whole, "seed_validation": 0}
+        return recipe.settings() | data
 
     return [sizes(variant.recipe) for variant in plan.variants]
 
@@ -77,7 +79,7 @@ def assert_same_question(plan, steps):
         other_data = step.variants[0].recipe.dataset != plan.variants[0].recipe.dataset
         assert (step.name != plan.name) == other_data
         more = len(step.seeds) > len(plan.seeds) or step.test_images != plan.test_images
-        assert more or other_data
+        assert more or other_data or step.walks > plan.walks
 
 
 @settings(max_examples=30)

@@ -25,6 +25,7 @@ STUDY = {
     "set": {"train_size": 200, "epochs": 1},
     "grid": {"init": ["lush", "he"]},
     "seeds": 2,
+    "tune": False,
 }
 MODULE = """
 from torch import nn
@@ -135,7 +136,7 @@ def test_seeds_are_added_until_nothing_is_open_and_a_half_finished_round_is_the_
     monkeypatch.setattr("lenet_bench.studies.planning.FIRST_ROUND", 2)
     monkeypatch.setattr(
         "lenet_bench.analysis.stopping.open_comparisons",
-        lambda plan, records: ["init=he"] if len(plan.seeds) < 4 else [],
+        lambda plan, *_: ["init=he"] if len(plan.seeds) < 4 else [],
     )
     auto = {"seeds": "auto", "max_seeds": 16}
     unfinished = findings_of(workspace, training=False, **auto).tables.summary
@@ -144,6 +145,15 @@ def test_seeds_are_added_until_nothing_is_open_and_a_half_finished_round_is_the_
     assert (cost.to_train, cost.at_most) == (4, 28)
     assert list(findings_of(workspace, **auto).tables.summary.n) == [4, 4]
     assert "round 2, to 4 seeds (open: init=he): training 4 runs" in capsys.readouterr().err
+
+
+def test_a_report_keeps_the_seeds_on_which_it_did_not_give_up(workspace, monkeypatch):
+    monkeypatch.setattr("lenet_bench.studies.planning.FIRST_ROUND", 2)
+    monkeypatch.setattr("lenet_bench.analysis.stopping._precise", lambda *_: False)
+    auto = {"seeds": "auto", "max_seeds": 4}
+    for hopeless, training, seeds in ((False, True, 4), (True, False, 4), (True, True, 2)):
+        monkeypatch.setattr("lenet_bench.analysis.stopping._hopeless", lambda *_, x=hopeless: x)
+        assert len(findings_of(workspace, training, **auto).plan.seeds) == seeds
 
 
 def test_a_runoffs_records_count_as_cached_and_as_used(tmp_path):

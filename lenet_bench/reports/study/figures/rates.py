@@ -20,7 +20,9 @@ def rates(context: FigureContext) -> Iterator[Picture]:
         return
     dead = trials["at_chance"] | trials["state"].eq("diverged")
     strip = 0.7 * LINE * (len(context.coloured) + 1)
-    figure, (axes, below) = chart(2.7 + strip, 1, 2, sharex=True, height_ratios=(2.2, strip))
+    heights = [strip] * bool(dead.any()) + [2.1, strip]
+    figure, panels = chart(0.5 + sum(heights), 1, len(heights), sharex=True, height_ratios=heights)
+    *above, axes, below = panels
     for row, label in enumerate(context.coloured):
         look, own = context.look(label), trials["variant"].eq(label)
         living, kept = trials[own & ~dead], trials[own & ~dead & trials["best"] & ~trials["pilot"]]
@@ -31,16 +33,17 @@ def rates(context: FigureContext) -> Iterator[Picture]:
         line = line[octaves.size() >= min(_FEWEST, len(plan.seeds))]
         axes.plot(line["lr"], line["validation_error"], markeredgewidth=0, zorder=3, **look)
         below.plot(kept["lr"], [row] * len(kept), marker=look["marker"], alpha=0.6, **dots)
-        crosses = trials.loc[own & dead, "lr"]
-        below.plot(crosses, [row] * len(crosses), "x", color=look["color"], markeredgewidth=0.7)
+        if crosses := list(trials.loc[own & dead, "lr"]):
+            above[0].plot(crosses, [row] * len(crosses), "x", c=look["color"], markeredgewidth=0.7)
     scale_axis(axes.yaxis, trials.loc[~dead, "validation_error"], 4, label="Validation error (%)")
     scale_axis(below.xaxis, trials["lr"], ratio=1, ticks=8, label="Learning rate")
-    below.set(yticks=[], ylim=(len(context.coloured) - 0.3, -0.7), ylabel="Kept")
+    for panel, name in zip((below, *above), ("Kept", "Dead"), strict=False):
+        panel.set(yticks=[], ylim=(len(context.coloured) - 0.3, -0.7), ylabel=name)
     context.legend(figure, context.coloured)
     caption = (
         "Validation error against the learning rate. A dot is a trial, and a line joins the "
         "medians of trials at about one rate. Below are the rates that the seeds kept."
     )
     if dead.any():
-        caption += " A cross is a trial that diverged or stayed at chance."
+        caption += " Above are the trials that diverged or stayed at chance."
     yield picture(figure, "rates", caption + context.selection_note(context.coloured))
