@@ -27,7 +27,7 @@ RELEASE = "9b2df05"
 CHECKOUT = Path(__file__).parent.parent
 STUDY = """
 base: lenet5-modern
-set: {train_size: 1000, epochs: 3}
+set: {train_size: 1000, epochs: 3, lr: 1e-3}
 grid: {pooling: [max, average]}
 seeds: 10
 """

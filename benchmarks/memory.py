@@ -30,7 +30,7 @@ LIMIT = 2e9
 STUDY = {
     "name": "memory",
     "base": "lenet5-modern",
-    "set": {"dataset": "mnist", "train_size": 10_000},
+    "set": {"dataset": "mnist", "train_size": 10_000, "lr": 1e-3},
     "grid": {
         "activation": ["relu", "tanh", "sigmoid", "scaled-tanh"],
         "pooling": ["max", "average"],

@@ -25,7 +25,7 @@ from lenet_bench.results.store import Store
 
 STUDY = """
 base: lenet5-modern
-set: {{epochs: {epochs}}}
+set: {{epochs: {epochs}, lr: 1e-3}}
 grid: {{pooling: [max, average]}}
 seeds: {seeds}
 """
@@ -102,7 +102,9 @@ def main() -> None:
     last = pairs[-1][1]
     # One epoch of each run: an epoch needs the same memory as the next.
     settings = ("--set", f"dataset={arguments.dataset}", "--set", "epochs=1")
-    full = measure("pooling", *settings, "--seeds", min(10, arguments.runs // 4), "--workers", 2)
+    full = measure(
+        "pooling", "--no-tune", *settings, "--seeds", min(10, arguments.runs // 4), "--workers", 2
+    )
 
     rows = {
         "Seconds a run": f"{median(one.busy / one.runs for one, _ in pairs):.2f}",
@@ -112,7 +114,7 @@ def main() -> None:
         ),
         "Memory, 20% to 40% of the way through": memory_between(last, 0.2, 0.4),
         "Memory, 80% to 100% of the way through": memory_between(last, 0.8, 1),
-        f"Peak memory of the pooling study on {arguments.dataset}, two workers": (
+        f"Peak memory of the pooling study on {arguments.dataset}, untuned, two workers": (
             f"{max(size for _, size in full.memory) / MB:,.0f} MB"
         ),
     }

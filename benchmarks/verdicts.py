@@ -1,6 +1,7 @@
-"""How often the intervals miss the truth and the verdicts are false, in simulated studies.
+"""How often the intervals miss the truth and the verdicts are false, in simulated studies and
+then, on real training (`benchmarks.tuning`).
 
-python -m benchmarks.verdicts [STUDIES]
+python -m benchmarks.verdicts [SIMULATED STUDIES [REAL STUDIES]]
 """
 
 import sys
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from benchmarks.tuning import real_training
 from lenet_bench.analysis.intervals import estimate
 from lenet_bench.analysis.verdicts import seeds_needed
 from tests.analysis.simulated import MARGIN, drawn, judged
@@ -85,6 +87,22 @@ def stopping(studies: int, rng: np.random.Generator) -> None:
             print(f"| {luck} | {name} | {cells} | {seeds:.0f} |", flush=True)
 
 
+def giving_up(studies: int, rng: np.random.Generator) -> None:
+    """With the luck of about 2,000 test images, and the spread between seeds of small nets."""
+    print("| Gives up | False winner | Seeds, no effect | Decided | Seeds, with effects |")
+    tallies: dict[bool, list[tuple[float, ...]]] = {False: [], True: []}
+    for _ in range(studies):
+        null = drawn(rng, [0, 0, 0], 0.09, 0.45)
+        mixed = null + rng.uniform(-0.36, 0.36, (3, 1, 1))
+        for patient, tally in tallies.items():
+            (idle, wrong), (busy, found) = (judged(x, patient=patient) for x in (null, mixed))
+            winner = bool({"better", "worse"} & set(wrong))
+            tally.append((winner, idle[0].n, 1 - found.count("inconclusive") / 3, busy[0].n))
+    for patient, tally in tallies.items():
+        row = "| {} | {:.1%} | {:.0f} | {:.1%} | {:.0f} |"
+        print(row.format("no" if patient else "yes", *np.mean(tally, axis=0)), flush=True)
+
+
 def forecast(studies: int, rng: np.random.Generator) -> None:
     kept = []
     for _ in range(studies):
@@ -96,5 +114,6 @@ def forecast(studies: int, rng: np.random.Generator) -> None:
 
 
 if __name__ == "__main__":
-    for measure in (coverage, stopping, forecast):
+    for measure in (coverage, stopping, giving_up, forecast):
         measure(int(sys.argv[1]) if sys.argv[1:] else 4000, np.random.default_rng(0))
+    real_training(int(sys.argv[2]) if sys.argv[2:] else 100)

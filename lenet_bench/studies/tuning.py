@@ -38,8 +38,9 @@ class Tuning:
 
     @property
     def trials(self) -> list[Trial]:
-        bests = {tuner: tuner.best for own in self.tuners.values() for tuner in own.values()}
-        return [replace(t, best=t is best) for tuner, best in bests.items() for t in tuner.trials]
+        tuners = [tuner for own in self.tuners.values() for tuner in own.values()]
+        bests = {tuner.best for tuner in tuners if not isinstance(tuner, Pilot)}
+        return [replace(trial, best=trial in bests) for tuner in tuners for trial in tuner.trials]
 
     @property
     def finished(self) -> bool:

@@ -85,7 +85,7 @@ def test_the_next_step_of_a_report_in_another_workspace_runs_on_its_own_data(tmp
     (step,) = (line.split() for line in printed.splitlines() if line.startswith("  lenet-bench"))
     invoke(*step[1:], cwd=tmp_path)
     assert step[-1] == "--tune" and before.items() < stored(work).items()
-    assert list(table(work, "trials", "module").query("best and not pilot").seed) == [0, 1] * 2
+    assert list(table(work, "trials", "module").query("best").seed) == [0, 1] * 2
 
 
 def test_output_that_nobody_reads_does_not_stop_a_study(fresh):

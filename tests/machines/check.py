@@ -20,7 +20,7 @@ from PIL import Image, ImageDraw
 STUDIES = {
     "grid": """
 base: lenet5
-set: {train_size: 300, epochs: 1}
+set: {train_size: 300, epochs: 1, lr: 1e-3}
 grid: {pooling: [subsample, max]}
 seeds: 2
 """,

@@ -9,7 +9,7 @@ from tests.analysis.made_up import first, planned, records_of
 def methods_of(make, **study):
     plan = planned(**study)
     records = records_of(plan, make)
-    return methods(Findings(plan, tabulate(plan, records)), records)
+    return methods(Findings(plan, tabulate(plan, records), records), records)
 
 
 def test_the_paragraph_states_what_the_records_hold_and_cites_what_it_names():

@@ -50,7 +50,7 @@ def tuning_blocks(findings: Findings) -> Iterator[Block]:
     columns: list[Column] = [("Variant", "text", labels)]
     for name in plan.search.settings if plan.search else ["lr"]:
         columns.append((name, "number", [own.get(name, "") for own in chosen]))
-    best = trials[trials["best"] & ~trials["pilot"]].groupby("variant")
+    best = trials[trials["best"]].groupby("variant")
     headings = {"validation_error": "Validation error (%)", "runoff_error": "Run-off mean (%)"}
     for column, heading in headings.items():
         means = best[column].mean().dropna()

@@ -25,7 +25,7 @@ def rates(context: FigureContext) -> Iterator[Picture]:
     *above, axes, below = panels
     for row, label in enumerate(context.coloured):
         look, own = context.look(label), trials["variant"].eq(label)
-        living, kept = trials[own & ~dead], trials[own & ~dead & trials["best"] & ~trials["pilot"]]
+        living, kept = trials[own & ~dead], trials[own & ~dead & trials["best"]]
         dots = {"color": look["color"], "linestyle": "", "markeredgewidth": 0}
         axes.plot(living["lr"], living["validation_error"], ".", alpha=0.3, **dots)
         octaves = living.groupby(np.log2(living["lr"].astype(float)).round())
