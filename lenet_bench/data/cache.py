@@ -5,10 +5,11 @@ Parsing MNIST's size takes seven seconds from a text table, and longer from pict
 
 import hashlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -17,7 +18,7 @@ from platformdirs import user_cache_path
 from lenet_bench.data.dataset import Dataset
 from lenet_bench.data.splits import Examples
 
-_REVISION = b"4"
+_REVISION = b"5"
 """Raised when a reader changes what it makes of a file."""
 _SMALLEST_WORTH_KEEPING = 200_000
 
@@ -42,15 +43,36 @@ def cached(name: str, source: Path, files: Sequence[Path], parse: Callable[[], D
     entry = cache_folder() / "parsed" / f"{key}.npz"
     with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(entry) as stored:
         if stored["content"] == digest.hexdigest():
-            x, y, x_test, y_test, classes, notes = (stored[f"arr_{n}"] for n in range(6))
-            parts = Examples(x, y), Examples(x_test, y_test)
-            return Dataset(name, tuple(classes.tolist()), *parts, notes=tuple(notes.tolist()))
+            return _restored(name, stored)
     made = parse()
-    arrays = made.train.images, made.train.labels, made.test.images, made.test.labels
     with suppress(OSError):
         entry.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=entry.parent) as scratch:
             draft = Path(scratch, entry.name)
-            np.savez(draft, *arrays, made.classes, made.notes, content=digest.hexdigest())
+            np.savez(draft, **_arrays(made), content=digest.hexdigest())
             draft.replace(entry)
     return made
+
+
+def _arrays(dataset: Dataset) -> dict[str, Any]:
+    arrays = {key: getattr(dataset, key) for key in ("classes", "notes", "held", "from_matlab")}
+    arrays["columns"] = list(dataset.train.columns)
+    for name, part in (("train", dataset.train), ("test", dataset.test)):
+        arrays |= {f"{name}_{key}": getattr(part, key) for key in ("images", "labels", "sources")}
+        arrays[f"{name}_columns"] = list(part.columns.values())
+    return {key: values for key, values in arrays.items() if values is not None}
+
+
+def _restored(name: str, stored: Mapping[str, Any]) -> Dataset:
+    classes, notes, columns = (tuple(stored[k].tolist()) for k in ("classes", "notes", "columns"))
+    train, test = (
+        Examples(
+            stored[f"{part}_images"],
+            stored[f"{part}_labels"],
+            sources=stored.get(f"{part}_sources"),
+            columns=dict(zip(columns, stored[f"{part}_columns"], strict=True)),
+        )
+        for part in ("train", "test")
+    )
+    held, from_matlab = stored.get("held"), bool(stored["from_matlab"])
+    return Dataset(name, classes, train, test, notes=notes, held=held, from_matlab=from_matlab)

@@ -1,16 +1,19 @@
 """A data set as one recipe sees it: subsets drawn, then deslanted, cropped, resized and centred."""
 
 import json
+from dataclasses import replace
+from functools import lru_cache
 from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lenet_bench.data.arrangement import arranged, arrangement_key
 from lenet_bench.data.dataset import Dataset, take
 from lenet_bench.data.geometry import Images, centred, deslanted, fitted_size, resized
 from lenet_bench.data.limits import MAX_BYTES
 from lenet_bench.data.splits import Examples, Splits
-from lenet_bench.data.subsets import shuffled_order, stratified_order
+from lenet_bench.data.subsets import Numbers, leading_groups, shuffled_order, stratified_order
 from lenet_bench.errors import SettingError
 from lenet_bench.networks.build import architecture_of
 from lenet_bench.networks.layers import Shape
@@ -26,42 +29,54 @@ _CHUNK_PIXELS = 2**18
 def prepare(dataset: Dataset, recipe: Recipe) -> Splits:
     """Raises `SettingError` as `check_split` does."""
     check_split(dataset, recipe)
+    dataset = arranged(dataset, recipe)
 
     def prepared(part: Examples) -> Examples:
-        return Examples(prepare_images(part.images, recipe, dataset.margin), part.labels)
+        return replace(part, images=prepare_images(part.images, recipe, dataset.margin), columns={})
 
-    train, validation = dataset.train, None
-    kept, held = _sizes(dataset, recipe)
-    if kept < len(train):
-        order = _subset_order(dataset, recipe.split_seed)
-        validation = prepared(take(train, np.sort(order[kept : kept + held]))) if held else None
-        train = take(train, np.sort(order[:kept]))
-    train = Examples(train.images, _with_noise(train.labels, recipe, len(dataset.classes)))
+    kept, held = drawn_examples(dataset, recipe)
+    train = take(dataset.train, kept) if len(kept) < len(dataset.train) else dataset.train
+    train = replace(train, labels=_with_noise(train.labels, recipe, len(dataset.classes)))
+    validation = prepared(take(dataset.train, held)) if len(held) else None
     return Splits(prepared(train), validation, prepared(dataset.test), dataset.classes)
 
 
-def seed_split(
-    labels: NDArray[np.int64], recipe: Recipe, seed: int
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def drawn_examples(dataset: Dataset, recipe: Recipe) -> tuple[Numbers, Numbers]:
+    """Which of the `arranged` training images train, and which validate."""
+    dataset = arranged(dataset, recipe)
+    kept, held = _sizes(dataset, recipe)
+    used = _subset_order(dataset, recipe.split_seed)[: kept + held]
+    return _held_out(used[::-1], held, dataset.train)
+
+
+def seed_split(train: Examples, recipe: Recipe, seed: int) -> tuple[Numbers, Numbers]:
     """Which of the prepared training images a seed trains on, and which it holds out.
 
     They are indices, so that all seeds share one copy of the images.
     """
-    held = _share(len(labels), recipe.seed_validation)
-    order = stratified_order(labels, f"seed {seed}") if held else np.arange(len(labels))
-    return np.sort(order[held:]), np.sort(order[:held])
+    if not (held := _share(len(train), recipe.seed_validation)):
+        return np.arange(len(train)), np.arange(0)
+    return _held_out(stratified_order(train.labels, f"seed {seed}", train.groups), held, train)
+
+
+def _held_out(order: Numbers, size: int, train: Examples) -> tuple[Numbers, Numbers]:
+    """The rest of `order`, and about `size` from its start, each in the stored order."""
+    held = leading_groups(order, size, train.labels, train.groups) if size else order[:0]
+    return np.sort(order[~np.isin(order, held)]), np.sort(held)
 
 
 def unused_examples(dataset: Dataset, subsets: Subsets) -> NDArray[np.int64]:
-    """The training images that are in none of the subsets."""
+    """The training images of an `arranged` data set whose group is in none of the subsets."""
     used = np.zeros(len(dataset.train), bool)
     for split_seed, size in subsets:
         used[_subset_order(dataset, split_seed)[:size]] = True
-    return np.flatnonzero(~used)
+    groups = dataset.train.groups
+    return np.flatnonzero(~(used if groups is None else np.isin(groups, groups[used])))
 
 
-def _subset_order(dataset: Dataset, split_seed: int) -> NDArray[np.int64]:
-    return stratified_order(dataset.train.labels, f"subset {split_seed}")
+@lru_cache(maxsize=4)  # planning asks once for every variant
+def _subset_order(dataset: Dataset, split_seed: int) -> Numbers:
+    return stratified_order(dataset.train.labels, f"subset {split_seed}", dataset.train.groups)
 
 
 def _with_noise(labels: NDArray[np.int64], recipe: Recipe, classes: int) -> NDArray[np.int64]:
@@ -100,7 +115,7 @@ def preparation_key(recipe: Recipe) -> str:
     """Equal for two recipes only if `prepare` gives them the same arrays."""
     drawn = [recipe.train_size, recipe.validation, recipe.label_noise]
     subset = [*drawn, recipe.split_seed] if any(drawn) else None
-    return json.dumps([recipe.dataset, subset, imaging_key(recipe)])
+    return json.dumps([recipe.dataset, arrangement_key(recipe), subset, imaging_key(recipe)])
 
 
 def imaging_key(recipe: Recipe) -> tuple[object, ...]:
@@ -111,6 +126,7 @@ def imaging_key(recipe: Recipe) -> tuple[object, ...]:
 
 def check_split(dataset: Dataset, recipe: Recipe) -> None:
     """Raise `SettingError` if the recipe asks the data set for what it cannot give."""
+    dataset = arranged(dataset, recipe)
     kept, held = _sizes(dataset, recipe)
     if kept + held > len(dataset.train):
         raise SettingError(
@@ -125,6 +141,16 @@ def check_split(dataset: Dataset, recipe: Recipe) -> None:
             "lower it, or use more images",
             *("validation", "seed_validation", "train_size"),
         )
+    groups = dataset.train.groups
+    if groups is not None and (held or recipe.seed_validation):
+        trained = np.unique(groups[drawn_examples(dataset, recipe)[0]])
+        if len(trained) <= bool(recipe.seed_validation):
+            raise SettingError(
+                f"the {kept + held:,} training images of {dataset.name} are in too few groups to "
+                "hold one out for validation or tuning; use more images, do without those, or set "
+                "group_by: none",
+                *("validation", "seed_validation", "train_size", "group_by", "dataset"),
+            )
     size = (kept + held + len(dataset.test)) * prod(prepared_shape(dataset, recipe))
     if size > MAX_BYTES:
         raise SettingError(
@@ -135,7 +161,7 @@ def check_split(dataset: Dataset, recipe: Recipe) -> None:
 
 
 def _sizes(dataset: Dataset, recipe: Recipe) -> tuple[int, int]:
-    """How many images train, and how many validate."""
+    """How many images train, and how many validate, as nearly as groups allow."""
     used = recipe.train_size or len(dataset.train)
     held = _share(used, recipe.validation)
     return used - held, held

@@ -27,7 +27,9 @@ class Probe:
     shift: float = 0
     noise: float = 0
     fingerprint: str = field(default="", repr=False)
-    """Of `dataset`."""
+    """Of `dataset`, as it is loaded."""
+    by_columns: bool = field(default=False, repr=False)
+    """As the setting of that name, for `dataset`."""
 
     def __str__(self) -> str:
         parts = [

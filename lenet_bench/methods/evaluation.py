@@ -1,11 +1,12 @@
 """A trained network judged on other images, from its stored weights."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 
 import numpy as np
 
+from lenet_bench.data.arrangement import arranged, arrangement_key
 from lenet_bench.data.dataset import Dataset, take
 from lenet_bench.data.prepare import Subsets, imaging_key, prepare_images, unused_examples
 from lenet_bench.data.probes import Probe, probed
@@ -17,6 +18,7 @@ from lenet_bench.errors import InputError
 from lenet_bench.methods.classifier import ParentResult
 from lenet_bench.methods.run import MethodRun
 from lenet_bench.networks.build import build_network
+from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.results.run import Run
 from lenet_bench.training.outcome import Outcome, error_percent, predictions
 
@@ -41,15 +43,16 @@ class EvaluationRun(MethodRun):
         )
 
     def data_key(self) -> Hashable:
-        return self.fingerprint, imaging_key(self.recipe), self.images
+        return self.fingerprint, arrangement_key(self.recipe), imaging_key(self.recipe), self.images
 
     def data(self, dataset: Dataset, options: DataOptions) -> Splits:
+        dataset = arranged(dataset, self.recipe)
         if isinstance(self.images, Probe):
             examples = probe_examples(self.images, dataset, options)
         else:
             examples = take(dataset.train, unused_examples(dataset, self.images))
         images = prepare_images(examples.images, self.recipe, dataset.margin)
-        test = Examples(images, examples.labels)
+        test = replace(examples, images=images, columns={})
         return Splits(take(test, np.arange(0)), None, test, dataset.classes)
 
     def compute(self, data: Splits, parents: Sequence[ParentResult], engine: str) -> Outcome:
@@ -75,7 +78,10 @@ class EvaluationRun(MethodRun):
 def probe_examples(
     probe: Probe, dataset: Dataset, options: DataOptions, count: int | None = None
 ) -> Examples:
+    """`dataset` is what the networks learn from, already `arranged`."""
     source = load_dataset(probe.dataset, options) if probe.dataset else dataset
     if probe.dataset and source.fingerprint != probe.fingerprint:
         raise InputError(f"{probe.dataset} has changed since planning; run again")
+    if probe.by_columns:
+        source = arranged(source, Recipe(by_columns=True))
     return probed(probe, dataset, source, count)

@@ -88,6 +88,7 @@ CHOICES = {
         "stored": "as the data set has them",
         "shuffled-once": "one random order for every epoch",
         "shuffled": "a new random order each epoch",
+        "balanced": "as `shuffled`, but every class equally often; an epoch keeps its length",
     },
     "dataset": {
         "mnist-5k": "5,000 MNIST digits, split 4,000 / 1,000; embedded, so no download",

@@ -42,6 +42,7 @@ _OTHER_NAMES = {
     "kernel": "kernelsize filtersize",
     "width": "channels filters maps widthmult widthmultiplier",
     "image_size": "inputsize imgsize resolution",
+    "group_by": "groupby group groups groupcolumn",
     "validation": "valsplit validationsplit valsize",
     "adam_beta1": "beta1 betas b1",
     "adam_beta2": "beta2 b2",
@@ -132,6 +133,16 @@ class Recipe(BaseModel):
     order: str = _setting("shuffled", "The order of the training images.")
 
     dataset: str = _setting("mnist-5k", "A data set's name, or a path to your own.", min_length=1)
+    by_columns: bool = _setting(
+        False, "Read flat images column by column. A study sets it for those in a `.mat` file."
+    )
+    group_by: str = _setting(
+        "none",
+        "What no split may part: `auto` (copies and subjects), a column's name, `folders` or "
+        "`none`. A study sets `auto` if your data has groups.",
+        min_length=1,
+    )
+    fold: int = _setting(0, "Which fifth is the test part, of data that has none.", ge=0, le=4)
     train_size: int | None = _setting(None, "Training images to use; all if unset.", ge=1)
     validation: float = _setting(0.0, "Share of those held out for validation.", ge=0, lt=1)
     seed_validation: float = _setting(
@@ -146,7 +157,11 @@ class Recipe(BaseModel):
     deslant: bool = _setting(False, "Shear each image until its principal axis is upright.")
     crop: bool = _setting(False, "Cut off the data set's blank margin: 28×28 to 20×20 on MNIST.")
     image_size: int | None = _setting(
-        None, "Resize to this side; if unset, only to fit the network's input.", ge=4, le=256
+        None,
+        "Resize to this side; if unset, only to fit the network's input. A study sets it to "
+        "enlarge your own small images.",
+        ge=4,
+        le=256,
     )
     resample: str = _setting("bilinear", "How images are resized.")
     background: float = _setting(0.0, "The input value of a blank pixel.", ge=-1e3, le=1e3)
@@ -176,6 +191,8 @@ class Recipe(BaseModel):
             return registry.value(_kind(name), word)
         if word == "none" and type(None) in get_args(kind):
             return None
+        if name == "group_by":
+            return " ".join(value.lower().split())
         if name == "layers":
             return ", ".join(map(str, parse_layers(value, registry)))
         if name in CHOICES and name != "dataset":

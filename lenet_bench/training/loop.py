@@ -1,5 +1,6 @@
 """The epoch loop that every network goes through, whichever engine does the arithmetic."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from math import ceil, isfinite
 from time import perf_counter
@@ -41,12 +42,46 @@ def train(
     At each point of a curve but the last, `should_prune(run's place in the stack, its curve)` may
     stop a run. `on_progress` is told what share of the training is done.
     """
+    splits = [seed_split(data.train, recipe, seed) for recipe, seed in runs]
+    # Seeds that hold out whole groups may keep different numbers of images. A stack's cannot.
+    stacks = defaultdict(list)
+    for place, (trained, _) in enumerate(splits):
+        stacks[len(trained)].append(place)
+    outcomes: dict[int, Outcome] = {}
+
+    def train_together(places: list[int]) -> list[Outcome]:
+        def prune(run: int, curve: Curve) -> bool:
+            return bool(should_prune and should_prune(places[run], curve))
+
+        def advance(share: float) -> None:
+            if on_progress:
+                on_progress((len(outcomes) + share * len(places)) / len(runs))
+
+        trained, held = map(np.stack, zip(*(splits[place] for place in places), strict=True))
+        stack = [runs[place] for place in places]
+        return _train_stack(stack, data, trained, held, engine, device, prune, advance)
+
+    for places in stacks.values():
+        outcomes |= dict(zip(places, train_together(places), strict=True))
+    return [outcomes[place] for place in range(len(runs))]
+
+
+def _train_stack(
+    runs: Sequence[tuple[Recipe, int]],
+    data: Splits,
+    trained: NDArray[np.int64],
+    held: NDArray[np.int64],
+    engine: str,
+    device: str,
+    should_prune: Callable[[int, Curve], bool],
+    on_progress: Callable[[float], None],
+) -> list[Outcome]:
+    """`trained` and `held` are (runs, count) indices of `data.train`."""
     recipe = runs[0][0]
     network = build_network(recipe, data.train.images.shape[1:], len(data.classes))
     members = [Member(r, seed, initial_weights(network, r, seed)) for r, seed in runs]
     trainer = make_engine(engine, device, network, members, data.train)
-    splits = [seed_split(data.train.labels, recipe, member.seed) for member in members]
-    trained, held = map(np.stack, zip(*splits, strict=True))
+    labels = data.train.labels[trained]
     count = trained.shape[1]
     samples = recipe.presentations or recipe.epochs * count
     epochs, updates = ceil(samples / count), ceil(count / recipe.batch_size)
@@ -63,7 +98,8 @@ def train(
         if recipe.optimizer == "sdlm":
             drawn = np.stack([_curvature_examples(m, epoch, count) for m in members])
             trainer.estimate_curvature(np.take_along_axis(trained, drawn, 1))
-        order = np.stack([epoch_order(m, epoch, count)[: samples - epoch * count] for m in members])
+        orders = [epoch_order(m, epoch, own) for m, own in zip(members, labels, strict=True)]
+        order = np.stack(orders)[:, : samples - epoch * count]
         rates = np.stack([epoch_rates(m.recipe, epoch, updates, total) for m in members])
         tally = trainer.train_epoch(epoch, np.take_along_axis(trained, order, 1), rates, alive)
         train_seconds += (perf_counter() - start) / len(runs)
@@ -89,11 +125,10 @@ def train(
             curves[run].append(point)
             if not isfinite(point["running_loss"]):
                 statuses[run] = "diverged"
-            elif should_prune and not last and should_prune(run, curves[run]):
+            elif not last and should_prune(run, curves[run]):
                 statuses[run] = "pruned"
             alive[run] = statuses[run] == "finished"
-        if on_progress:
-            on_progress((epoch + 1) / epochs)
+        on_progress((epoch + 1) / epochs)
         if not alive.any():
             break
 
@@ -118,12 +153,22 @@ def train(
     return outcomes
 
 
-def epoch_order(member: Member, epoch: int, count: int) -> NDArray[np.int64]:
-    """The order in which one epoch presents the training examples."""
-    if member.recipe.order == "stored":
+def epoch_order(member: Member, epoch: int, labels: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The order in which one epoch presents the training examples that have these labels."""
+    order, count = member.recipe.order, len(labels)
+    if order == "stored":
         return np.arange(count)
-    draw = {"shuffled": epoch, "shuffled-once": 0}[member.recipe.order]
-    return generator(member.seed, Stream.ORDER, draw).permutation(count)
+    draw = {"shuffled": epoch, "shuffled-once": 0, "balanced": epoch}[order]
+    rng = generator(member.seed, Stream.ORDER, draw)
+    if order != "balanced":
+        return rng.permutation(count)
+    # The classes take turns, and each goes through all its examples before it repeats one.
+    classes = rng.permutation(np.unique(labels))
+    presented = np.empty(count, np.int64)
+    for turn, label in enumerate(classes):
+        places = presented[turn :: len(classes)]
+        places[:] = np.resize(rng.permutation(np.flatnonzero(labels == label)), len(places))
+    return rng.permutation(presented)
 
 
 def _curvature_examples(member: Member, epoch: int, count: int) -> NDArray[np.int64]:

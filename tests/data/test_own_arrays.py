@@ -7,6 +7,7 @@ import pytest
 
 from lenet_bench import register
 from lenet_bench.data import limits
+from lenet_bench.data.notes import split_notes
 from lenet_bench.data.prepare import prepare
 from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.errors import SettingError
@@ -28,11 +29,12 @@ def npz(tmp_path):
     return saved
 
 
-def test_data_in_one_piece_gets_a_stratified_test_part_and_says_so(npz, capsys):
+def test_data_in_one_piece_gets_a_stratified_test_part_and_says_so(npz):
     dataset = npz(images=X, labels=Y)
     assert pairs(dataset) == pairs_of(X, Y)
     assert np.bincount(dataset.test.labels).tolist() == [2, 2, 2]
-    assert "stratified 20% is held out: 24 images train and 6 test" in capsys.readouterr().err
+    (note,) = split_notes(dataset, make_recipe("lenet5"))
+    assert "stratified 20% is held out: 24 images train and 6 test" in note
 
 
 @pytest.mark.parametrize(

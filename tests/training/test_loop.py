@@ -55,7 +55,7 @@ def test_a_seed_trains_as_if_its_own_validation_images_had_been_cut_out(engine):
     data = prepare(load_dataset("mnist-5k", DataOptions()), recipe)
     plain = recipe.with_settings({"seed_validation": 0})
     stack = train([(recipe, 3), (recipe, 4)], data, engine=engine)
-    splits = [seed_split(data.train.labels, recipe, seed) for seed in (3, 4)]
+    splits = [seed_split(data.train, recipe, seed) for seed in (3, 4)]
     assert set(splits[0][1]) != set(splits[1][1])
     for seed, (kept, held), outcome in zip((3, 4), splits, stack, strict=True):
         assert sorted([*kept, *held]) == list(range(100))
@@ -120,10 +120,52 @@ def test_settings_left_out_of_an_id_really_have_no_effect(preset):
     [("stored", False, True), ("shuffled-once", True, True), ("shuffled", True, False)],
 )
 def test_each_order_presents_every_example_once(order, shuffles, repeats):
-    first, second = (epoch_order(Member(Recipe(order=order), 0, {}), e, 50) for e in (0, 1))
+    member, labels = Member(Recipe(order=order), 0, {}), np.arange(50) % 3
+    first, second = (epoch_order(member, epoch, labels) for epoch in (0, 1))
     assert sorted(first) == sorted(second) == list(range(50))
     assert (list(first) != list(range(50))) == shuffles
     assert (list(first) == list(second)) == repeats
+
+
+def test_a_balanced_epoch_presents_the_classes_equally_often_and_their_examples_in_turn():
+    labels = np.repeat([0, 1, 3], [80, 18, 3])
+    first, again, later, other = (
+        epoch_order(Member(Recipe(order="balanced"), seed, {}), epoch, labels)
+        for seed, epoch in ((0, 0), (0, 0), (0, 1), (1, 0))
+    )
+    assert sorted(np.bincount(labels[first])) == [0, 33, 34, 34]
+    times = np.bincount(first, minlength=101)
+    assert [set(times[labels == label]) for label in (0, 1)] == [{0, 1}, {1, 2}]
+    assert list(first) == list(again)
+    assert set(later) != set(first) != set(other)
+
+
+def test_balanced_order_teaches_a_rare_class():
+    recipe = make_recipe("net2", epochs=2)
+    data = prepare(load_dataset("mnist-5k", DataOptions()), recipe)
+    fours, nines = (np.flatnonzero(data.train.labels == digit) for digit in (4, 9))
+    uneven = replace(data, train=take(data.train, np.sort([*fours, *nines[:8]])))
+    found = {}
+    for order in ("shuffled", "balanced"):
+        (outcome,) = train([(recipe.with_settings({"order": order}), 0)], uneven)
+        found[order] = np.mean(outcome.arrays["test_predictions"][data.test.labels == 9] == 9)
+    assert found["shuffled"] < 0.1 and found["balanced"] > 0.3
+
+
+def test_seeds_that_hold_out_groups_of_different_sizes_train_as_they_would_alone():
+    recipe = make_recipe("net2", train_size=100, epochs=3, seed_validation=0.1)
+    data = prepare(load_dataset("mnist-5k", DataOptions()), recipe)
+    groups = np.repeat(np.arange(5), [18, 19, 20, 21, 22])
+    data = replace(data, train=replace(data.train, groups=groups))
+    runs, progress = [(recipe, seed) for seed in range(6)], []
+    stack = train(runs, data, should_prune=lambda run, _: run == 4, on_progress=progress.append)
+    sizes = {outcome.provenance["examples"]["validation"] for outcome in stack}
+    assert len(sizes) > 1 and sizes <= {18, 19, 20, 21, 22}
+    assert [outcome.status == "pruned" for outcome in stack] == [seed == 4 for seed in range(6)]
+    for place in (0, 1, 2, 3, 5):
+        (alone,) = train([runs[place]], data)
+        assert stack[place].metrics["validation_loss"] == alone.metrics["validation_loss"]
+    assert progress == sorted(progress) and progress[0] > 0
 
 
 PRINTED_ETA = [5e-4] * 2 + [2e-4] * 3 + [1e-4] * 3 + [5e-5] * 4 + [1e-5] * 8

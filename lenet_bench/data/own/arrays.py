@@ -1,8 +1,9 @@
 """Data sets that come as named arrays: NumPy, MATLAB and IDX files, or a plugin's result."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -12,9 +13,10 @@ from numpy.typing import NDArray
 
 from lenet_bench.data.dataset import Dataset
 from lenet_bench.data.files import decoding, read_idx
+from lenet_bench.data.groups import subject_word
 from lenet_bench.data.limits import check_size
-from lenet_bench.data.own.parts import Part, part_named, words
-from lenet_bench.data.own.values import as_images, as_labels, from_stored, upright
+from lenet_bench.data.own.parts import Part, numbered_rows, part_named, places_of, words
+from lenet_bench.data.own.values import TURNED_UPRIGHT, as_images, as_labels, from_stored, upright
 from lenet_bench.errors import InputError
 
 IDX = re.compile(r"(ubyte|[-.]idx[0-9]?(-\w+)?)(\.gz)?$", re.IGNORECASE)
@@ -28,22 +30,18 @@ _FORMAT_WORDS = {"idx", "ubyte", "int", "gz"}
 
 def read_array_files(name: str, files: Sequence[Path]) -> Dataset:
     """Where there are several, their names and their folders' say what their arrays' do not."""
-    arrays, notes = {}, []
-    top = Path(os.path.commonpath([file.parent for file in files]))
-    for file in files:
+    arrays = {}
+    for file, place in places_of(files).items():
         if file.suffix == ".gz" and file.with_suffix("") in files:
             continue  # it is unpacked too
-        place, held = file.relative_to(top).as_posix(), _arrays_in(file)
-        if len(held) == 1 and _role(file.name):
+        held = _arrays_in(file)
+        if len(held) == 1 and (_role(file.name) or file.name in held):
             arrays[place] = held.popitem()[1]
         arrays |= {f"{place}/{key}" if len(files) > 1 else key: held[key] for key in held}
     flat = any(_role(key) == "images" and values.ndim == 2 for key, values in arrays.items())
-    if flat and files[0].suffix.lower() == ".mat" and "emnist" not in name:
-        notes.append(
-            f"The flat images of {name} are read row by row. If the report shows them transposed, "
-            "save them as height × width × count."
-        )
-    return from_arrays(name, arrays, notes)
+    dataset = from_arrays(name, arrays)
+    matlab = flat and files[0].suffix.lower() == ".mat"
+    return replace(dataset, from_matlab=matlab and TURNED_UPRIGHT not in dataset.notes)
 
 
 def companions(file: Path) -> list[Path]:
@@ -52,11 +50,17 @@ def companions(file: Path) -> list[Path]:
     def others(path: Path) -> set[str]:
         return {w for w in words(path.name) if not _role(w) and not part_named(w)} - _FORMAT_WORDS
 
+    def has_subjects(path: Path) -> bool:
+        rest = [word for word in words(path.name) if word in others(path) - others(file)]
+        return others(path) > others(file) and bool(subject_word("".join(rest)))
+
     beside = sorted(path for path in file.parent.glob("[!.]*") if path.is_file())
     return [
         path
         for path in beside
-        if path == file or (_role(path.name) and others(path) == others(file))
+        if path == file
+        or (_role(path.name) and others(path) == others(file))
+        or (path.suffix == ".npy" and has_subjects(path))
     ]
 
 
@@ -77,6 +81,9 @@ def _arrays_in(path: Path) -> dict[str, NDArray]:
                 check_size(path, 0, sum(member.file_size for member in archive.infolist()))
                 wanted = [key for key in stored if _role(key) or key.startswith("arr_")]
                 held = {key: np.asarray(stored[key] if key in wanted else ()) for key in stored}
+                for key in held.keys() - wanted:
+                    with suppress(Exception):  # the data set can do without a pickled or broken one
+                        held[key] = np.asarray(stored[key])
             unnamed = [
                 held.pop(key) for key in wanted if key.startswith("arr_") and len(wanted) > 1
             ]
@@ -128,12 +135,12 @@ def read_plugin_result(name: str, result: Any) -> Dataset:
     return from_arrays(name, arrays)
 
 
-def from_arrays(name: str, arrays: Mapping[str, NDArray], notes: Sequence[str] = ()) -> Dataset:
+def from_arrays(name: str, arrays: Mapping[str, NDArray]) -> Dataset:
     """Each array's name says what it is, and of which part: x_train, test_labels, classes."""
     keys: dict[tuple[str, str], str] = {}
     for key in arrays:
         if role := _role(key):
-            slot = (role, next(filter(None, map(part_named, key.split("/")[::-1])), "train"))
+            slot = (role, _part_of(key))
             if keys.setdefault(slot, key) != key:
                 advice = "; give the file that you mean as the data set" * (
                     "." in key or "idx" in key
@@ -151,9 +158,7 @@ def from_arrays(name: str, arrays: Mapping[str, NDArray], notes: Sequence[str] =
         classes = as_labels(arrays[keys["classes", "train"]], source).tolist()
     if len(set(classes)) < len(classes):
         raise InputError(f"{source} repeats a name")
-    parts, notes = {}, list(notes)
-    if unused := [key for key in arrays if not _role(key)]:
-        notes.append(f"Left out of {name}, as neither images nor labels: {', '.join(unused)}.")
+    parts, notes, others = {}, [], [key for key in arrays if not _role(key)]
     for part in dict.fromkeys(part for role, part in keys if role != "classes"):
         if part != "train" and ("labels", part) not in keys:
             notes.append(f"{keys['images', part]} has no labels, so it is left out.")
@@ -163,9 +168,36 @@ def from_arrays(name: str, arrays: Mapping[str, NDArray], notes: Sequence[str] =
                 raise InputError(f"{name} has no {role} for its {part} part")
         x, y = keys["images", part], keys["labels", part]
         parts[part] = _part(name, arrays, x, y, classes)
+        count = len(parts[part].labels)
+        beside = [
+            k for k in others if _part_of(k) == part and arrays[k].squeeze().shape == (count,)
+        ]
+        others = [key for key in others if key not in beside]
+        parts[part] = parts[part]._replace(columns={_column(k): arrays[k].ravel() for k in beside})
         if IDX.search(x) or name.endswith(".mat"):
             parts[part] = upright(parts[part], f"{name}/{x}", notes)
+    if others:
+        notes.append(f"Left out of {name}, as neither images nor labels: {', '.join(others)}.")
+    for key in others:
+        if subject_word(_column(key)) and _part_of(key) in parts:
+            notes.append(
+                f"{key} cannot keep each subject's images together, since it does not hold a plain "
+                f"number or text for each {_part_of(key)} image. If it is pickled, save it again "
+                "after astype(str)."
+            )
     return from_stored(name, parts, notes, classes)
+
+
+def _part_of(key: str) -> str:
+    return next(filter(None, map(part_named, key.split("/")[::-1])), "train")
+
+
+def _column(key: str) -> str:
+    """What `group_by` calls an array: site for site_train and for test_site.npy."""
+    name = key.rpartition("/")[2].removesuffix(".npy")
+    return (
+        "_".join(w for w in words(name) if not part_named(w)) if part_named(name) else name.lower()
+    )
 
 
 def _role(key: str) -> str | None:
@@ -190,4 +222,5 @@ def _part(name: str, arrays: Mapping[str, NDArray], x: str, y: str, classes: lis
                 f"numbered 0 to {len(classes) - 1}"
             )
         labels = np.array(classes)[labels.astype(int)]
-    return Part(images, labels, lambda at: f"image {at} of {x} in {name}")
+    sources = numbered_rows(x, len(labels))
+    return Part(images, labels, sources, {}, lambda at: f"image {at} of {x} in {name}")

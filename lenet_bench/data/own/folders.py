@@ -7,14 +7,17 @@ from itertools import filterfalse, zip_longest
 from math import isqrt
 from pathlib import Path
 from statistics import median_low
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from rich.console import Console
 from rich.progress import track
 
 from lenet_bench.data.dataset import Dataset
+from lenet_bench.data.groups import FOLDERS
 from lenet_bench.data.limits import MAX_BYTES, MAX_FOLDER_SIDE, check_size
-from lenet_bench.data.own.parts import Part, assemble, class_name, part_named
+from lenet_bench.data.own.parts import Part, assemble, class_name, part_named, printable
 from lenet_bench.data.pictures import Raw, fitted, read_raw, white_level
 from lenet_bench.errors import InputError
 
@@ -25,8 +28,17 @@ _SUFFIXES = (
 )
 _NAMED_FAULTS = 10
 
-Listing = Mapping[Path, tuple[str, str]]
-"""Each image's part and class."""
+
+class Listed(NamedTuple):
+    """What is known of a picture before it is read."""
+
+    part: str
+    label: str
+    source: str
+    columns: Mapping[str, object]
+
+
+Listing = Mapping[Path, Listed]
 
 
 def subfolders(folder: Path) -> list[Path]:
@@ -58,12 +70,16 @@ def list_classes(top: Path) -> tuple[Listing, list[str]]:
     classes = {
         c.name for root in parts if parts[root] == "train" for c in subfolders(_unwrapped(root))
     }
-    listing: dict[Path, tuple[str, str]] = {}
+    listing: dict[Path, Listed] = {}
     unused = [root for root, part in parts.items() if not part]
     for root, part in parts.items():
         for child in subfolders(_unwrapped(root, classes)) if part else ():
             images = list(filter(is_picture, files_under(child)))
-            listing |= dict.fromkeys(images, (str(part), class_name(child.name)))
+            label, start = class_name(child.name), child.relative_to(top).as_posix()
+            for image in images:
+                steps = image.parts[len(child.parts) :]
+                columns = {FOLDERS: steps[0]} if len(steps) > 1 else {}
+                listing[image] = Listed(str(part), label, "/".join([start, *steps]), columns)
             unused += [] if images else [child]
             check_size(folder, len(listing), 0)
     names = [class_name(path.relative_to(folder).as_posix()) for path in unused]
@@ -95,9 +111,17 @@ def read_pictures(
     channels = max(len(picture) for picture in pictures)
 
     images = np.stack([fitted(picture, channels, height, width) for picture in pictures])
-    places, labels = np.array(list(listing.values())).T
-    parts = {part: Part(images[places == part], labels[places == part]) for part in set(places)}
+    places = np.array([listed.part for listed in listing.values()])
+    parts = {part: _part(images[places == part], listing, part) for part in set(places)}
     return assemble(name, parts, notes)
+
+
+def _part(images: NDArray, listing: Listing, part: str) -> Part:
+    rows = [listed for listed in listing.values() if listed.part == part]
+    names = dict.fromkeys(name for row in rows for name in row.columns)
+    columns = {name: [row.columns.get(name, "") for row in rows] for name in names}
+    sources = np.array([printable(row.source) for row in rows])
+    return Part(images, np.array([row.label for row in rows]), sources, columns)
 
 
 def _read_all(name: str, files: list[tuple[Path, bytes | None]], side: int) -> list[Raw]:

@@ -1,14 +1,16 @@
 """What every reader hands over, and how that becomes a data set."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lenet_bench.data.dataset import TEST_SHARE, Dataset, hold_out_test, mixed
+from lenet_bench.data.dataset import Dataset, in_fold, mixed, parted
 from lenet_bench.data.limits import MAX_CLASSES, check_size
 from lenet_bench.data.splits import Examples
 from lenet_bench.errors import InputError
@@ -18,6 +20,7 @@ _PART_WORDS = {
     "test": ("test", "testing", "tes", "t10k"),
     "validation": ("val", "valid", "validation"),
 }
+_UNKNOWN = {"nan", "na", "n/a", "#n/a", "<na>", "null", "none", "unknown", "-", "?"}
 Locate = Callable[[int], str]
 """Names the place of the example with this index, for a message."""
 
@@ -27,6 +30,9 @@ class Part(NamedTuple):
     """(count, channels, height, width)"""
     labels: NDArray[np.str_]
     """Each image's class, by name."""
+    sources: NDArray[np.str_]
+    columns: Mapping[str, Sequence[object] | NDArray]
+    """What else is given of each image, such as its patient, by a name in lower case."""
     locate: Locate = str
 
 
@@ -45,9 +51,25 @@ def part_named(name: str) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
+def printable(text: str) -> str:
+    """A file's name may hold bytes that are no text."""
+    return text.encode(errors="replace").decode()
+
+
 def class_name(text: str) -> str:
     """One spelling for a name, as file systems and spreadsheets store accents differently."""
-    return " ".join(unicodedata.normalize("NFC", text.encode(errors="replace").decode()).split())
+    return " ".join(unicodedata.normalize("NFC", printable(text)).split())
+
+
+def places_of(files: Sequence[Path]) -> dict[Path, str]:
+    """Each file's path from the folder that holds them all."""
+    top = os.path.commonpath([file.parent for file in files])
+    return {file: printable(file.relative_to(top).as_posix()) for file in files}
+
+
+def numbered_rows(place: str, count: int) -> NDArray[np.str_]:
+    """The sources of an array's images."""
+    return np.array([f"{place}[{at}]" for at in range(count)])
 
 
 def assemble(
@@ -67,31 +89,50 @@ def assemble(
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise InputError(f"{name} needs from 2 to {MAX_CLASSES:,} classes, and has {len(classes)}")
 
-    examples = mixed(_numbered(name, train, classes))
+    columns = _numbered_columns(given)
+    examples = mixed(_numbered(name, train, classes, columns[0]))
     sizes = np.bincount(examples.labels)
     if lone := [f'"{classes[label]}"' for label in np.flatnonzero(sizes == 1)[:5]]:
         notes.append(f"{name} has only one training image of {', '.join(lone)}.")
     if test is None:
         if len(examples) == np.count_nonzero(sizes):
             raise InputError(f"{name} has one image a class, which leaves none to test on")
-        kept, held = hold_out_test(examples)
-        notes.append(
-            f"{name} has no test part, so a fixed, seeded, stratified {TEST_SHARE:.0%} is held "
-            f"out: {len(kept):,} images train and {len(held):,} test."
-        )
-        return Dataset(name, classes, kept, held, notes=tuple(notes))
+        held = in_fold(examples)
+        return Dataset(name, classes, *parted(examples, held), notes=tuple(notes), held=held)
     if train.images.shape[1:] != test.images.shape[1:]:
         shapes = ["×".join(map(str, part.images.shape[1:])) for part in given]
         raise InputError(f"{name} has training images of {', but test images of '.join(shapes)}")
-    return Dataset(name, classes, examples, _numbered(name, test, classes), notes=tuple(notes))
+    tested = _numbered(name, test, classes, columns[1])
+    return Dataset(name, classes, examples, tested, notes=tuple(notes))
 
 
-def _numbered(name: str, part: Part, classes: tuple[str, ...]) -> Examples:
+def _numbered_columns(parts: Sequence[Part]) -> list[dict[str, NDArray[np.int64]]]:
+    """Each part's columns, in which a value has the same number in all parts."""
+    numbered: list[dict[str, NDArray[np.int64]]] = [{} for _ in parts]
+    for name in dict.fromkeys(name for part in parts for name in part.columns):
+        numbers = {"": -1}
+        for part, columns in zip(parts, numbered, strict=True):
+            values = map(_value_name, part.columns.get(name, [""] * len(part.labels)))
+            columns[name] = np.array([numbers.setdefault(v, len(numbers)) for v in values])
+    return numbered
+
+
+def _value_name(value: object) -> str:
+    """One spelling for P7 and p7, and for 7, 07 and 7.0. A missing value is empty."""
+    text = class_name(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+    if text.casefold() in _UNKNOWN:
+        return ""
+    return re.sub(r"^0*([0-9]+)([.,]0+)?$", r"\1", text.casefold())
+
+
+def _numbered(
+    name: str, part: Part, classes: tuple[str, ...], columns: Mapping[str, NDArray[np.int64]]
+) -> Examples:
     present, places = np.unique(part.labels, return_inverse=True)
     if strangers := [label for label in present.tolist() if label not in classes]:
         raise InputError(f'{name} has test images of "{strangers[0]}", but no training images')
     numbers = np.array([classes.index(label) for label in present.tolist()], np.int64)
-    return Examples(np.ascontiguousarray(part.images), numbers[places])
+    return Examples(np.ascontiguousarray(part.images), numbers[places], None, part.sources, columns)
 
 
 def _natural(name: str) -> tuple[list[str], str]:

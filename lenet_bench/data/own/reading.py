@@ -2,7 +2,8 @@
 
 import re
 import tarfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,8 +15,14 @@ from lenet_bench.data.dataset import Dataset
 from lenet_bench.data.files import decoding
 from lenet_bench.data.limits import check_size
 from lenet_bench.data.own.arrays import IDX, companions, read_array_files
-from lenet_bench.data.own.folders import files_under, is_picture, list_classes, read_pictures
-from lenet_bench.data.own.lists import NO_DATA, list_labelled, may_be_list
+from lenet_bench.data.own.folders import (
+    Listing,
+    files_under,
+    is_picture,
+    list_classes,
+    read_pictures,
+)
+from lenet_bench.data.own.lists import NO_DATA, check_width, list_labelled, may_be_list
 from lenet_bench.data.own.parquet import read_parquet
 from lenet_bench.data.own.parts import class_name, part_named
 from lenet_bench.data.own.table import read_tables
@@ -57,8 +64,9 @@ def read_own(path: Path) -> Dataset:
     """The data set in a file or folder, named for it. Raises `InputError`."""
     name = class_name(path.resolve().name)
     try:
-        read, files = (_folder_reader if path.is_dir() else _file_reader)(name, path)
-        dataset = cached(name, path, files, read)
+        with _blaming_wide_lists(path):
+            read, files = (_folder_reader if path.is_dir() else _file_reader)(name, path)
+            dataset = cached(name, path, files, read)
     except OSError as error:
         raise InputError(f"{error.filename or path} cannot be read: {error.strerror}") from None
     for train, test in (("train", "test"), (".tra", ".tes")):
@@ -67,6 +75,18 @@ def read_own(path: Path) -> Dataset:
             hint = f"{class_name(other.name)} is not used; to test on it, give their folder."
             return replace(dataset, notes=(*dataset.notes, hint))
     return dataset
+
+
+@contextmanager
+def _blaming_wide_lists(path: Path) -> Iterator[None]:
+    """A list with too many columns passes for a table of pixels, whose refusal would mislead."""
+    try:
+        yield
+    except InputError:
+        root = path if path.is_dir() else path.parent
+        for table in _matching(_CSV, files_under(path) if path.is_dir() else [path]):
+            check_width(root, table)
+        raise
 
 
 def _holds_one_array(path: Path) -> bool:
@@ -113,7 +133,7 @@ def _folder_reader(name: str, folder: Path) -> Reader:
     if idx := _matching(IDX, sorted(filter(Path.is_file, folder.glob("[!.]*")))):
         return partial(read_array_files, name, idx), ()
     listing, notes = list_classes(folder)
-    classes = {label for _, label in listing.values()}
+    classes = {listed.label for listed in listing.values()}
     parts = {part_named(label) for label in classes}
     split = {"train"} < parts - {None}
     lists = _matching(_CSV, files_under(folder)) if split else []
@@ -181,7 +201,16 @@ def _list_advice(tables: Sequence[Path]) -> str:
 
 def _list_reader(name: str, root: Path, tables: Sequence[Path]) -> Reader | None:
     listing, notes = list_labelled(root, tables, list(filter(is_picture, files_under(root))))
-    return (partial(read_pictures, name, listing, notes), [*tables, *listing]) if listing else None
+    read = partial(_read_listed, name, tables, listing, notes)
+    return (read, [*tables, *listing]) if listing else None
+
+
+def _read_listed(name: str, tables: Sequence[Path], listing: Listing, notes: list[str]) -> Dataset:
+    try:
+        return read_pictures(name, listing, notes)
+    except InputError as error:
+        lists = " and ".join(str(table) for table in tables if not NO_DATA.search(table.name))
+        raise InputError(f"{lists}: {error}") from None
 
 
 def _read_archive(name: str, path: Path) -> Dataset:
@@ -198,6 +227,7 @@ def _read_archive(name: str, path: Path) -> Dataset:
                         check_size(path, count, member.offset_data + member.size)
                         tarred.extract(member, scratch, filter="data")
         try:
-            return _folder_reader(name, Path(scratch))[0]()
+            with _blaming_wide_lists(Path(scratch)):
+                return _folder_reader(name, Path(scratch))[0]()
         except InputError as error:
             raise InputError(str(error).replace(scratch, str(path))) from None

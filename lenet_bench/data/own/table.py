@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise
 from operator import itemgetter
 from pathlib import Path
@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_bench.data.dataset import Dataset
+from lenet_bench.data.groups import subject_word
 from lenet_bench.data.limits import check_size
 from lenet_bench.data.own.cells import number, read_rows
-from lenet_bench.data.own.parts import Part, part_named
+from lenet_bench.data.own.parts import Part, class_name, part_named, places_of
 from lenet_bench.data.own.values import as_images, as_labels, flat_shape, from_stored, upright
 from lenet_bench.errors import InputError
 from lenet_bench.notices import counted
@@ -30,12 +31,12 @@ def read_tables(name: str, files: Sequence[Path]) -> Dataset:
     """One text table, or several whose names say which part each is."""
     named: dict[str, Path] = {}
     parts, notes = {}, list[str]()
-    for file in files:
+    for file, place in places_of(files).items():
         part = part_in(file, files)
         if named.setdefault(part, file) != file:
             raise InputError(f"{name} has two {part} tables: {named[part].name}, {file.name}")
         try:
-            parts[part] = upright(_parse(file, notes), file.name, notes)
+            parts[part] = upright(_parse(file, place, notes), file.name, notes)
         except Unlabelled:
             if part == "train":
                 raise
@@ -49,7 +50,7 @@ def part_in(file: Path, files: Sequence[Path]) -> str:
     return part if part and len(files) > 1 else "train"
 
 
-def _parse(path: Path, notes: list[str]) -> Part:
+def _parse(path: Path, place: str, notes: list[str]) -> Part:
     rows = read_rows(path)
     start, first = next(rows)
     header, width = _is_header(first), len(first)
@@ -59,6 +60,8 @@ def _parse(path: Path, notes: list[str]) -> Part:
     kept = [0, width - 1] if label is None else [label]
     pixels = pixels or list(range(1, width - 1))
     last_needed, pixel_cells = max(*pixels, *kept), itemgetter(*pixels)
+    others = {} if label is None else other_columns(first, [label, *pixels])
+    columns: dict[str, list[str]] = {name: [] for name in others}
 
     lines, texts, values = [], [], []
     for line, cells in chain([(start, first)], rows):
@@ -70,6 +73,8 @@ def _parse(path: Path, notes: list[str]) -> Part:
         lines.append(line)
         texts.append([cells[column] for column in kept])
         values.append(_pixel_values(path, line, pixel_cells(cells)))
+        for name, column in others.items():
+            columns[name].append(cells[column] if column < len(cells) else "")
         check_size(path, len(lines), 4 * len(lines) * len(pixels))
     if not lines:
         raise InputError(f"{path} has a header and no images")
@@ -87,7 +92,14 @@ def _parse(path: Path, notes: list[str]) -> Part:
         return f"{path}:{lines[at]}: the row"
 
     labels = as_labels(np.array(texts, object)[:, end], str(path), locate)
-    return Part(as_images(images, str(path)), labels, locate)
+    sources = np.array([f"{place}:{line}" for line in lines])
+    return Part(as_images(images, str(path)), labels, sources, columns, locate)
+
+
+def other_columns(header: Sequence[str], taken: Iterable[int | None]) -> dict[str, int]:
+    """The place of each named column that is not taken."""
+    free = sorted(set(range(len(header))) - set(taken))
+    return {name: at for at in free if (name := class_name(header[at]).lower())}
 
 
 def _pixel_values(path: Path, line: int, cells: Sequence[str]) -> NDArray[np.float32]:
@@ -123,7 +135,8 @@ def find_columns(path: Path, header: list[str]) -> tuple[int | None, list[int]]:
         pixels.sort(key=lambda column: numbers[column])
     others = [column for column, found in numbers.items() if not found and names[column]]
     labels = [column for name in LABEL_COLUMNS for column in others if names[column] == name]
-    labels = labels or [column for column in others if names[column] not in ID_COLUMNS]
+    others = [column for column in others if names[column] not in ID_COLUMNS]
+    labels = labels or [column for column in others if not subject_word(names[column])] or others
     if len(labels) > 1 and (
         names[labels[0]] not in LABEL_COLUMNS or names.count(names[labels[0]]) > 1
     ):

@@ -15,6 +15,7 @@ from lenet_bench.data.own.parts import Locate, Part, assemble, class_name
 from lenet_bench.data.pictures import white_level
 from lenet_bench.errors import InputError
 
+TURNED_UPRIGHT = "EMNIST stores its images transposed, so they are turned upright."
 _ROUNDING = 1e-3
 _MISSING = "nan|n/?a|null|none|-?inf|#.+"
 """How programs write a value that they do not have."""
@@ -28,7 +29,7 @@ def from_stored(
     if high > 255:
         low, high = span = 0, white_level(max(np.nanmax(part.images) for part in stored.values()))
     scale = [] if span == (0, 255) else [f"The pixels of {name} run from {low} to {high}."]
-    parts = {k: Part(_as_bytes(v.images, span, v.locate), v.labels) for k, v in stored.items()}
+    parts = {k: v._replace(images=_as_bytes(v.images, span, v.locate)) for k, v in stored.items()}
     return assemble(name, parts, dict.fromkeys([*scale, *notes]), classes)
 
 
@@ -36,7 +37,7 @@ def upright(part: Part, file: str, notes: list[str]) -> Part:
     """EMNIST's files, known by their published names, hold each image column by column."""
     if not re.search("emnist-(balanced|by_?class|by_?merge|digits|letters|mnist)", file.lower()):
         return part
-    notes.append("EMNIST stores its images transposed, so they are turned upright.")
+    notes.append(TURNED_UPRIGHT)
     return part._replace(images=part.images.swapaxes(2, 3))
 
 
