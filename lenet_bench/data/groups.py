@@ -23,6 +23,20 @@ def subject_word(column: str) -> str | None:
     return next((word for word in _SUBJECTS if re.fullmatch(f"(id)?{word}{ending}", letters)), None)
 
 
+def subject_columns(*parts: Examples) -> dict[str, bool]:
+    """The columns of subjects, best first, and whether any class has more than one of them.
+
+    If none has, as with faces that are labelled by person, the subjects cannot be kept apart.
+    """
+    labels, found = np.concatenate([part.labels for part in parts]), {}
+    for column in (c for word in _SUBJECTS for c in parts[0].columns if subject_word(c) == word):
+        values = np.concatenate([part.columns[column] for part in parts])
+        if (known := values >= 0).any():
+            pairs = np.unique(values[known] * (labels.max() + 1) + labels[known])
+            found[column] = len(pairs) > len(np.unique(labels[known]))
+    return found
+
+
 def find_groups(name: str, examples: Examples, group_by: str) -> tuple[Numbers | None, list[str]]:
     """Each image's group, or None if all stand alone, and sentences on what was found.
 
@@ -31,9 +45,8 @@ def find_groups(name: str, examples: Examples, group_by: str) -> tuple[Numbers |
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    column, notes = _subject_column(name, examples, group_by)
-    links = {}
-    if column:
+    links, notes = {}, []
+    if column := _subject_column(name, examples, group_by):
         known = np.flatnonzero(examples.columns[column] >= 0)
         firsts = known[_firsts(examples.columns[column][known])]
         cause = "their folders" if column == FOLDERS else f'"{column}"'
@@ -62,21 +75,12 @@ def _firsts(values: Numbers) -> Numbers:
     return first[inverse]
 
 
-def _subject_column(name: str, examples: Examples, group_by: str) -> tuple[str | None, list[str]]:
+def _subject_column(name: str, examples: Examples, group_by: str) -> str | None:
     columns = examples.columns
     if group_by in columns:
-        return group_by, []
+        return group_by
     if group_by != "auto":
         lack = "subfolders in its classes" if group_by == FOLDERS else f'column "{group_by}"'
         choices = ", ".join(["auto", *columns])
         raise SettingError(f"{name} has no {lack}; group_by may be {choices} or none", "group_by")
-    notes: list[str] = []
-    for column in (c for word in _SUBJECTS for c in columns if subject_word(c) == word):
-        pairs = np.unique(np.stack([examples.labels, columns[column]]), axis=1)
-        if pairs.shape[1] > len(np.unique(examples.labels)):
-            return column, notes
-        notes.append(
-            f'Each class of {name} has only one value of "{column}", so no split can keep those '
-            "together, and the test images have the same values as the training images."
-        )
-    return None, notes
+    return next((column for column, usable in subject_columns(examples).items() if usable), None)

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from lenet_bench.data.arrangement import arranged
 from lenet_bench.data.dataset import FOLDS, Dataset
+from lenet_bench.data.groups import subject_columns
 from lenet_bench.data.prepare import drawn_examples
 from lenet_bench.networks.architectures import architecture_of
 from lenet_bench.recipes.recipe import Recipe
@@ -20,6 +21,13 @@ def split_notes(dataset: Dataset, recipe: Recipe, all_folds: bool = False) -> li
     dataset = arranged(dataset, recipe)
     name, (_, height, width) = dataset.name, dataset.shape
     notes = list(dataset.group_notes)
+    loaded = dataset.origin or dataset
+    for column, usable in subject_columns(loaded.train, loaded.test).items():
+        if not usable and column != recipe.group_by:
+            notes.append(
+                f'Each class of {name} has only one value of "{column}", so the test images have '
+                "the same ones as the training images."
+            )
     if dataset.from_matlab and recipe.by_columns:
         notes.append(
             f"The flat images of {name} are read column by column, as MATLAB stores them. If the "

@@ -202,7 +202,7 @@ def test_a_column_that_only_repeats_the_classes_groups_nothing():
     images, labels = sample()
     dataset = from_arrays("faces", {"x": images, "y": labels, "person": labels + 5})
     assert arranged(dataset, grouped()).train.groups is None
-    assert 'only one value of "person"' in split_notes(dataset, grouped())[0]
+    assert 'only one value of "person"' in split_notes(dataset, Recipe())[0]
 
 
 @pytest.mark.parametrize(

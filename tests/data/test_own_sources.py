@@ -101,7 +101,7 @@ def test_sources_and_subjects_survive_the_cache_and_every_split(tmp_path, monkey
 
 
 def test_any_column_can_group_and_a_blank_is_no_value(tmp_path):
-    sites = ["", "N/A", "Oslo", "oslo ", "7", "07", "Lima", "7.0"] * 5
+    sites = ["", "N/A", "Oslo", "oslo\0", "7", "07", "Lima", "7.0"] * 5
     rows = [[*row, site] for row, site in zip(csv_rows(X, Y), ["Site", *sites], strict=True)]
     (tmp_path / "rows.csv").write_text(csv_text(rows))
     data = prepare(load(tmp_path / "rows.csv"), Recipe(group_by="Site"))

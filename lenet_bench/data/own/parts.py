@@ -120,9 +120,8 @@ def _numbered_columns(parts: Sequence[Part]) -> list[dict[str, NDArray[np.int64]
 def _value_name(value: object) -> str:
     """One spelling for P7 and p7, and for 7, 07 and 7.0. A missing value is empty."""
     text = class_name(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
-    if text.casefold() in _UNKNOWN:
-        return ""
-    return re.sub(r"^0*([0-9]+)([.,]0+)?$", r"\1", text.casefold())
+    text = text.casefold().rstrip("\0")
+    return "" if text in _UNKNOWN else re.sub(r"^0*([0-9]+)([.,]0+)?$", r"\1", text)
 
 
 def _numbered(
