@@ -121,7 +121,7 @@ def difference(contrast: Contrast, samples: Mapping[str, Sample]) -> Difference:
         weight = float(net[identity])
         balance[sample.examples] += net[identity]
         for row, seed in enumerate(seeds):
-            value, by_example, missed = sample.readings[seed]
+            value, by_example, missed, _ = sample.readings[seed]
             (higher if weight > 0 else lower)[row] |= missed
             by_seed[row] = float(by_seed[row]) + weight * value
             if by_example is not None and isfinite(value):
@@ -133,7 +133,9 @@ def difference(contrast: Contrast, samples: Mapping[str, Sample]) -> Difference:
     if missed := bool(lower.any() or higher.any()):
         result = censored(by_seed, lower, higher)
     else:
-        result = estimate(by_seed, tables.values(), scale * _step(list(recipes.values())))
+        groups = {sample.examples: sample.groups for sample in recipes.values()}
+        step = scale * _step(list(recipes.values()))
+        result = estimate(by_seed, tables.values(), step, [groups[key] for key in tables])
     notes = {
         UNLIKE: bool(metric.unlike(sample.recipe for sample in recipes.values())),
         UNPAIRED: any(balance.values()),
@@ -148,7 +150,7 @@ def difference(contrast: Contrast, samples: Mapping[str, Sample]) -> Difference:
 
 def _step(samples: Sequence[Sample]) -> float:
     if samples and (step := samples[0].metric.step) is not None:
-        return step
+        return step * max((r.weight for s in samples for r in s.readings.values()), default=1)
     seen = [r.by_example for s in samples for r in s.readings.values() if isfinite(r.value)]
     ends = [end for values in seen if values is not None for end in (values.min(), values.max())]
     return float(np.ptp(ends or 0))

@@ -10,6 +10,7 @@ and the one over examples alone, and p is the largest of the three tests'.
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import zip_longest
 from math import exp, inf, isfinite, log, nan, sqrt
 from typing import NamedTuple
 
@@ -146,11 +147,17 @@ def t_interval(values: ArrayLike, confidence: float = 0.95) -> tuple[float, floa
     return estimate(values).interval(confidence)
 
 
-def estimate(by_seed: ArrayLike, by_example: Iterable[NDArray] = (), step: float = 0) -> Estimate:
+def estimate(
+    by_seed: ArrayLike,
+    by_example: Iterable[NDArray] = (),
+    step: float = 0,
+    groups: Iterable[NDArray | None] = (),
+) -> Estimate:
     """The mean of one value for each seed.
 
     `by_example` has a table, seeds by examples, for each separate set of examples; the tables' row
     means add up to `by_seed`. `step` is the most that an example which was not drawn could hold.
+    `groups` may give each table's examples a group, which then counts as one example.
     """
     values = np.asarray(by_seed, np.float64)
     n = len(values)
@@ -161,7 +168,7 @@ def estimate(by_seed: ArrayLike, by_example: Iterable[NDArray] = (), step: float
     noise = _ROUNDING * max(float(np.abs(values).max()), 1e-3)
     mean = mean if abs(mean) > noise else 0.0
     sd = float(values.std(ddof=1)) if np.ptp(values) > noise else 0.0
-    luck = _luck(by_example, step)
+    luck = _luck((_by_group(*x) for x in zip_longest(by_example, groups)), step)
     if sd or luck.step or sqrt(luck.variance) > noise:
         return Estimate(n, mean, sd, luck)
     return Estimate(n, mean, 0.0, signs=(n * (mean < 0), n * (mean > 0)))
@@ -184,19 +191,33 @@ def censored(by_seed: ArrayLike, lower: ArrayLike, higher: ArrayLike) -> Estimat
     return replace(seen, signs=signs, bounded=bounded)
 
 
-def _luck(tables: Iterable[NDArray], step: float) -> _Luck:
+def _by_group(table: NDArray, groups: NDArray | None) -> tuple[NDArray, float]:
+    """A column for each group, with the same row means; and how many equal groups they are worth.
+
+    The count is Kish's: a few large groups are few, however many stray images lie beside them.
+    """
+    if groups is None:
+        return table, table.shape[1]
+    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    means = table.mean(axis=1, keepdims=True)
+    sums = np.stack([np.bincount(group, row) for row in table - means])
+    return means + sums / sizes.mean(), sizes.sum() ** 2 / np.square(sizes).sum()
+
+
+def _luck(tables: Iterable[tuple[NDArray, float]], step: float) -> _Luck:
     variance = residual = unsureness = skew = largest = 0.0
-    for table in tables:
+    for table, count in tables:
         n, m = table.shape
-        largest = max(largest, step / m)
-        if m < 2:
+        largest = max(largest, step / count)
+        if count < 2:
             continue
         seeds = table.mean(axis=1)
         examples = table.mean(axis=0) - seeds.mean()
         spread = float(np.square(examples).sum())
         rest = float(np.einsum("ij,ij", table, table) - m * np.square(seeds).sum() - n * spread)
-        variance += spread / (m - 1) / m
-        residual += max(rest, 0) / ((n - 1) * (m - 1) * n * m)
-        unsureness += (spread / (m - 1) / m) ** 2 / (m - 1)
+        divisor = m * m * (count - 1) / count
+        variance += spread / divisor
+        residual += max(rest, 0) / ((n - 1) * n * divisor)
+        unsureness += (spread / divisor) ** 2 / (count - 1)
         skew += float((np.square(examples) * examples).sum()) / m**3
     return _Luck(variance, residual, variance**2 / unsureness if unsureness else inf, skew, largest)

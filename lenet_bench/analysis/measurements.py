@@ -1,11 +1,11 @@
 """Each variant's value of a metric, seed by seed and example by example."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
+from numpy.typing import NDArray
 
-from lenet_bench.analysis.metrics import Metric, Observation
+from lenet_bench.analysis.metrics import Metric, Observation, joined
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.results.record import Record
 from lenet_bench.studies.plan import Plan, Variant
@@ -23,6 +23,8 @@ class Sample:
     """Equal for variants that are measured on the same examples."""
     readings: dict[int, Observation] = field(default_factory=dict)
     """By seed."""
+    groups: NDArray | None = None
+    """Of those examples, unless each stands alone."""
     failed: int = 0
     missing: int = 0
     """Seeds that are still to train, or to be judged."""
@@ -50,14 +52,15 @@ def measure(
         identity = tuple(variant.run(seed).id for seed in plan.seeds)
         sample = Sample(metric, variant.recipe, identity, _examples(plan, variant, metric, probe))
         for seed in plan.seeds:
-            runs = filter(None, (variant.run(seed), plan.evaluation(variant, seed, probe)))
+            probed = plan.evaluation(variant, seed, probe) if probe else None
+            runs = [variant.run(seed), probed] if probed else plan.judged(variant, seed)
             found = [records.get(run.id) for run in runs]
             usable = [record for record in found if record and record.status != "failed"]
             if len(usable) == len(found):
                 judged = usable[1:] if probe else usable
-                sample.readings[seed] = _pooled(
-                    [metric.read(record, metric.part, plan.target) for record in judged]
-                )
+                if not sample.readings and len(groups := joined(judged, f"{metric.part}_groups")):
+                    sample.groups = groups
+                sample.readings[seed] = metric.observe(judged, metric.part, plan.target)
             elif len(usable) < sum(map(bool, found)):
                 sample.failed += 1
             else:
@@ -73,12 +76,4 @@ def _examples(plan: Plan, variant: Variant, metric: Metric, probe: str | None) -
     if metric.part == "validation":
         return (variant.fingerprint, recipe.train_size, recipe.validation, recipe.split_seed)
     unused = plan.evaluation(variant, plan.seeds[0]) and variant.fingerprint
-    return (variant.test_fingerprint, unused)
-
-
-def _pooled(parts: Sequence[Observation]) -> Observation:
-    if len(parts) == 1:
-        return parts[0]
-    values = [part.by_example for part in parts if part.by_example is not None]
-    mean = np.average([part.value for part in parts], weights=list(map(len, values)))
-    return Observation(float(mean), np.concatenate(values))
+    return (*(fold.test_fingerprint for fold in variant.folds), unused)

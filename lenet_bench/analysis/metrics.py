@@ -3,8 +3,8 @@
 Planning imports this module, so it must stay light: no pandas, no SciPy, nothing from `studies`.
 """
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from math import inf, isnan
 from typing import Any, Literal, NamedTuple
@@ -29,6 +29,8 @@ class Observation(NamedTuple):
     """Its mean is `value`."""
     censored: bool = False
     """The true value is known only to exceed `value`."""
+    weight: float = 1
+    """Of the example that counts most, where the usual one has 1."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,19 @@ class Metric:
     needs_target: bool = False
     defined_by: tuple[str, ...] = ()
     """Settings in which variants must agree for their values to compare."""
+    balanced: bool = False
+    """Whether every class counts alike, and not every example."""
+
+    def observe(self, records: Sequence[Record], part: str, target: float | None) -> Observation:
+        """Over the examples of all these records together."""
+        first, *others = (self.read(record, part, target) for record in records)
+        if others:
+            values = [x.by_example for x in (first, *others) if x.by_example is not None]
+            mean = np.average([x.value for x in (first, *others)], weights=list(map(len, values)))
+            first = Observation(float(mean), np.concatenate(values))
+        if self.balanced and first.by_example is not None:
+            return _balanced(first.by_example, joined(records, f"{part}_labels"))
+        return first
 
     def unlike(self, recipes: Iterable[Recipe]) -> list[str]:
         """The settings that keep these recipes' values from comparing."""
@@ -76,6 +91,23 @@ class Metric:
         ]
         parameters = [name for name in settings if name.rpartition(".")[0] in plugins]
         return {name: settings.get(name) for name in (*self.defined_by, *parameters)}
+
+
+def joined(records: Sequence[Record], name: str) -> NDArray:
+    """One array of several records, end to end; empty if they lack it."""
+    return np.concatenate([record.arrays(name).get(name, ()) for record in records])
+
+
+def _balanced(values: NDArray, labels: NDArray) -> Observation:
+    """The mean of the classes' means.
+
+    An example is given what it adds to the doubt in that: how far it lies from its own class's
+    mean, times its weight. The sizes of the classes are thus no source of luck.
+    """
+    _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    means, weights = np.bincount(classes, values) / sizes, sizes.mean() / sizes
+    by_example = means.mean() + weights[classes] * (values - means[classes])
+    return Observation(float(means.mean()), by_example.astype(np.float32), False, weights.max())
 
 
 def _mistakes(record: Record, part: str, _target: float | None) -> Observation:
@@ -137,8 +169,10 @@ def _error(part: Part) -> Metric:
 
 
 TEST_ERROR = _error("test")
+BALANCED_ERROR = replace(TEST_ERROR, noun="balanced error", balanced=True)
 METRICS = {
     "test_error": TEST_ERROR,
+    "balanced_error": BALANCED_ERROR,
     "validation_error": _error("validation"),
     "test_loss": Metric(
         "test",
@@ -181,9 +215,10 @@ def metrics_of(registry: Registry) -> dict[str, Metric]:
 
 
 def at_chance(record: Record, part: str = "test") -> bool:
-    """Whether it did not diverge, yet errs above nine tenths as often as the majority guess."""
+    """Whether it did not diverge, yet its balanced error is above nine tenths of a guess's."""
     if record.status != "finished":
         return False
-    labels = record.arrays(f"{part}_labels")[f"{part}_labels"]
-    majority_error = 100 * (1 - np.bincount(labels).max() / len(labels))
-    return bool(record.metrics[f"{part}_error"] > _CHANCE * majority_error)
+    arrays = record.arrays(f"{part}_labels", f"{part}_predictions")
+    labels = arrays[f"{part}_labels"]
+    error = _balanced(arrays[f"{part}_predictions"] != labels, labels).value
+    return 0 < _CHANCE * (1 - 1 / len(np.unique(labels))) < error

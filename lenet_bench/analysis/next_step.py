@@ -66,7 +66,9 @@ def _candidates(plan: Plan, tables: Tables) -> Iterator[Change]:
     wanted = seeds_wanted(lacking.get("seeds") or list(tables.comparisons.itertuples()))
     more = _seeds(plan, wanted) if wanted else None
     on_test = plan.measured_by.part == "test"
-    if on_test and plan.test_images != "all" and plan.unused_images:
+    if on_test and plan.test_images != "all" and plan.foldable:
+        yield Change(None, "all")
+    elif on_test and plan.test_images != "all" and plan.unused_images:
         yield from (Change(x, "all") for x in ("auto" if wanted > _MANY_SEEDS else more, None))
     elif (
         on_test and "images" in lacking and {v.recipe.dataset for v in plan.variants} == {EMBEDDED}

@@ -72,6 +72,7 @@ def picks(plan: Plan, tables: Tables) -> list[Pick]:
 class _Verdicts:
     def __init__(self, plan: Plan, tables: Tables) -> None:
         self._comparisons = {row.variant: row for row in with_verdicts(tables.comparisons)}
+        self._dead = set(tables.never_learned)
         self._totals = with_verdicts(tables.totals)
         self._summary = {row.variant: row for row in tables.summary.itertuples()}
         effects = [row for row in deciding_rows(plan, tables) if hasattr(row, "effect")]
@@ -117,8 +118,7 @@ class _Verdicts:
         return [variant for variant in group if variant.label in better]
 
     def _learned(self, variant: Variant) -> bool:
-        row = self._summary[variant.label]
-        return row.diverged + row.at_chance < row.n
+        return self._summary[variant.label].n > 0 and variant.label not in self._dead
 
     def _rank(self, variant: Variant) -> tuple[int, float]:
         """A miss makes a mean only a lower bound, so misses count first."""

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from lenet_bench.analysis import contrasts
+from lenet_bench.analysis.classes import class_table
 from lenet_bench.analysis.differences import COLUMNS, judge, level
 from lenet_bench.analysis.measurements import Sample, measure
 from lenet_bench.analysis.metrics import METRICS, TEST_ERROR, at_chance
@@ -44,7 +45,7 @@ class Tables:
     """Errors are in percent, and a difference is the variant minus its baseline."""
 
     runs: pd.DataFrame
-    """One row for each variant and seed that has a record."""
+    """One row for each variant, seed and fold that has a record."""
     curves: pd.DataFrame
     """One row for each run and epoch."""
     summary: pd.DataFrame
@@ -61,19 +62,22 @@ class Tables:
     """How much each searched setting mattered to each variant."""
     probes: pd.DataFrame
     """One row for each probe and variant."""
+    classes: pd.DataFrame
+    """One row for each variant and class."""
 
     @property
     def learned(self) -> bool:
         """Whether any run neither diverged nor stayed at chance."""
-        summary = self.summary
-        return bool((summary["diverged"] + summary["at_chance"]).sum() < summary["n"].sum())
+        return len(self.never_learned) < (self.summary["n"] > 0).sum()
 
     @property
     def never_learned(self) -> list[str]:
-        """The variants whose every seed diverged or stayed at chance."""
-        summary = self.summary
-        dead = (summary["n"] > 0) & (summary["diverged"] + summary["at_chance"] == summary["n"])
-        return list(summary.loc[dead, "variant"])
+        """The variants that have results, but whose every run diverged or stayed at chance."""
+        runs, summary = self.runs, self.summary
+        living = runs.loc[
+            runs["status"].eq("finished") & ~runs["at_chance"].astype(bool), "variant"
+        ]
+        return list(summary.loc[(summary["n"] > 0) & ~summary["variant"].isin(living), "variant"])
 
 
 def tabulate(plan: Plan, records: Mapping[str, Record], trials: Sequence[Trial] = ()) -> Tables:
@@ -106,6 +110,7 @@ def tabulate(plan: Plan, records: Mapping[str, Record], trials: Sequence[Trial] 
         trials=_trials(plan, trials),
         importances=_importances(plan, trials),
         probes=probe_table(plan, records),
+        classes=class_table(plan, records, samples),
     )
 
 
@@ -154,7 +159,7 @@ def _varied(plan: Plan, settings: Mapping[str, Mapping[str, Any]]) -> pd.DataFra
 
 
 def _records(plan: Plan, records: Mapping[str, Record]) -> Iterator[tuple[Variant, Record]]:
-    for variant in plan.variants:
+    for variant in plan.folds:
         ids = (variant.run(seed).id for seed in plan.seeds)
         yield from ((variant, records[run]) for run in ids if run in records)
 
@@ -174,7 +179,10 @@ def _runs(
         row = {
             **record.metrics,
             **settings[variant.label],
-            **_cells({name: record.settings[name] for name in plan.chosen_by_seed(variant)}),
+            **_cells(
+                {x: record.settings[x] for x in (*plan.chosen_by_seed(variant), *variant.tuned)}
+            ),
+            "fold": variant.recipe.fold,
             "run_id": record.id,
             "variant": variant.label,
             "seed": record.seed,
@@ -206,6 +214,7 @@ def _curves(plan: Plan, records: Mapping[str, Record]) -> pd.DataFrame:
 def _summary(plan: Plan, label: str, sample: Sample, runs: pd.DataFrame) -> dict[str, Any]:
     own = runs.loc[runs["variant"] == label, ["seed", "status", "at_chance"]]
     own = own[own["seed"].isin(sample.readings)]
+    diverged = set(own.loc[own["status"].eq("diverged"), "seed"])  # on any fold
     values = [reading.value for reading in sample.readings.values()]
     result, low, high = level(sample)
     return {
@@ -216,8 +225,8 @@ def _summary(plan: Plan, label: str, sample: Sample, runs: pd.DataFrame) -> dict
         "sd": result.sd,
         "ci_low": low,
         "ci_high": high,
-        "diverged": int(own["status"].eq("diverged").sum()),
-        "at_chance": int(own["at_chance"].sum()),
+        "diverged": len(diverged),
+        "at_chance": len(set(own.loc[own["at_chance"].astype(bool), "seed"]) - diverged),
         "missed_target": sum(reading.censored for reading in sample.readings.values()),
         "failed": sample.failed,
         "missing": sample.missing,
@@ -227,7 +236,7 @@ def _summary(plan: Plan, label: str, sample: Sample, runs: pd.DataFrame) -> dict
 
 
 def _trials(plan: Plan, trials: Sequence[Trial]) -> pd.DataFrame:
-    by_tuner = groupby(trials, lambda trial: (trial.variant, trial.run.seed))
+    by_tuner = groupby(trials, lambda trial: (trial.variant, trial.run.seed, trial.run.recipe.fold))
     close = {trial for _, own in by_tuner for trial in within_noise(list(own))}
     searched = list(dict.fromkeys(name for trial in trials for name in trial.settings))
     rows = [
@@ -243,6 +252,7 @@ def _trials(plan: Plan, trials: Sequence[Trial]) -> pd.DataFrame:
             "runoff_error": trial.runoff_error,
             "runoff_ids": " ".join(repeat.run_id for repeat in trial.runoff),
             "seed": trial.run.seed,
+            "fold": trial.run.recipe.fold,
             "pilot": plan.walks and trial.run.kind == "trial",
             "at_chance": trial.at_chance,
             "validation_loss": trial.validation_loss if trial.curve else None,
@@ -250,7 +260,7 @@ def _trials(plan: Plan, trials: Sequence[Trial]) -> pd.DataFrame:
         for trial in trials
     ]
     columns = ["variant", "trial", "state", "validation_error", *searched, "best", "run_id"]
-    columns += ["within_noise", "runoff_error", "runoff_ids", "seed", "pilot", "at_chance"]
+    columns += ["within_noise", "runoff_error", "runoff_ids", "seed", "fold", "pilot", "at_chance"]
     kinds = dict.fromkeys(("validation_error", "validation_loss", "runoff_error"), "float64")
     kinds |= dict.fromkeys(("best", "within_noise", "pilot", "at_chance"), "bool")
     return pd.DataFrame(rows, columns=[*columns, "validation_loss"]).astype(kinds)

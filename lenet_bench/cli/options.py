@@ -65,7 +65,7 @@ TestImages = Annotated[
     typer.Option(
         "--test-images",
         metavar="SET",
-        help="Judge on the official test set, or on all images that the study leaves unused.",
+        help="Judge on the official test set, or on all images that a net has not trained on.",
         autocompletion=lambda: ["official", "all"],
     ),
 ]

@@ -13,7 +13,7 @@ from rich.cells import cell_len, set_cell_size
 
 from lenet_bench.cli import options
 from lenet_bench.cli.output import run_and_print
-from lenet_bench.notices import counted, warn
+from lenet_bench.notices import counted, note, warn
 
 if TYPE_CHECKING:
     from lenet_bench.execution.options import RunnerOptions
@@ -65,6 +65,8 @@ def run(
 
 def _print_preview(preview: "Preview", as_json: bool) -> None:
     plan = preview.plan
+    for sentence in plan.notes:
+        note(sentence)
     for warning in plan.warnings:
         warn(warning)
     if as_json:
@@ -77,12 +79,13 @@ def _print_preview(preview: "Preview", as_json: bool) -> None:
     width = max(map(cell_len, ["variant", *preview.cached]))
     unsure = plan.walks and preview.to_train
     size = f"{plan.name}: {counted(variants, 'variant')} × {counted(seeds, 'seed')}"
+    size += f" × {len(plan.variants[0].folds)} folds" * plan.cross_validates
     to_train = f"{'about ' * bool(unsure)}{preview.to_train:,} to train"
     if plan.tunes_each_seed:
         lines = [f"{size}, each tuned; {preview.cached_trials:,} runs cached, {to_train}"]
     else:
-        cached = sum(preview.cached.values())
-        lines = [f"{size} = {counted(variants * seeds, 'run')}; {cached:,} cached, {to_train}"]
+        cached = sum(run.id in preview.found for run in plan.runs())
+        lines = [f"{size} = {counted(len(plan.runs()), 'run')}; {cached:,} cached, {to_train}"]
     if unsure:
         lines.append(f"each seed tries three rates or more, so at least {preview.at_least:,}")
     if plan.max_seeds and seeds < plan.max_seeds and preview.at_most > preview.to_train:
@@ -94,7 +97,7 @@ def _print_preview(preview: "Preview", as_json: bool) -> None:
         lines.append(f"{counted(preview.to_evaluate, 'evaluation')} from their weights")
     if plan.search and plan.search.once:
         lines.append(
-            f"before them, a search of {counted(plan.search.trials * variants, 'trial')}; "
+            f"before them, a search of {counted(plan.search.trials * len(plan.folds), 'trial')}; "
             f"{preview.cached_trials:,} cached"
         )
         if plan.search.runoff:
@@ -113,7 +116,7 @@ def _print_time(preview: "Preview", computing: "RunnerOptions") -> None:
 
     plan, runs = preview.plan, preview.to_train
     if plan.search and plan.search.once:
-        runs += plan.search.trials * len(plan.variants) - preview.cached_trials
+        runs += plan.search.trials * len(plan.folds) - preview.cached_trials
     due = [v.run(0) for v in plan.variants if preview.cached[v.label] < len(plan.seeds)]
     workers = min(computing.workers or cpu_count(), cpu_count(), runs)
     with suppress(NotDownloaded):

@@ -68,7 +68,7 @@ class LocalExecutor:
             except OSError as error:
                 raise OSError(error.errno, error.strerror, self._folder) from None
         labels = {name: part.labels for name, part in parts.items()}
-        return _Mapped(folder, labels, data.train.images.shape[1:], data.classes)
+        return _Mapped(folder, labels, data.train.groups, data.train.images.shape[1:], data.classes)
 
     def release(self, shared: "_Mapped") -> None:
         shutil.rmtree(shared.folder, ignore_errors=True)
@@ -150,6 +150,8 @@ class _Mapped:
 
     folder: Path
     labels: dict[str, NDArray[np.int64]]
+    groups: NDArray[np.int64] | None
+    """Of the training images, which each seed splits for itself."""
     shape: tuple[int, ...]
     classes: tuple[str, ...]
 
@@ -157,7 +159,9 @@ class _Mapped:
         parts = {"train": Examples(np.empty((0, *self.shape), np.uint8), np.empty(0, np.int64))}
         for name, labels in self.labels.items():
             images = np.memmap(self.folder / name, np.uint8, "r", shape=(len(labels), *self.shape))
-            parts[name] = Examples(np.asarray(images), labels)
+            parts[name] = Examples(
+                np.asarray(images), labels, self.groups if name == "train" else None
+            )
         return Splits(parts["train"], parts.get("validation"), parts.get("test"), self.classes)
 
 

@@ -11,6 +11,7 @@ from typing import Any, Protocol, Self
 
 from loky import cpu_count
 
+from lenet_bench.data.arrangement import arranged
 from lenet_bench.data.sources import load_dataset
 from lenet_bench.engines.choice import ENGINES, without_kernel
 from lenet_bench.engines.torch.devices import check_device
@@ -49,6 +50,8 @@ class _Prepared:
     classes: tuple[str, ...]
     shape: tuple[int, ...]
     provenance: dict[str, Any]
+    arrays: dict[str, Any]
+    """The groups of the images that are judged, if they have any."""
 
 
 @dataclass(eq=False)
@@ -287,7 +290,7 @@ class Runner:
     def _data(self, run: Run, executor: Executor) -> _Prepared:
         key = run.data_key()
         if key not in self._prepared:
-            dataset = load_dataset(run.recipe.dataset, self.options.data)
+            dataset = arranged(load_dataset(run.recipe.dataset, self.options.data), run.recipe)
             if dataset.fingerprint != run.fingerprint:
                 raise InputError(f"{run.recipe.dataset} has changed since planning; run again")
             data = run.data(dataset, self.options.data)
@@ -300,7 +303,13 @@ class Runner:
                 "examples": {name: len(part) for name, part in parts.items() if part},
             }
             shape = data.train.images.shape[1:]
-            self._prepared[key] = _Prepared(executor.share(data), data.classes, shape, provenance)
+            groups = {
+                f"{name}_groups": part.groups
+                for name, part in parts.items()
+                if name != "train" and part and part.groups is not None
+            }
+            shared = executor.share(data)
+            self._prepared[key] = _Prepared(shared, data.classes, shape, provenance, groups)
         return self._prepared[key]
 
     def _record(self, run: Run, task: Task, outcome: Outcome) -> Record:
@@ -339,7 +348,8 @@ class Runner:
         if outcome.error and len(task.parents) == len(run.parents):
             warn(f"run {run.id} (seed {run.seed}) crashed: {record.reason}")
         # If another command finished this run meanwhile, both report and mirror its record.
-        return self.store.put(record, outcome.arrays, outcome.weights, keep=self.options.accepts)
+        arrays = outcome.arrays | prepared.arrays
+        return self.store.put(record, arrays, outcome.weights, keep=self.options.accepts)
 
 
 def _work(runs: Sequence[Run], cached: int, to_come: int) -> str:

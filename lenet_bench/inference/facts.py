@@ -5,6 +5,7 @@ from typing import Any
 
 from lenet_bench.data.prepare import prepared_shape
 from lenet_bench.data.published import EMBEDDED, NotDownloaded
+from lenet_bench.data.safeguards import safe_settings
 from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.engines.choice import network_counts
 from lenet_bench.inference.modules import check_module
@@ -26,6 +27,7 @@ def facts_of(preset: str, recipe: Recipe, data_dir: Path | None) -> Facts:
     except NotDownloaded:
         warn(f"{recipe.dataset} is not downloaded, so this describes the network for 28×28 digits")
         dataset = load_dataset(EMBEDDED, options)
+    recipe = recipe.with_settings(safe_settings(dataset, recipe, given=["group_by"]))
     network = build_network(recipe, prepared_shape(dataset, recipe), len(dataset.classes))
     warnings = check_module(preset, recipe, network)
     counts = dict(zip(("parameters", "connections"), network_counts(network, recipe), strict=True))

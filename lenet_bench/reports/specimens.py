@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from lenet_bench.data.dataset import Dataset
-from lenet_bench.data.prepare import imaging_key, prepare_images, unused_examples
+from lenet_bench.data.prepare import drawn_examples, imaging_key, prepare_images
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.fonts import can_draw
@@ -125,9 +125,7 @@ def training_images(inputs: Mapping[str, tuple[Dataset, Recipe]]) -> Iterator[Pi
 def _first_of_each_class(dataset: Dataset, recipe: Recipe, count: int) -> NDArray:
     """(classes, count, height, width, 3), of images that the recipe trains on; white if too few."""
     labels = dataset.train.labels.copy()
-    trained_on = round((recipe.train_size or len(labels)) * (1 - recipe.validation))
-    if trained_on < len(labels):
-        labels[unused_examples(dataset, ((recipe.split_seed, trained_on),))] = -1
+    labels[~np.isin(np.arange(len(labels)), drawn_examples(dataset, recipe)[0])] = -1
     classes = range(min(len(dataset.classes), _MOST_CLASSES))
     chosen = [np.flatnonzero(labels == i)[:count] for i in classes]
     images = prepare_images(dataset.train.images[np.concatenate(chosen)], recipe, dataset.margin)

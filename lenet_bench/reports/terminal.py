@@ -33,7 +33,7 @@ def print_report(findings: Findings, console: Console, command: Command) -> None
     """The tables first and the answer last, where the eye ends up."""
     plan, tables = findings.plan, findings.tables
     columns = summary_columns(findings)
-    shown = ["variant", "mean", "interval", "official", "n", "run"]
+    shown = ["variant", "mean", "interval", "official", "other", "n", "run"]
     if any(map(findings.trouble, findings.summary)):
         shown.insert(3, "median")
     tuned = [", ".join(map("=".join, findings.chosen(v.label).items())) for v in plan.variants]

@@ -72,7 +72,7 @@ class Record:
         return parent.provenance.get("ended", "") <= self.provenance.get("started", "")
 
     def arrays(self, *names: str) -> dict[str, NDArray]:
-        """`{validation,test}_{labels,predictions,scores,losses}`, or just those named."""
+        """`{validation,test}_{labels,predictions,scores,losses,groups}`, or just those named."""
         return self._load("arrays.npz", names)
 
     def weights(self) -> Weights:

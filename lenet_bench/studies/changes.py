@@ -13,6 +13,8 @@ from lenet_bench.studies.planning import plan_again
 
 EMBEDDED_TRAINING = 4000
 """The training images of `mnist-5k`."""
+_PLANNED = ("validation", "seed_validation", "group_by", "by_columns", "image_size")
+"""Settings that planning may add, and no change sets."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Change:
             changed = plan_again(study, data)
         except InputError:
             return False
-        tuned = {"validation", "seed_validation", *(plan.search.settings if plan.search else ())}
+        tuned = {*_PLANNED, *(plan.search.settings if plan.search else ())}
         before, after = ([_question(v, tuned) for v in x.variants] for x in (plan, changed))
         both_auto = plan.max_seeds and changed.max_seeds
         return before == after and bool(both_auto or set(plan.seeds) <= set(changed.seeds))

@@ -2,14 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations, product
 from math import prod
 from pathlib import Path
 
 from lenet_bench.analysis.metrics import metrics_of
-from lenet_bench.data.dataset import Dataset
+from lenet_bench.data.arrangement import arranged
+from lenet_bench.data.dataset import FOLDS, Dataset
+from lenet_bench.data.notes import split_notes
 from lenet_bench.data.prepare import check_split, prepared_shape
 from lenet_bench.data.published import NotDownloaded
+from lenet_bench.data.safeguards import safe_settings
 from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.engines.choice import PER_RUN
 from lenet_bench.errors import SettingError
@@ -57,19 +61,38 @@ def corners(space: Space) -> list[Settings]:
 class Checker:
     """Builds each variant's network for its data, and blames the right line if that fails."""
 
-    def __init__(self, study: Study, document: Document, data: DataOptions) -> None:
+    def __init__(self, study: Study, document: Document, data: DataOptions, former: bool) -> None:
+        """A `former` study is release 1.1's, which had no safeguards and no folds."""
+        self.former = former
         self._study = study
         self._document = document
         self._data = data
         self.datasets: dict[str, Dataset | None] = {}
         self.warnings: dict[str, None] = {}
+        self.notes: dict[str, None] = {}
         """Each once, in order."""
+        self.foldable = 0
 
     def check(self, draft: Draft, others: Sequence[Draft]) -> Variant:
-        """The draft as a variant. Raises `InputError`."""
-        dataset = self._dataset(draft)
+        """The draft as a variant, with the settings that its data needs. Raises `InputError`."""
+        dataset, folds = self._dataset(draft), 1
+        if dataset and not self.former:
+            with self._document.at(*draft.place_of("dataset")):
+                safe = safe_settings(dataset, draft.recipe, {*draft.given, *draft.space})
+            draft = _with_settings(draft, safe)
+            if dataset.in_one_piece and "fold" not in draft.given:
+                self.foldable = max(self.foldable, len(dataset.train) + len(dataset.test))
+                folds = FOLDS if self._study.test_images == "all" else 1
+        drafts = [draft, *(_with_settings(draft, {"fold": fold}) for fold in range(1, folds))]
+        first, *rest = (self._variant(own, others, folds > 1) for own in drafts)
+        return replace(first, other_folds=tuple(rest))
+
+    def _variant(self, draft: Draft, others: Sequence[Draft], all_folds: bool) -> Variant:
         if fault := self._fault(draft):
             raise self._blame(draft, others, *fault)
+        if dataset := self._dataset(draft):
+            dataset = arranged(dataset, draft.recipe)
+            self.notes |= dict.fromkeys(split_notes(dataset, draft.recipe, all_folds))
         absent = f"absent {draft.recipe.dataset}"
         return Variant(
             *(draft.label, draft.preset, draft.recipe, dataset.fingerprint if dataset else absent),
@@ -143,6 +166,10 @@ class Checker:
             message += ". exclude: can leave this combination out"
         varied = [s for s in error.settings if draft.place_of(s)[0] not in ("set", "base")]
         return self._document.error(draft.place_of(*varied, *error.settings), message)
+
+
+def _with_settings(draft: Draft, settings: Settings) -> Draft:
+    return replace(draft, recipe=draft.recipe.with_settings(settings)) if settings else draft
 
 
 def advice(study: Study, variants: Sequence[Variant], overrides: Settings) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from lenet_bench.data.arrangement import arranged
 from lenet_bench.data.prepare import Subsets, unused_examples
 from lenet_bench.data.probes import Probe, class_numbers
 from lenet_bench.studies.checks import Checker
@@ -17,14 +18,16 @@ def unused_images(variants: Sequence[Variant], checker: Checker) -> dict[str, Un
     """By data fingerprint, the training images that no variant uses.
 
     Data sets that share their test images get none: they can be paired on those images alone.
+    Nor does cross-validation, which judges every image already.
     """
     by_data, by_test = defaultdict(list), defaultdict(set)
-    for variant in variants:
+    for variant in (variant for variant in variants if not variant.other_folds):
         by_data[variant.fingerprint].append(variant.recipe)
         by_test[variant.test_fingerprint].add(variant.fingerprint)
     found = {}
     for fingerprint, recipes in by_data.items():
         dataset = checker.datasets[recipes[0].dataset]
+        dataset = dataset and arranged(dataset, recipes[0])
         if dataset is None or len(by_test[dataset.test_fingerprint]) > 1:
             continue
         largest: dict[int, int] = defaultdict(int)
@@ -54,5 +57,6 @@ def planned_probes(
                 if source and dataset:
                     class_numbers(dataset, source)
         fingerprint = source.fingerprint if source else f"absent {path}"
-        probes[name] = replace(probe, dataset=path, fingerprint=fingerprint)
+        by_columns = bool(source and source.from_matlab and not checker.former)
+        probes[name] = replace(probe, dataset=path, fingerprint=fingerprint, by_columns=by_columns)
     return probes

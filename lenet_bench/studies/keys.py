@@ -117,7 +117,8 @@ class Study(Keys):
     seeds: Any = Field(10, description="How many seeds, counted from 0, a list of them, or auto.")
     max_seeds: Count = Field(160, description="Where seeds: auto stops at the latest.")
     test_images: Annotated[TestImages, _word("test_images", TestImages)] = Field(
-        "official", description="The official test set, or all images that the study leaves unused."
+        "official",
+        description="The official test set, or all images that a net has not trained on.",
     )
     probes: dict[str, Any] = Field({}, description="Altered test images, each set under a name.")
 
@@ -130,7 +131,7 @@ class Study(Keys):
         keys = self.model_dump(mode="json", exclude_unset=True)
         if self.search:
             search = keys["search"]
-            keys["search"] = {name: x for name, x in search.items() if x or name == "once"}
+            keys["search"] = {name: x for name, x in search.items() if x or x is False}
         return keys
 
 

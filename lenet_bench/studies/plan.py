@@ -9,6 +9,8 @@ from typing import Any, Literal, NamedTuple
 from numpy.typing import NDArray
 
 from lenet_bench.analysis.metrics import Metric, metrics_of
+from lenet_bench.data.arrangement import arranged
+from lenet_bench.data.dataset import Dataset
 from lenet_bench.data.prepare import Subsets
 from lenet_bench.data.probes import Probe
 from lenet_bench.data.sources import DataOptions, load_dataset
@@ -24,7 +26,7 @@ TestImages = Literal["official", "all"]
 
 FIRST_ROUND = 10
 """The seeds that `seeds: auto` starts with. Each further round doubles them."""
-REPEATING = ("dataset", "split_seed", "train_size")
+REPEATING = ("dataset", "fold", "split_seed", "train_size")
 """Settings that say what is trained on. In a grid they repeat a comparison of something else."""
 DEFAULT_VALIDATION = 0.1
 """The share of the training images held out where something is chosen or measured by it."""
@@ -95,6 +97,12 @@ class Variant:
     """What its search ranges over."""
     kept: Mapping[int, Run] = field(default_factory=dict)
     """Where every seed is tuned, the trial that is each seed's result."""
+    other_folds: tuple["Variant", ...] = ()
+    """Under cross-validation, the same variant on each fold but the first."""
+
+    @property
+    def folds(self) -> tuple["Variant", ...]:
+        return self, *self.other_folds
 
     @property
     def identity(self) -> str:
@@ -151,6 +159,19 @@ class Plan:
     probes: Mapping[str, Probe] = field(default_factory=dict)
     walks: bool = False
     """The key `tune`: whether each seed finds its own learning rate."""
+    foldable: int = 0
+    """How many images cross-validation judges, or would; 0 if the data has its own test part."""
+    notes: tuple[str, ...] = ()
+    """Sentences on how the data is split."""
+
+    @property
+    def cross_validates(self) -> bool:
+        return any(variant.other_folds for variant in self.variants)
+
+    @property
+    def folds(self) -> list[Variant]:
+        """Every variant on each of its folds. Each is tuned and trained for itself."""
+        return [fold for variant in self.variants for fold in variant.folds]
 
     @property
     def tunes_each_seed(self) -> bool:
@@ -189,7 +210,7 @@ class Plan:
 
     def runs(self) -> list[Run]:
         """Seed by seed, so that a study that stops half way is already a fair comparison."""
-        return [variant.run(seed) for seed in self.seeds for variant in self.variants]
+        return [variant.run(seed) for seed in self.seeds for variant in self.folds]
 
     def evaluation(self, variant: Variant, seed: int, probe: str | None = None) -> Run | None:
         """A run's network on a probe's images, or on the unused ones if the study judges any."""
@@ -197,6 +218,11 @@ class Plan:
             return variant.evaluation(seed, self.probes[probe])
         unused = self.test_images == "all" and self.unused.get(variant.fingerprint)
         return variant.evaluation(seed, unused.outside) if unused else None
+
+    def judged(self, variant: Variant, seed: int) -> list[Run]:
+        """The runs whose test images together give a seed's result."""
+        unused = self.evaluation(variant, seed)
+        return [*(fold.run(seed) for fold in variant.folds), *filter(None, [unused])]
 
     def evaluations(self) -> list[Run]:
         runs = (
@@ -207,8 +233,11 @@ class Plan:
         )
         return list(filter(None, runs))
 
+    def dataset(self, variant: Variant) -> Dataset:
+        """As the variant splits it."""
+        return arranged(load_dataset(variant.recipe.dataset, self.data), variant.recipe)
+
     def probe_images(self, variant: Variant, probe: str | None, count: int) -> NDArray:
         """A probe's first images, or the test set's, before the variant's preprocessing."""
-        dataset = load_dataset(variant.recipe.dataset, self.data)
         chosen = Probe() if probe is None else self.probes[probe]
-        return probe_examples(chosen, dataset, self.data, count).images
+        return probe_examples(chosen, self.dataset(variant), self.data, count).images

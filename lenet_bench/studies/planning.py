@@ -53,25 +53,26 @@ def plan_study(
     name: str | None = None,
     data: DataOptions,
     home: Home | None = None,
-    stored: bool = False,
+    former: bool = False,
 ) -> Plan:
     """Plan a study file, a shipped study or a mapping of a study's keys. Raises `InputError`.
 
     `overrides` is the option `--set`, and the others are those of their names.
     A module's class or instance stands for the study that ablates it.
 
-    A `stored` study, which any file in a report's folder is, says how it was tuned. If it does not,
-    it is of release 1.1 or earlier, and gets the defaults of those.
+    A `former` study gets the defaults of release 1.1. So does the study in a report's folder, if it
+    does not say how it was tuned, as those of later releases do.
     """
     registry = load_plugins()
     if callable(source):
         source = ablation_of(resolve_base(source, data.base, registry), registry)
+    stored = bool(home)
     if isinstance(source, Mapping):
         document, stem = Document.of(source, data.base, registry), "study"
     else:
         path = find_study(source)
         document, stem = Document.read(path), path.stem
-        stored |= bool(home) or (stem in ("study", "next") and _is_report(path.parent))
+        stored |= stem in ("study", "next") and _is_report(path.parent)
     home = home or Home(None, document.folder, document.folder)
     document = replace(document, folder=home.code, registry=registry)
     study = read_keys(document)
@@ -84,8 +85,9 @@ def plan_study(
             add_plugin_file(registry, home.code / file, files)
     options = Document.of(overrides, data.base, registry)
     changed = read_mapping(options.data, options, ("--set",))
-    study = _with_flags(read_settings(study, document), seeds, test_images, tune)
-    study = _with_tuning(study, changed, stored, document)
+    study = read_settings(study, document)
+    former |= stored and not (changed or tune or _says_tuning(study))
+    study = _with_flags(study, seeds, test_images, tune)
     if study.test_images == "all" and metrics_of(registry)[study.metric].part != "test":
         reason = f"test_images: all cannot serve {study.metric}, which is of the validation images"
         raise InputError(reason) if test_images else document.error(("test_images",), reason)
@@ -94,14 +96,15 @@ def plan_study(
     # A path on the command line starts from the current folder, and one in a file from the file.
     folders = (home.code, data.base.absolute())
     data = replace(data, base=data.base if "dataset" in changed else home.data, registry=registry)
-    return replace(_plan(study, name, changed, document, data, home.data), folders=folders)
+    plan = _plan(study, name, changed, document, data, home.data, former)
+    return replace(plan, folders=folders)
 
 
 def plan_again(keys: Mapping[str, Any], data: DataOptions) -> Plan:
     """Plan a changed copy of a plan's `resolved` study, with the code and data that it loaded."""
     document = Document.of(keys, data.base, data.registry)
-    study = _with_tuning(read_settings(read_keys(document), document), {}, False, document)
-    return _plan(study, str(study.name), {}, document, data, data.base)
+    study = read_settings(read_keys(document), document)
+    return _plan(study, str(study.name), {}, document, data, data.base, not _says_tuning(study))
 
 
 def _plan(
@@ -111,13 +114,16 @@ def _plan(
     document: Document,
     data: DataOptions,
     data_folder: Path,
+    former: bool,
 ) -> Plan:
+    study = _with_tuning(study, changed, former, document)
     _check_size(study, document)
     metric = metrics_of(data.registry)[study.metric]
     drafts, warnings = expand(study, changed, document)
     drafts = [_with_validation(draft, study, document) for draft in drafts]
-    checker = Checker(study, document, data)
+    checker = Checker(study, document, data, former)
     variants = tuple(checker.check(draft, drafts) for draft in drafts)
+    _check_size(study, document, max(len(variant.folds) for variant in variants))
     probes = planned_probes(study, variants, checker, document, data_folder)
     auto = study.seeds == "auto"
     count = min(FIRST_ROUND, study.max_seeds) if auto else study.seeds
@@ -133,7 +139,7 @@ def _plan(
         metric=study.metric,
         target=study.target,
         margin=metric.margin if study.margin is None else study.margin,
-        resolved=_resolved(study, name, changed),
+        resolved=_resolved(study, name, changed, former),
         warnings=(*warnings, *checker.warnings, *advice(study, variants, changed)),
         search=study.search,
         data=data,
@@ -142,6 +148,8 @@ def _plan(
         unused=unused_images(variants, checker),
         probes=probes,
         walks=bool(study.tune),
+        foldable=checker.foldable,
+        notes=tuple(checker.notes),
     )
 
 
@@ -149,17 +157,21 @@ def _is_report(folder: Path) -> bool:
     return all((folder / f"{table}.csv").is_file() for table in ("runs", "comparisons"))
 
 
-def _with_tuning(study: Study, overrides: Settings, stored: bool, document: Document) -> Study:
+def _says_tuning(study: Study) -> bool:
+    return (study.search.once if study.search else study.tune) is not None
+
+
+def _with_tuning(study: Study, overrides: Settings, former: bool, document: Document) -> Study:
     """The study with `tune`, or else its search's `once`, decided."""
-    each_seed = count_variants(study) > 1 and not stored
+    each_seed = count_variants(study) > 1
     if search := study.search:
         if study.tune:
             raise document.error(("search",), "search already tunes this study; leave out tune")
         once = bool(search.runoff or not each_seed) if search.once is None else search.once
-        return study.model_copy(update={"search": replace(search, once=once)})
+        return study.model_copy(update={"search": replace(search, once=once or former)})
     sets_rate = "lr" in {*study.set, *overrides, *study.grid, *varied_by_design(study)}
     tune = each_seed and not sets_rate if study.tune is None else study.tune
-    return study.model_copy(update={"tune": tune})
+    return study.model_copy(update={"tune": tune and not former})
 
 
 def _with_flags(
@@ -196,7 +208,7 @@ def find_study(source: Path | str) -> Path:
     raise InputError(unknown("study", source, shipped))
 
 
-def _check_size(study: Study, document: Document) -> None:
+def _check_size(study: Study, document: Document, folds: int = 1) -> None:
     variants = count_variants(study)
     seeds = study.max_seeds if study.seeds == "auto" else study.seeds
     seeds = seeds if isinstance(seeds, int) else len(seeds)
@@ -204,6 +216,7 @@ def _check_size(study: Study, document: Document) -> None:
     if search := study.search:
         once = seeds + search.trials + FINALISTS * search.runoff
         each = once if search.once else seeds * search.trials
+    each *= folds
     if variants * each <= MAX_RUNS:
         return
     size = (
@@ -240,7 +253,11 @@ def _with_validation(draft: Draft, study: Study, document: Document) -> Draft:
     return replace(draft, recipe=recipe.with_settings(settings)) if settings else draft
 
 
-def _resolved(study: Study, name: str, overrides: Settings) -> dict[str, Any]:
+def _resolved(study: Study, name: str, overrides: Settings, former: bool) -> dict[str, Any]:
     settings = study.set | overrides
     update = {"name": name, "base": settings.pop("base", study.base)}
-    return study.model_copy(update=update | ({"set": settings} if settings else {})).plain()
+    keys = study.model_copy(update=update | ({"set": settings} if settings else {})).plain()
+    if former:  # which it stays by not saying how it is tuned
+        keys.pop("tune", None)
+        keys.get("search", {}).pop("once", None)
+    return keys

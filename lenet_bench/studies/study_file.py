@@ -22,7 +22,7 @@ from lenet_bench.studies.keys import (
     listed,
     validated,
 )
-from lenet_bench.studies.plan import Range, Search, Space
+from lenet_bench.studies.plan import REPEATING, Range, Search, Space
 from lenet_bench.studies.values import check_name, number_kind, read_numbers, read_value, show
 
 MAX_LABEL = 200
@@ -30,7 +30,7 @@ MAX_PROBES = 64
 UNTUNABLE = {
     "base": "list the presets in grid: instead",
     **dict.fromkeys(
-        ("dataset", "train_size", "validation", "seed_validation", "split_seed"),
+        (*REPEATING, "validation", "seed_validation", "group_by", "by_columns"),
         "it decides what trials are scored on",
     ),
 }

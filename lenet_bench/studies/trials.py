@@ -21,6 +21,9 @@ State = Literal["complete", "pruned", "diverged", "failed"]
 WORST_ERROR = 100.0
 FINALISTS = 3
 """The most trials in a variant's run-off."""
+_GUESSING = 45
+"""An error below this is no guess's, unless one class is most of the images. The few of the others
+among the validation images then cannot show that a net has learned nothing."""
 _EDGE = 0.15
 """The share of a range, at each end, that counts as its edge: an opening has a point in it."""
 
@@ -128,16 +131,17 @@ class Tuner(ABC):
         period = record.provenance["started"], record.provenance["ended"]
         if record.status == "diverged":
             return Trial(*given, run, "diverged", WORST_ERROR, period=period)
-        loss, read = record.metrics[f"{part}_loss"], plan.measured_by.read
+        error, loss = (record.metrics[f"{part}_{name}"] for name in ("error", "loss"))
+        metric = plan.measured_by if plan.tunes_each_seed else None
         return Trial(
             *(*given, run, "pruned" if record.status == "pruned" else "complete"),
-            validation_error=record.metrics[f"{part}_error"],
+            validation_error=error,
             validation_loss=loss if isfinite(loss) else inf,
             curve=tuple(point[f"{part}_error"] for point in record.curves),
             validation_images=record.provenance["examples"][part],
             period=period,
-            at_chance=at_chance(record, part),
-            value=read(record, part, plan.target).value if plan.tunes_each_seed else inf,
+            at_chance=error > _GUESSING and at_chance(record, part),
+            value=metric.observe([record], part, plan.target).value if metric else inf,
         )
 
 

@@ -33,18 +33,17 @@ class Tuning:
         on_kept: Callable[[Tuner], None] = lambda tuner: None,
     ) -> None:
         self._train, self._points, self._on_kept = train, points or Points(), on_kept
-        self.tuners: dict[str, dict[int, Tuner]] = defaultdict(dict)
-        """By label and seed."""
+        self._tuners: dict[tuple[str, int], dict[int, Tuner]] = defaultdict(dict)
 
     @property
     def trials(self) -> list[Trial]:
-        tuners = [tuner for own in self.tuners.values() for tuner in own.values()]
+        tuners = [tuner for own in self._tuners.values() for tuner in own.values()]
         bests = {tuner.best for tuner in tuners if not isinstance(tuner, Pilot)}
         return [replace(trial, best=trial in bests) for tuner in tuners for trial in tuner.trials]
 
     @property
     def finished(self) -> bool:
-        return all(tuner.finished for own in self.tuners.values() for tuner in own.values())
+        return all(tuner.finished for own in self._tuners.values() for tuner in own.values())
 
     def tune(self, plan: Plan, title: str = "") -> Plan:
         """The plan with each variant's winners, and with warnings about them.
@@ -65,7 +64,10 @@ class Tuning:
             return plan
         tuned = self._with_kept if plan.tunes_each_seed else self._with_winner
         warnings = dict.fromkeys(self._warnings(plan))
-        variants = tuple(tuned(plan, variant) for variant in plan.variants)
+        variants = tuple(
+            replace(tuned(plan, v), other_folds=tuple(tuned(plan, x) for x in v.other_folds))
+            for v in plan.variants
+        )
         return replace(plan, variants=variants, warnings=(*plan.warnings, *warnings))
 
     def trials_left(self, plan: Plan) -> Budget:
@@ -76,9 +78,9 @@ class Tuning:
         else:
             budgets |= dict.fromkeys(_spare_seeds(plan, PILOTS, plan.seeds[0]), Pilot.budget)
         left = [[0.0, 0.0, 0.0]]
-        for variant in {(v.identity, str(v.space)): v for v in plan.variants}.values():
+        for variant in {(v.identity, str(v.space)): v for v in plan.folds}.values():
             for seed, budget in budgets.items():
-                tuner = self.tuners[variant.label].get(seed)
+                tuner = self._of(variant).get(seed)
                 if not (tuner and tuner.finished):
                     left.append([max(x - len(tuner.trials if tuner else ()), 1) for x in budget])
         return Budget(*map(sum, zip(*left, strict=True)))
@@ -98,23 +100,28 @@ class Tuning:
         done = 0
         while done < len(plan.seeds):
             starts = {}
-            for label, own in self.tuners.items():
+            for variant in plan.folds:
+                own = self._of(variant)
                 before = [[own.get(seed) for seed in seeds] for seeds in (plan.seeds[:done], spare)]
                 if all(walk and walk.finished for walks in before for walk in walks):
                     rates = (median_rate(list(filter(None, walks))) for walks in before)
-                    starts[label] = next(filter(None, rates), None)
+                    starts[variant] = next(filter(None, rates), None)
             seeds, done = plan.seeds[done : max(2 * done, FIRST_ROUND)], max(2 * done, FIRST_ROUND)
-            new = [(v, seed) for v, seed in self._new(plan, seeds) if v.label in starts]
-            walks = [Walk(plan, v, seed, starts[v.label]) for v, seed in new]
+            new = [(v, seed) for v, seed in self._new(plan, seeds) if v in starts]
+            walks = [Walk(plan, v, seed, starts[v]) for v, seed in new]
             self._finish(walks, title, runs_after(done))
+
+    def _of(self, variant: Variant) -> dict[int, Tuner]:
+        """By seed. Folds share nothing, since one's training images are another's test images."""
+        return self._tuners[variant.label, variant.recipe.fold]
 
     def _new(self, plan: Plan, seeds: Sequence[int]) -> list[tuple[Variant, int]]:
         """Seed by seed, so that a study that stops half way is already a fair comparison."""
-        return [(v, s) for s in seeds for v in plan.variants if s not in self.tuners[v.label]]
+        return [(v, s) for s in seeds for v in plan.folds if s not in self._of(v)]
 
     def _finish(self, tuners: Sequence[Tuner], title: str, runs_after: float = 0) -> None:
         for tuner in tuners:
-            self.tuners[tuner.variant.label][tuner.seed] = tuner
+            self._of(tuner.variant)[tuner.seed] = tuner
         batches = _Batches(runs_after, self._on_kept)
         if runs := [run for tuner in tuners for run in batches.next_of(tuner)]:
             self._train(runs, title, sequel=batches)
@@ -123,14 +130,14 @@ class Tuning:
 
     def _with_kept(self, plan: Plan, variant: Variant) -> Variant:
         """A seed whose tuning is unfinished gets a run that has no record."""
-        own, kept = self.tuners[variant.label], {}
+        own, kept = self._of(variant), {}
         for seed in plan.seeds:
             best = own[seed].best if seed in own else None
             kept[seed] = best.run if best else replace(variant.run(seed), kind="unfinished")
         return replace(variant, kept=kept)
 
     def _with_winner(self, plan: Plan, variant: Variant) -> Variant:
-        (search,) = self.tuners[variant.label].values()
+        (search,) = self._of(variant).values()
         best = search.best
         inert = inert_settings(best.run.recipe) if best else {}
         tuned = {name: x for name, x in best.settings.items() if name not in inert} if best else {}
@@ -138,12 +145,14 @@ class Tuning:
         return replace(variant, recipe=variant.recipe.with_settings(tuned | held_out), tuned=tuned)
 
     def _warnings(self, plan: Plan) -> Iterator[str]:
-        tuners = [tuner for own in self.tuners.values() for tuner in own.values()]
+        tuners = [tuner for own in self._tuners.values() for tuner in own.values()]
         if not plan.tunes_each_seed:
             yield from _about_searches([x for x in tuners if isinstance(x, SearcherOnce)])
             return
         for variant in plan.variants:
-            yield from _about_seeds(variant, list(self.tuners[variant.label].values()))
+            yield from _about_seeds(
+                variant, [x for fold in variant.folds for x in self._of(fold).values()]
+            )
         sizes = (trial.validation_images for tuner in tuners for trial in tuner.trials)
         if (least := min(filter(None, sizes), default=FEW_IMAGES)) < FEW_IMAGES:
             yield (
@@ -197,8 +206,10 @@ def _spare_seeds(plan: Plan, wanted: int, offset: int = 0) -> list[int]:
 def _about_seeds(variant: Variant, tuners: Sequence[Tuner]) -> Iterator[str]:
     bests = {x: best for x in tuners if (best := x.best) and not isinstance(x, Pilot)}
 
+    unit = "seeds and folds" if variant.other_folds else "seeds"
+
     def on(count: int) -> str:
-        return f'on {count} of {len(bests)} seeds of "{variant.label}",'
+        return f'on {count} of {len(bests)} {unit} of "{variant.label}",'
 
     if dead := [x for x, best in bests.items() if not best.learned and best.state != "failed"]:
         tried = [*dead, *(x for x in tuners if isinstance(x, Pilot) and not median_rate([x]))]

@@ -36,6 +36,7 @@ class StudyLog(Tracker):
     def __init__(self, workspace: Path, plan: Plan, options: TrackingOptions) -> None:
         """`plan` is the study before any tuning."""
         super().__init__(workspace, plan.name, plan.question, options)
+        self._plan = plan
         self._untuned = {variant.label: variant for variant in plan.variants}
         self._each_seed = plan.tunes_each_seed
 
@@ -45,13 +46,14 @@ class StudyLog(Tracker):
 
     def log_kept(self, tuner: Tuner, records: Records) -> None:
         if self.working and (best := tuner.best):
-            parent = _parent_entry(tuner.variant, tuner.variant.label, best.settings)
+            variant = self._untuned[best.variant]
+            parent = _parent_entry(variant, variant.label, self._plan.chosen_by_seed(variant))
             self._log(_seed_entry(parent, records[best.run_id], tuner.trials))
 
     def log_run(self, variant: Variant, record: Record) -> None:
         """An evaluation is no run of its own: `conclude` adds its errors to its network's run."""
         if self.working and record.kind != "evaluation":
-            self._log(child_entry(_parent_entry(variant, variant.label), record))
+            self._log(_seed_entry(_parent_entry(variant, variant.label), record, ()))
 
     def conclude(
         self,
@@ -102,21 +104,29 @@ class StudyLog(Tracker):
 def _parent_entry(variant: Variant, name: str, searched: Iterable[str] = ()) -> Entry:
     params = {"base": variant.preset, **variant.recipe.settings()}
     params["dataset"] = portable_word(variant.recipe.dataset)
-    shared = {name: value for name, value in params.items() if name not in searched}
+    own = {*searched, *(("fold", *variant.tuned) if variant.other_folds else ())}
+    shared = {name: value for name, value in params.items() if name not in own}
     return parent_entry(name, variant.identity, shared)
 
 
 def _trial_entry(search: Entry, run: TrialRun, record: Record) -> Entry:
-    return child_entry(search, record, f"{run.variant}, trial {run.number}, seed {run.seed}")
+    return child_entry(search, record, _name(f"{run.variant}, trial {run.number}", search, record))
+
+
+def _name(stem: str, parent: Entry, record: Record) -> str:
+    fold = "" if "fold" in parent.params else f", fold {record.settings.get('fold', 0)}"
+    return f"{stem}, seed {record.seed}{fold}"
 
 
 def _seed_entry(parent: Entry, record: Record, trials: Sequence[Trial]) -> Entry:
     lines = [
         f"{label_of(t.settings)}: " + (f"{t.validation_error:.3g}%" if t.learned else t.outcome)
         for t in sorted(trials, key=lambda trial: trial.run.recipe.lr)
-        if t.run.seed == record.seed
+        if (t.run.seed, t.run.recipe.fold) == (record.seed, record.settings.get("fold", 0))
     ]
-    return child_entry(parent, record, tags={"trials": "; ".join(lines)})
+    return child_entry(
+        parent, record, _name(parent.name, parent, record), {"trials": "; ".join(lines)}
+    )
 
 
 def _variant_entries(
@@ -147,7 +157,7 @@ def _seed_figures(
 ) -> dict[str, float]:
     """The value on which a seed is judged, and its errors on unused images and probes."""
     figures = {name: row[name] for name in (value_column(plan), "all_error")}
-    for probe in plan.probes:
+    for probe in plan.probes if row["fold"] == variant.recipe.fold else ():
         run = plan.evaluation(variant, row["seed"], probe)
         if run and run.id in records and records[run.id].metrics:
             figures[f"probe.{probe}"] = records[run.id].metrics["test_error"]
@@ -158,12 +168,13 @@ def _mean_curves(records: Sequence[Record]) -> Curves:
     """As in the report's figure, a run that stopped early keeps its last value."""
     seeds = [record.curves for record in records if record.curves]
     curves: Curves = {}
-    for i, longest in enumerate(max(seeds, key=len) if seeds else ()):
+    longest: list[dict[str, float]] = max(seeds, key=len, default=[])
+    for i, last in enumerate(longest):
         points = [seed[min(i, len(seed) - 1)] for seed in seeds]
         for name in _AVERAGED_CURVES:
             if all(name in point for point in points):
                 mean = float(np.mean([point[name] for point in points]))
-                curves.setdefault(f"{name}_mean_curve", {})[int(longest["epoch"])] = mean
+                curves.setdefault(f"{name}_mean_curve", {})[int(last["epoch"])] = mean
     return curves
 
 

@@ -56,7 +56,10 @@ def preview(request: Request, options: Options) -> Preview:
             at_most = round(tuning.trials_left(last).most)
         else:
             at_most = len({run.id for run in last.runs()} - look_up(last).keys())
-    counts = {v.label: sum(v.run(seed).id in cached for seed in due.seeds) for v in due.variants}
+    counts = {
+        v.label: sum(all(fold.run(seed).id in cached for fold in v.folds) for seed in due.seeds)
+        for v in due.variants
+    }
     return Preview(
         *(replace(due, warnings=plan.warnings), counts, to_train, at_least, at_most),
         *(to_evaluate, len(tuning.trials), set(runner.records)),

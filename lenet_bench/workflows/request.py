@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
@@ -80,19 +81,23 @@ def plan_request(request: Request, options: Options, writing: bool = True) -> Pl
     home = _home(file, store) if file and report else None
     given = {"overrides": request.overrides, "data": options.computing.data, **request.flags}
 
-    def planned(stored: bool) -> Plan:
-        plan = plan_study(study, home=home, stored=stored, **given)
+    def planned(**reading: Any) -> Plan:
+        plan = plan_study(study, home=home, **given | reading)
         use_former_digests(plan.registry, store, remember=writing)
         return plan
 
     reporting = not options.computing.training
     flags = _remembered_flags(store, report.name) if report and reporting else {}
     flags = request.flags | flags | options.computing_flags() | options.local_flags()
-    plan, command = planned(False), Command(str(study), request.overrides, flags)
-    # The study may have been run with --no-tune, or by a release that did not tune every seed.
-    unrun = reporting and plan.tunes_each_seed and not _has_runs(plan, store)
-    if unrun and _has_runs(untuned := planned(True), store):
-        plan, command = untuned, command.of_stored(plan.name)
+    command = Command(str(study), request.overrides, flags)
+    # A file may have been run with --no-tune, or by release 1.1, whose defaults were others.
+    for reading in ({}, {"tune": False}, {"former": True}) * (reporting and not request.tune):
+        with suppress(InputError):
+            if _has_runs(plan := planned(**reading), store):
+                command = command.of_stored(plan.name) if reading else command
+                break
+    else:
+        plan = planned()
     if file is None:  # only its name can say that keys in a program are an earlier study's
         named = request.name or (isinstance(study, Mapping) and study.get("name"))
         origin = digest(plan.name) if named else question_of(plan)

@@ -7,7 +7,7 @@ from functools import partial
 from lenet_bench.analysis.tables import tabulate
 from lenet_bench.errors import InputError
 from lenet_bench.execution.runner import Records, Runner
-from lenet_bench.notices import warn
+from lenet_bench.notices import note, warn
 from lenet_bench.reports.study.findings import Findings
 from lenet_bench.results.record import Record
 from lenet_bench.results.report_folder import Contents, records_used
@@ -45,6 +45,8 @@ def run_study(
     store = Store(options.workspace)
     asked, command, origin = plan_request(request, options)
     folder, files = store.reports / asked.name, {}
+    for sentence in asked.notes:
+        note(sentence)
     for warning in asked.warnings:
         warn(warning)
 
@@ -94,7 +96,7 @@ def run_study(
 
 
 def _obtain_round(runner: Runner, log: StudyLog, plan: Plan, title: str) -> Records:
-    variants = {variant.run(seed): variant for variant in plan.variants for seed in plan.seeds}
+    variants = {x.run(seed): v for v in plan.variants for x in v.folds for seed in plan.seeds}
 
     def on_record(run: Run, record: Record) -> None:
         if run in variants and not plan.tunes_each_seed:

@@ -11,7 +11,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from lenet_bench.data.sources import DataOptions
 from lenet_bench.errors import InputError
-from lenet_bench.studies.planning import plan_study
+from lenet_bench.studies.planning import plan_again, plan_study
 from lenet_bench.studies.points import Points
 from lenet_bench.studies.pruning import thresholds
 from lenet_bench.studies.search import importances, journal, optuna_studies
@@ -299,4 +299,4 @@ def test_a_range_that_is_too_narrow_for_most_seeds_gets_one_warning():
 def test_a_search_runs_once_for_one_variant_or_with_a_runoff(study, search, once):
     plan = planned(None, study, **{"once": None} | search)
     assert plan.search.once is once
-    assert plan_study(plan.resolved, data=DataOptions(), stored=True).search.once is once
+    assert plan_again(plan.resolved, plan.data).search.once is once

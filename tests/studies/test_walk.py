@@ -7,7 +7,7 @@ import pytest
 
 from lenet_bench.data.sources import DataOptions
 from lenet_bench.errors import InputError
-from lenet_bench.studies.planning import plan_study
+from lenet_bench.studies.planning import plan_again, plan_study
 from lenet_bench.studies.tuning import Tuning
 from tests.studies.tuned import Trainer, result, tune
 
@@ -156,15 +156,14 @@ SEARCH = {"search": {"space": {"dropout": [0, 0.5]}}}
         (TWO | {"tune": False}, {}, False),
         (TWO | {"tune": True}, {"tune": False}, False),
         (TWO | RATE, {"tune": True}, True),
-        (TWO, {"stored": True}, False),
+        (TWO, {"former": True}, False),
     ],
 )
 def test_a_comparison_that_names_no_rate_is_tuned_and_its_stored_study_says_which(
     study, flags, walks
 ):
     plan = planned(study, **flags)
-    assert plan.walks is planned(plan.resolved, stored=True).walks is walks
-    assert planned(plan.resolved).walks is walks
+    assert plan.walks is plan_again(plan.resolved, plan.data).walks is walks
 
 
 @pytest.mark.parametrize(

@@ -17,12 +17,14 @@ _LABELS = np.arange(400) % 10
 
 def result(errors=(), loss=0, status="finished"):
     """What tuning reads of a record. `errors` has one for each epoch."""
+    wrong = np.arange(400) < 4 * (errors[-1] if errors else 0)
+    arrays = {"validation_labels": _LABELS, "validation_predictions": _LABELS + wrong}
     return SimpleNamespace(
         status=status,
         metrics={"validation_error": errors[-1], "validation_loss": loss} if errors else {},
         curves=[{"validation_error": error} for error in errors],
         provenance=PROVENANCE,
-        arrays=lambda *names: dict.fromkeys(names, _LABELS),
+        arrays=lambda *names: arrays,
     )
 
 

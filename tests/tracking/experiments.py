@@ -37,7 +37,7 @@ def invented(run):
         metrics=NETWORK.metrics | {name: curves[-1][name] for name in names},
         provenance=NETWORK.provenance | {"examples": examples},
     )
-    held = {"validation_labels": np.arange(3)}
+    held = dict.fromkeys(("validation_labels", "validation_predictions"), np.arange(3))
     return MadeUp(**vars(record), held=held) if run.kind == "trial" else record
 
 

@@ -116,6 +116,8 @@ def _what_is_left(findings: Findings) -> Iterator[str]:
         yield f"About {seeds} seeds would settle single variants against the baseline."
     if change and change.settings:
         yield "Full MNIST leaves far more images to judge on."
+    elif change and change.test_images and plan.foldable:
+        yield f"Cross-validation judges all {plan.foldable:,} images, for five times the training."
     elif change and change.test_images:
         yield f"{plan.unused_images:,} unused images can be judged with no training."
     if change:

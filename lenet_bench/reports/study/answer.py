@@ -55,7 +55,38 @@ def question(findings: Findings) -> str:
 
 
 def answer(findings: Findings) -> str:
-    return " ".join(filter(None, (_finding(findings), _under_probes(findings), _scope(findings))))
+    parts = (_finding, _by_class, _under_probes, _scope)
+    return " ".join(filter(None, (part(findings) for part in parts)))
+
+
+def _by_class(findings: Findings) -> str:
+    """What a mean over all images hides."""
+    tables, several = findings.tables, len(findings.variants) > 1
+    dead, sentences = tables.never_learned, []
+    if errors := findings.other_error:
+        values = [
+            findings.probe_scale.value(error) + f" for {quoted(label)}" * several
+            for label, error in errors.items()
+        ]
+        if len(values) > MOST_NAMED + 1:
+            ends = (findings.probe_scale.value(end(errors.values())) for end in (min, max))
+            values = ["between {} and {}".format(*ends)]
+        name, unit = ("plain", "image") if findings.metric.balanced else ("balanced", "class")
+        sentences.append(
+            f"The classes are uneven: the {name} error, in which every {unit} counts alike, is "
+            f"{listed(values)}."
+        )
+    ignoring = defaultdict(list)
+    for label, own in tables.classes[tables.classes["images"] > 0].groupby("variant", sort=False):
+        seeds = findings.summary[str(label)].n
+        if label not in dead and len(own := own[2 * own["never_chosen"] > seeds]):
+            names = listed(list(map(quoted, own["class"])), MOST_NAMED + 2, "or")
+            mostly = " on most seeds" * bool(own["never_chosen"].min() < seeds)
+            ignoring[names + mostly].append(quoted(str(label)) if several else "The network")
+    for names, labels in list(ignoring.items())[:MOST_NAMED]:
+        verb = "choose" if labels[1:] else "chooses"
+        sentences.append(f"{listed(labels, MOST_NAMED)} never {verb} the class {names}.")
+    return " ".join(sentences)
 
 
 def _scope(findings: Findings) -> str:
@@ -169,7 +200,7 @@ def _alone(findings: Findings) -> str:
     if trouble := findings.trouble(variant.label):
         text += f"; {trouble}"
     if variant.tuned:
-        chosen = listed([f"{name}={rounded(value)}" for name, value in variant.tuned.items()])
+        chosen = listed(list(map("=".join, findings.chosen(variant.label).items())))
         trials = counted(len(findings.tables.trials), "trial")
         return f"A search of {trials} on validation data chose {chosen}. {text}."
     return f"{text}."

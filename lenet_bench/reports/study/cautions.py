@@ -28,7 +28,7 @@ def _about_runs(findings: Findings) -> Iterator[str]:
         planned = len(plan.variants) * len(plan.seeds)
         auto = plan.max_seeds is not None
         yield (
-            f"The study is unfinished, with {missing:,} of {counted(planned, 'run')} still to "
+            f"The study is unfinished, with {missing:,} of {counted(planned, 'seed' if plan.cross_validates else 'run')} still to "
             f"{'train or judge' if findings.all_images else 'train'}"
             f"{f' in its round of {len(plan.seeds)} seeds' * auto}. Each comparison uses the seeds "
             f"that both its sides have.{' More rounds may follow.' * auto}"
@@ -57,7 +57,7 @@ def _about_runs(findings: Findings) -> Iterator[str]:
 
 def _about_images(findings: Findings) -> Iterator[str]:
     plan = findings.plan
-    if findings.all_images:
+    if findings.official:
         yield (
             f"Variants are judged on {findings.judged_on}. The two can differ in kind, so to "
             "compare with published figures, use the official error."
@@ -69,7 +69,7 @@ def _about_images(findings: Findings) -> Iterator[str]:
             "as many, set presentations in place of epochs."
         )
     if plan.test_images == "all":
-        bare = [v.label for v in plan.variants if not plan.evaluation(v, plan.seeds[0])]
+        bare = [v.label for v in plan.variants if not plan.judged(v, plan.seeds[0])[1:]]
         which = f" for {listed(list(map(quoted, bare)), MOST_NAMED)}" * findings.all_images
         if bare:
             yield f"No training image is unused{which}, so only the official test set is judged."

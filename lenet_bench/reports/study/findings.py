@@ -7,6 +7,7 @@ from functools import cached_property
 from statistics import median_low
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from lenet_bench.analysis.contrasts import is_factorial
@@ -24,6 +25,8 @@ from lenet_bench.studies.trials import Trial
 from lenet_bench.studies.values import is_numeric, show
 
 MOST_NAMED = 3
+UNEVEN = 2
+"""Classes are uneven if one has this many times the images of another."""
 TROUBLES = {
     "diverged": "diverged",
     "at_chance": "stayed at chance",
@@ -64,15 +67,17 @@ class Findings:
 
     @cached_property
     def all_images(self) -> bool:
-        """Whether unused training images are judged beside the official test set."""
+        """Whether more is judged than the official test set."""
         plan = self.plan
-        return any(plan.evaluation(variant, plan.seeds[0]) for variant in plan.variants)
+        return any(plan.judged(variant, plan.seeds[0])[1:] for variant in plan.variants)
 
     @cached_property
     def judged_on(self) -> str:
         """Such as "the 10,000 test images"."""
         counts = set(self.tables.summary["images"].dropna())
         count = f"{counts.pop():,.0f} " if len(counts) == 1 else ""
+        if self.plan.cross_validates:
+            return f"all {count}images, by five-fold cross-validation"
         if self.all_images:
             unused = "every training image that no variant trained or validated on"
             return f"{count and f'{count}images: '}the official test set and {unused}"
@@ -81,8 +86,25 @@ class Findings:
     @cached_property
     def official(self) -> dict[str, float]:
         """Each variant's mean error on the official test set, if it is judged on more."""
+        if not self.all_images or self.plan.cross_validates:
+            return {}
         runs = self.tables.runs.dropna(subset="all_error")
-        return runs.groupby("variant")["test_error"].mean().to_dict() if self.all_images else {}
+        return runs.groupby("variant")["test_error"].mean().to_dict()
+
+    @cached_property
+    def other_error(self) -> dict[str, float]:
+        """Where classes are uneven, each variant's balanced error.
+
+        If that is the study's metric, it is the plain error.
+        """
+        table, balanced = self.tables.classes.dropna(subset="error"), self.metric.balanced
+        by_variant = {str(label): own for label, own in table.groupby("variant", sort=False)}
+        if all(own["images"].max() < UNEVEN * own["images"].min() for own in by_variant.values()):
+            return {}
+        return {
+            label: np.average(own["error"], weights=own["images"] if balanced else None)
+            for label, own in by_variant.items()
+        }
 
     @cached_property
     def mixed_engines(self) -> bool:
@@ -115,12 +137,14 @@ class Findings:
         return is_factorial(self.plan)
 
     def chosen(self, label: str) -> dict[str, str]:
-        """What tuning chose for a variant. Where seeds chose, it is their median and range."""
+        """What tuning chose for a variant. Where seeds or folds chose, it is their median and range."""
         variant = self.variants[label]
-        chosen = {name: rounded(value) for name, value in variant.tuned.items()}
-        kept = [run.recipe for run in variant.kept.values() if run.id in self.records]
+        runs = (run for fold in variant.folds for run in fold.kept.values())
+        kept = [run.recipe for run in runs if run.id in self.records]
+        kept += [fold.recipe for fold in variant.folds if fold.tuned]
+        chosen = {}
         inert = list(map(inert_settings, kept))
-        for name in self.plan.chosen_by_seed(variant):
+        for name in (*self.plan.chosen_by_seed(variant), *variant.tuned):
             values = [
                 getattr(r, name) for r, own in zip(kept, inert, strict=True) if name not in own
             ]

@@ -36,12 +36,18 @@ def summary_columns(findings: Findings) -> dict[str, Column]:
     official = [findings.probe_scale.number(findings.official.get(r.variant, nan)) for r in rows]
     sizes = dict(zip(first_runs["variant"], first_runs["parameters"], strict=True))
     sized = [f"{sizes[r.variant]:,.0f}" if r.variant in sizes else "" for r in rows]
+    other = [findings.probe_scale.number(findings.other_error.get(r.variant, nan)) for r in rows]
     return {
         "number": ("#", "number", [str(i + 1) for i in range(len(rows))]),
         "variant": ("Variant", "text", [row.variant for row in rows]),
         "mean": (scale.heading, "number", [scale.number(row.mean) for row in rows]),
         "interval": ("95% interval", "number", [scale.span(r.ci_low, r.ci_high) for r in rows]),
         "official": ("Official test error (%)", "number", official),
+        "other": (
+            f"{'Plain' if findings.metric.balanced else 'Balanced'} error (%)",
+            "number",
+            other,
+        ),
         "median": ("Median", "number", [scale.number(row.median) for row in rows]),
         "sd": ("SD", "number", [scale.number(row.sd) for row in rows]),
         "n": ("Seeds", "number", [str(row.n) for row in rows]),

@@ -76,7 +76,7 @@ _STATED = {
     *("dense_activation", "connections", "batch_norm", "dropout", "biases", "init", "loss"),
     *("dataset", "train_size", "validation", "image_size", "background", "ink", "augment"),
     *("optimizer", "lr", "schedule", "batch_size", "epochs", "presentations", *_OF_OPTIMIZER),
-    "seed_validation",
+    *("seed_validation", "group_by"),
 }
 _CITATION = re.compile(r" \(@(\w+)\)")
 
@@ -267,6 +267,13 @@ def _judging(findings: Findings) -> Iterator[str]:
         f"Each variant was trained from {f'{least} to ' * int(least < most)}{counted(most, 'seed')}"
         f", and we report the mean {noun} on {findings.judged_on}."
     )
+    if findings.metric.balanced:
+        yield "The balanced error is the mean of the classes' errors."
+    if any(variant.recipe.group_by != "none" for variant in plan.variants):
+        yield (
+            "Copies of an image, and images of one subject, were kept on one side of every split, "
+            "and the intervals count each such group as one."
+        )
     if plan.max_seeds:
         yield (
             f"Seeds were added in rounds that doubled from 10 to at most {plan.max_seeds}, until "

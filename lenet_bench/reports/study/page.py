@@ -109,7 +109,7 @@ def _page(findings: Findings, command: Command, parts: Mapping[str, list[Block]]
         answer=answer(findings),
         advice=[block for block in (text, step and Code(str(step))) if block],
         facts=facts(findings),
-        cautions=[*cautions(findings), *warnings],
+        cautions=[*cautions(findings), *findings.plan.notes, *warnings],
         sections=[Section(title, blocks) for title, blocks in parts.items() if blocks],
     )
 
@@ -161,7 +161,7 @@ def _probes(context: FigureContext) -> Iterator[Block]:
 def _variants(context: FigureContext) -> Iterator[Block]:
     if context.findings.ranking:
         yield from seeds(context)
-    files = "summary.csv", "runs.csv", "table.tex"
+    files = "summary.csv", "runs.csv", "classes.csv", "table.tex"
     yield _foldable("variants", summary_table(context.findings, *files))
     if context.findings.ranking:
         yield from cost(context)

@@ -40,7 +40,7 @@ def facts(findings: Findings) -> str:
     tested = {known.get("fingerprint"): known.get("examples", {}) for known in trained}
     data = []
     for variant in {v.fingerprint: v for v in plan.variants}.values():
-        count = tested.get(variant.fingerprint, {}).get("test")
+        count = not variant.other_folds and tested.get(variant.fingerprint, {}).get("test")
         data.append(
             portable(variant.recipe.dataset) + (f" ({count:,} test images)" if count else "")
         )
@@ -109,6 +109,8 @@ def _settings(findings: Findings) -> Iterator[Block]:
         inert = inert_settings(variant.recipe)
         own = {n: show(x) for n, x in portable(variant.recipe.settings()).items() if n not in inert}
         own |= dict.fromkeys(plan.chosen_by_seed(variant), "tuned for each seed")
+        if variant.other_folds:
+            own |= dict.fromkeys(variant.tuned, "tuned for each fold") | {"fold": "each in turn"}
         if share and share != own["validation"]:
             own["validation"] += f" for the seeds' runs, {share} for the search's trials"
         recipes.append(own)

@@ -29,6 +29,8 @@ def tuning_sentences(findings: Findings, optuna: str = "Optuna") -> Iterator[str
         yield "Nothing was tuned within this study, not even the learning rate."
         return
     yield from _search(findings, plan.search, optuna) if plan.search else _walks(findings)
+    if plan.cross_validates:
+        yield "Each fold was tuned for itself, on its own training images."
     if not plan.tunes_each_seed:
         yield "The intervals do not allow for the luck of the search." * (len(plan.variants) > 1)
     elif findings.metric.part == "validation":

@@ -9,7 +9,6 @@ from typing import Any, Literal
 from matplotlib.figure import Figure
 
 from lenet_bench.data.dataset import Dataset
-from lenet_bench.data.sources import load_dataset
 from lenet_bench.errors import InputError
 from lenet_bench.reports.fonts import can_draw
 from lenet_bench.reports.study.findings import Findings
@@ -56,7 +55,7 @@ class FigureContext:
         found = {}
         for label, variant in self.findings.variants.items():
             with suppress(InputError):
-                found[label] = load_dataset(variant.recipe.dataset, self.findings.plan.data)
+                found[label] = self.findings.plan.dataset(variant)
         return found
 
     def look(self, label: str) -> dict[str, Any]:

@@ -68,7 +68,7 @@ def learning_curves(context: FigureContext) -> Iterator[Picture]:
 
 def _over_seeds(points: pd.DataFrame, column: str) -> dict[str, NDArray]:
     """One variant's mean and band at each epoch. A run that stopped keeps its last point."""
-    _, first, lengths = np.unique(points["seed"], return_index=True, return_counts=True)
+    _, first, lengths = np.unique(points["run_id"], return_index=True, return_counts=True)
     epochs = np.arange(lengths.max())
     rows = first[:, None] + np.minimum(epochs, lengths[:, None] - 1)
     values = points[column].to_numpy(float)[rows]

@@ -46,12 +46,14 @@ def examples(context: FigureContext, records: Mapping[str, Record]) -> Iterator[
     findings = context.findings
     pair = _pair(findings)
     runs = findings.tables.runs.query("status != 'failed'")
+    runs = runs[runs["fold"].eq(runs.groupby("variant")["fold"].transform("min"))]
     ids = runs.groupby("variant")["run_id"].agg(list)
     answers = {
         label: _answers([records[run] for run in ids[label][:_MOST_SEEDS]])
         for label in {*pair, *context.coloured}
     }
     seeds = f"the first {_MOST_SEEDS} seeds" if len(findings.plan.seeds) > _MOST_SEEDS else "seeds"
+    seeds += " on the first fold" * findings.plan.cross_validates
     yield from _confusions(context, {label: answers[label] for label in pair}, seeds)
     yield _rejection(context, answers, seeds)
     tested = {findings.variants[label].test_fingerprint for label in pair}

@@ -54,7 +54,7 @@ def _history(context: FigureContext, trials: pd.DataFrame, key: str) -> Picture:
     _scatter(context, axes, trials.assign(x=trials["trial"]))
     for label, own in trials.groupby("variant"):
         complete = own.assign(error=own["validation_error"].where(own["state"] == "complete"))
-        by_seed = complete.pivot(index="trial", columns="seed", values="error")
+        by_seed = complete.pivot(index="trial", columns=["seed", "fold"], values="error")
         best = by_seed.cummin().ffill().mean(axis=1)
         axes.step(best.index, best, where="post", color=context.look(label)["color"], linewidth=1)
     count_axis(axes.xaxis, "Trial")
