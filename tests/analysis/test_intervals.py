@@ -105,3 +105,23 @@ def test_the_detectable_effect_is_found_about_four_times_in_five():
     power = stats.nct.sf(critical, 9, result.detectable(0.05) / stats.sem(values))
 
     assert power == pytest.approx(0.8, abs=0.01)
+
+
+def test_copies_of_every_example_leave_the_interval_as_it_was_if_they_are_grouped():
+    table = 100.0 * np.random.default_rng(0).integers(-1, 2, (5, 60))
+    alone = estimate(table.mean(axis=1), [table], 100)
+    copied, groups = table.repeat(4, axis=1), np.arange(60).repeat(4)
+    grouped = estimate(table.mean(axis=1), [copied], 100, [groups])
+    assert grouped.wide_interval() == pytest.approx(alone.wide_interval())
+
+
+def test_the_interval_holds_the_truth_where_a_few_large_groups_lie_among_stray_examples():
+    rng, groups = np.random.default_rng(0), np.r_[np.arange(8).repeat(50), np.arange(8, 58)]
+    held = {True: 0, False: 0}
+    for _ in range(300):
+        table = rng.normal(0, 1, 58)[groups] + rng.normal(0, 1, (5, len(groups)))
+        for grouped in held:
+            result = estimate(table.mean(axis=1), [table], 0, [groups if grouped else None])
+            low, high = result.wide_interval()
+            held[grouped] += low < 0 < high
+    assert held[True] > 0.92 * 300 and held[False] < 0.5 * 300

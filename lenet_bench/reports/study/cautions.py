@@ -25,10 +25,12 @@ def _about_runs(findings: Findings) -> Iterator[str]:
         return f"{names[0]} {verb}." if len(names) == 1 else f"{total}{listed(names, _MOST_NAMED)}."
 
     if missing := int(summary["missing"].sum()):
-        planned = len(plan.variants) * len(plan.seeds)
+        planned = counted(
+            len(plan.variants) * len(plan.seeds), "seed" if plan.cross_validates else "run"
+        )
         auto = plan.max_seeds is not None
         yield (
-            f"The study is unfinished, with {missing:,} of {counted(planned, 'seed' if plan.cross_validates else 'run')} still to "
+            f"The study is unfinished, with {missing:,} of {planned} still to "
             f"{'train or judge' if findings.all_images else 'train'}"
             f"{f' in its round of {len(plan.seeds)} seeds' * auto}. Each comparison uses the seeds "
             f"that both its sides have.{' More rounds may follow.' * auto}"

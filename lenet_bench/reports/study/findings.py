@@ -137,7 +137,7 @@ class Findings:
         return is_factorial(self.plan)
 
     def chosen(self, label: str) -> dict[str, str]:
-        """What tuning chose for a variant. Where seeds or folds chose, it is their median and range."""
+        """What tuning chose for a variant: the median and range, if seeds or folds each chose."""
         variant = self.variants[label]
         runs = (run for fold in variant.folds for run in fold.kept.values())
         kept = [run.recipe for run in runs if run.id in self.records]

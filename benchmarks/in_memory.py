@@ -1,0 +1,73 @@
+"""Whole studies whose records stay in memory, since storing tiny runs takes longer than training.
+
+Planning, tuning, training, the rule for seeds and the verdicts are the product's own.
+"""
+
+from collections import deque
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+
+from numpy.typing import NDArray
+
+from lenet_bench.data.prepare import prepare
+from lenet_bench.data.sources import DataOptions, load_dataset
+from lenet_bench.data.splits import Examples, Splits
+from lenet_bench.execution.runner import Records, Sequel
+from lenet_bench.results.record import Record
+from lenet_bench.results.run import Run
+from lenet_bench.studies.plan import Plan
+from lenet_bench.studies.tuning import Tuning
+from lenet_bench.training.loop import train
+from lenet_bench.workflows.rounds import follow_rounds
+
+
+@dataclass(frozen=True, eq=False)
+class _InMemory(Record):
+    held: dict[str, NDArray] = field(default_factory=dict)
+
+    def arrays(self, *names: str) -> dict[str, NDArray]:
+        return self.held
+
+
+class Bench:
+    """For the plans of one study. Training a winner again gives the same bits, so only winners
+    are given the test images."""
+
+    def __init__(self, options: DataOptions) -> None:
+        self.tuning = Tuning(self._try_out)
+        self.records: Records = {}
+        self._options = options
+        self._data: dict[Hashable, Splits] = {}
+
+    def run(self, plan: Plan) -> Plan:
+        return follow_rounds(plan, self.tuning, self._obtain)
+
+    def data(self, run: Run) -> Splits:
+        if run.data_key() not in self._data:
+            dataset = load_dataset(run.recipe.dataset, self._options)
+            self._data[run.data_key()] = prepare(dataset, run.recipe)
+        return self._data[run.data_key()]
+
+    def trained(self, run: Run, test: Examples | None) -> Record:
+        data = replace(self.data(run), test=test)
+        (outcome,) = train([(run.recipe, run.seed)], data)
+        provenance = outcome.provenance | {"started": "", "ended": ""}
+        arrays = {name: x for name, x in outcome.arrays.items() if name != "test_scores"}
+        if test and test.groups is not None:
+            arrays["test_groups"] = test.groups
+        return _InMemory(
+            *(run.id, run.kind, outcome.status, run.seed, run.recipe.settings(), None, ()),
+            *(outcome.metrics, outcome.curves, provenance, data.classes, (), None, 1),
+            held=arrays,
+        )
+
+    def _try_out(self, runs: Sequence[Run], _title: str, sequel: Sequel) -> None:
+        due = deque(runs)
+        while due:
+            due += sequel.after(self.trained(due.popleft(), None))
+
+    def _obtain(self, plan: Plan, _title: str) -> Records:
+        for run in plan.runs():
+            if run.id not in self.records:
+                self.records[run.id] = self.trained(run, self.data(run).test)
+        return self.records
