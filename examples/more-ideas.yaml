@@ -7,6 +7,6 @@ variants:
   PReLU: {activation: prelu}
   focal: {loss: focal, focal.gamma: 1}
   triangle: {schedule: triangle}
-  cutout: {augment: cutout}
+  faded: {augment: fade}
 metric: top2_error
 seeds: 5

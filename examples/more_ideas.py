@@ -22,11 +22,9 @@ def triangle(progress, peak=0.3):
 
 
 @register("augment")
-def cutout(images, side=8):
-    """Blanks one square of each image"""
-    top, left = (int(torch.randint(size, ())) for size in images.shape[2:])
-    images[:, :, top : top + side, left : left + side] = 0
-    return images
+def fade(images, most=0.5):
+    """Dims each image by a random share"""
+    return images * (1 - most * torch.rand(()))
 
 
 @register("metric")

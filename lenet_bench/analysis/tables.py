@@ -197,6 +197,7 @@ def _runs(
         rows.append(row)
     own = [column] * (column not in (*_SCORES, "all_error"))
     own += ["missed_target"] * metric.needs_target
+    own += ["kept_epoch"] * any("kept_epoch" in row for row in rows)
     columns = [*_NAMES, *own, *_SCORES, *_COUNTS, "train_seconds", *next(iter(settings.values()))]
     table = pd.DataFrame(rows, columns=[*columns, "all_error"])
     return table.astype(dict.fromkeys((*_SCORES, "all_error"), float))

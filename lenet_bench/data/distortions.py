@@ -9,6 +9,10 @@ and x, y measured from the plane's centre:
     affine    x e^(SCALE u₂ + SQUEEZE u₃) + SHEAR u₄ y + shift u₀,
               y e^(SCALE u₂ − SQUEEZE u₃) + shift u₁,      with each u times `strength`
     elastic   x, y + `strength` × α × a plane of draws each, blurred by a Gaussian of deviation σ
+    flip      −x if u₀ > 0
+
+`cutout` blanks a square of `strength` × CUTOUT of the plane's longer side, whose middle is at
+(u₀ × width, u₁ × height) / 2.
 
 `engines/torch/distortions.py` does the same on a device, from the same draws.
 """
@@ -26,6 +30,9 @@ from lenet_bench.randomness import NOISE_RANGE, noise
 SCALE = 0.15
 SQUEEZE = 0.1
 SHEAR = 0.2
+CUTOUT = 0.25
+
+_OWN_KEYS = {"flip": 3, "cutout": 4}
 
 Floats = NDArray[np.float32]
 
@@ -47,40 +54,59 @@ def elastic_sigma_alpha(side: int) -> tuple[float, float]:
     return 4 * scale, 34 * scale**2
 
 
+def steps_of(augment: str) -> list[tuple[str, int]]:
+    """Each distortion in `flip + shift`, with what is added to the key for its own draws.
+
+    The first of the three warps has the key itself, with or without the others.
+    """
+    names = [] if augment == "none" else augment.split(" + ")
+    warps = [name for name in names if name not in _OWN_KEYS]
+    return [(name, _OWN_KEYS.get(name) or warps.index(name)) for name in names]
+
+
 def distort(
     images: NDArray[np.uint8], examples: NDArray[np.int64], augment: str, strength: float, key: int
 ) -> Floats:
     """`images[examples]` distorted, in 0 to 255. Draws depend on the example and `key` alone."""
-    if augment == "none":
-        return images[examples].astype(np.float32)
-    images, examples = _read_only(images, np.uint8), _read_only(examples, np.int64)
-    height, width = images.shape[2:]
-    side = max(height, width)
-    out = np.empty((len(examples), *images.shape[1:]), np.float32)
-    if augment == "shift":
-        _shift(images, examples, int(key), np.float32(strength + 0.5), out)
-    elif augment == "affine":
-        _affine(images, examples, int(key), float(strength), affine_shift(side), out)
-    elif augment == "elastic":
+    batch = images[examples].astype(np.float32, order="C")
+    for name, offset in steps_of(augment):
+        batch = _step(batch, np.array(examples, np.int64), name, strength, int(key) + offset)
+    return batch
+
+
+def _step(
+    batch: Floats, examples: NDArray[np.int64], name: str, strength: float, key: int
+) -> Floats:
+    height, width = batch.shape[2:]
+    side, out = max(height, width), np.empty_like(batch)
+    if name == "shift":
+        _shift(batch, examples, key, np.float32(strength + 0.5), out)
+    elif name == "affine":
+        _affine(batch, examples, key, float(strength), affine_shift(side), out)
+    elif name == "elastic":
         sigma, alpha = elastic_sigma_alpha(side)
         down, across = np.float32(strength * alpha) * _blur(height, sigma), _blur(width, sigma)
-        _elastic(images, examples, int(key), down, across, out)
+        _elastic(batch, examples, key, down, across, out)
+    elif name == "flip":
+        out = np.where(_draws(key, examples, 0) > 0, batch[..., ::-1], batch)
+    elif name == "cutout":
+        x, y = np.arange(width) - (width - 1) / 2, np.arange(height)[:, None] - (height - 1) / 2
+        across, down = (_draws(key, examples, i) * n / 2 for i, n in enumerate((width, height)))
+        out = batch * (np.maximum(abs(x - across), abs(y - down)) > strength * CUTOUT * side / 2)
     else:
-        raise ValueError(f'no distortion is called "{augment}"')
+        raise ValueError(f'no distortion is called "{name}"')
     return out
+
+
+def _draws(key: int, examples: NDArray[np.int64], element: int) -> NDArray[np.float64]:
+    """As `_draw`, for each image of a batch."""
+    return (2 * noise(key, examples.reshape(-1, 1, 1, 1), element) + 1) / NOISE_RANGE - 1
 
 
 def warm_up() -> None:
     """Compile every distortion, or load it from Numba's cache, so that no epoch pays for that."""
     for augment in ("shift", "affine", "elastic"):
         distort(np.zeros((1, 1, 4, 4), np.uint8), np.zeros(1, np.int64), augment, 1.0, 0)
-
-
-def _read_only(array: NDArray, dtype: type) -> NDArray:
-    """Numba would otherwise compile once for writable arrays and again for mapped ones."""
-    view: NDArray = np.ascontiguousarray(array, dtype).view()
-    view.flags.writeable = False
-    return view
 
 
 @cache
@@ -114,7 +140,7 @@ def _shift(images: NDArray, examples: NDArray, key: int, reach: np.float32, out:
         dx = int(np.rint(_draw(key, example, 0) * reach))
         dy = int(np.rint(_draw(key, example, 1) * reach))
         for channel in range(channels):
-            old, new = images[example, channel], out[at, channel]
+            old, new = images[at, channel], out[at, channel]
             for y in range(height):
                 for x in range(width):
                     inside = 0 <= y + dy < height and 0 <= x + dx < width
@@ -147,7 +173,7 @@ def _affine(
             for x in range(width):
                 pixels[x], shares[x] = _framed(start + step_x * np.float32(np.int32(x)), width)
             for channel in range(channels):
-                old = images[example, channel]
+                old = images[at, channel]
                 for x in range(width):
                     line[x + 1] = above * old[upper, x] + below * old[lower, x]
                 for x in range(width):
@@ -174,7 +200,7 @@ def _elastic(
         for channel in range(channels):
             for y in range(height):
                 for x in range(width):
-                    frame[y + 1, x + 1] = images[example, channel, y, x]
+                    frame[y + 1, x + 1] = images[at, channel, y, x]
             for y in range(height):
                 for x in range(width):
                     column, right = _framed(np.float32(x) + moves_x[y, x], width)

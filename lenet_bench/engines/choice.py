@@ -15,7 +15,7 @@ from lenet_bench.recipes.recipe import Recipe
 # Settings that reach an engine only through initial weights, order, rates or a per-run scalar.
 PER_RUN = frozenset(
     {"init", "init_sd", "bias_init", "output_bias", "subsample_init", "order"}
-    | {"lr", "schedule", "final_lr_ratio", "step_factor", "step_epochs"}
+    | {"lr", "schedule", "warmup", "final_lr_ratio", "step_factor", "step_epochs"}
     | {"momentum", "mu", "weight_decay"}
 )
 

@@ -93,6 +93,7 @@ def inert_settings(recipe: Recipe) -> dict[str, str]:
         ("step_factor step_epochs", recipe.schedule != "step", "only schedule: step uses it"),
         ("epochs", recipe.presentations is not None, "presentations takes its place"),
         ("distortion", "augment" in plugins, "a plugin sets its own strength"),
+        ("distortion", recipe.augment == "flip", "a flip has no size"),
         ("distortion", recipe.augment == "none", "there is no augmentation"),
         (
             "split_seed",

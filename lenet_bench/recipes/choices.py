@@ -90,6 +90,10 @@ CHOICES = {
         "shuffled": "a new random order each epoch",
         "balanced": "as `shuffled`, but every class equally often; an epoch keeps its length",
     },
+    "keep_epoch": {
+        "last": "the weights at the end of training",
+        "best": "those of the epoch with the lowest validation error; the loss breaks a tie",
+    },
     "dataset": {
         "mnist-5k": "5,000 MNIST digits, split 4,000 / 1,000; embedded, so no download",
         "mnist": "60,000 / 10,000 digits, 28×28",
@@ -105,9 +109,11 @@ CHOICES = {
     },
     "augment": {
         "none": "no distortion",
+        "flip": "left and right change places in half the images",
         "shift": "whole-pixel shifts",
         "affine": "the 1998 paper's shifts, scaling, squeezing and shear",
         "elastic": "Simard's smoothed random displacements",
+        "cutout": "a square of each image is blanked",
     },
 }
 CHOICES["dense_activation"] = CHOICES["activation"]

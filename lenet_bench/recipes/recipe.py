@@ -41,6 +41,8 @@ _OTHER_NAMES = {
     "hidden": "hiddensize hiddensizes hiddenunits hiddendim units",
     "kernel": "kernelsize filtersize",
     "width": "channels filters maps widthmult widthmultiplier",
+    "warmup": "warmupsteps warmupepochs warmupratio",
+    "keep_epoch": "earlystopping earlystop patience bestepoch",
     "image_size": "inputsize imgsize resolution",
     "group_by": "groupby group groups groupcolumn",
     "validation": "valsplit validationsplit valsize",
@@ -118,6 +120,9 @@ class Recipe(BaseModel):
         0.0, "L2 penalty on every parameter; decoupled under `adamw`.", ge=0, le=1e3
     )
     schedule: str = _setting("constant", "How the rate changes from update to update.")
+    warmup: float = _setting(
+        0.0, "Share of the updates over which the rate first rises from zero.", ge=0, le=1
+    )
     final_lr_ratio: float = _setting(
         0.0, "Where `linear` and `cosine` end, as a share of `lr`.", ge=0, le=1
     )
@@ -130,6 +135,7 @@ class Recipe(BaseModel):
     presentations: int | None = _setting(
         None, "Training images to present in all, in place of `epochs`.", ge=1, le=10**9
     )
+    keep_epoch: str = _setting("last", "Which epoch's weights are the result.")
     order: str = _setting("shuffled", "The order of the training images.")
 
     dataset: str = _setting("mnist-5k", "A data set's name, or a path to your own.", min_length=1)
@@ -166,7 +172,9 @@ class Recipe(BaseModel):
     resample: str = _setting("bilinear", "How images are resized.")
     background: float = _setting(0.0, "The input value of a blank pixel.", ge=-1e3, le=1e3)
     ink: float = _setting(1.0, "The input value of a fully inked pixel.", ge=-1e3, le=1e3)
-    augment: str = _setting("none", "Distortion of training images, drawn anew each epoch.")
+    augment: str = _setting(
+        "none", "Distortion of training images, drawn anew each epoch; or several: `flip + shift`."
+    )
     distortion: float = _setting(1.0, "Multiplies the size of that distortion.", gt=0, le=10)
 
     @field_validator("*", mode="before")
@@ -191,6 +199,8 @@ class Recipe(BaseModel):
             return registry.value(_kind(name), word)
         if word == "none" and type(None) in get_args(kind):
             return None
+        if name == "augment" and "+" in word:
+            return _distortions(word, registry)
         if name == "group_by":
             return " ".join(value.lower().split())
         if name == "layers":
@@ -302,6 +312,19 @@ def setting_names(registry: Registry) -> list[str]:
 
 def _kind(setting: str) -> str:
     return setting.removeprefix("dense_")
+
+
+def _distortions(text: str, registry: Registry) -> str:
+    """Built-in ones, in the order in which they are listed and applied."""
+    names, known = [name.strip() for name in text.split("+")], list(CHOICES["augment"])[1:]
+    for name in names:
+        if ("augment", name) in registry.plugins:
+            raise ValueError(f'"{name}" is a plugin, and only built-in distortions combine')
+        if name not in known:
+            raise ValueError(unknown("augment", name, known))
+        if names.count(name) > 1:
+            raise ValueError(f"augment lists {name} twice; distortion makes it stronger")
+    return " + ".join(sorted(names, key=known.index))
 
 
 def unknown_setting(name: str, registry: Registry) -> str:

@@ -120,7 +120,8 @@ def _plan(
     _check_size(study, document)
     metric = metrics_of(data.registry)[study.metric]
     drafts, warnings = expand(study, changed, document)
-    drafts = [_with_validation(draft, study, document) for draft in drafts]
+    keeps_best = any(d.recipe.keep_epoch == "best" or "keep_epoch" in d.space for d in drafts)
+    drafts = [_with_validation(draft, study, keeps_best, document) for draft in drafts]
     checker = Checker(study, document, data, former)
     variants = tuple(checker.check(draft, drafts) for draft in drafts)
     _check_size(study, document, max(len(variant.folds) for variant in variants))
@@ -230,8 +231,8 @@ def _check_size(study: Study, document: Document, folds: int = 1) -> None:
     )
 
 
-def _with_validation(draft: Draft, study: Study, document: Document) -> Draft:
-    """Hold out validation data where the metric or the tuning needs it.
+def _with_validation(draft: Draft, study: Study, keeps_best: bool, document: Document) -> Draft:
+    """Hold out validation data where the metric, the tuning or any variant's `keep_epoch` needs it.
 
     Images that choose a seed's run would flatter it, so a metric is never measured on them.
     """
@@ -245,8 +246,9 @@ def _with_validation(draft: Draft, study: Study, document: Document) -> Draft:
     share = recipe.validation or DEFAULT_VALIDATION
     if measured or once:
         settings["validation"] = share
-    if (study.tune or study.search) and not once and not recipe.seed_validation:
-        if measured or "validation" in {*study.grid, *varied_by_design(study)}:
+    seeds_choose = keeps_best or study.tune or (study.search and not once)
+    if seeds_choose and not recipe.seed_validation:
+        if measured or once or "validation" in {*study.grid, *varied_by_design(study)}:
             settings["seed_validation"] = DEFAULT_VALIDATION
         else:
             settings = {"validation": 0, "seed_validation": share}

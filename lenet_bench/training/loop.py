@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from math import ceil, isfinite
+from dataclasses import replace
+from math import ceil, inf, isfinite
 from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +15,7 @@ from lenet_bench.data.splits import Examples, Splits
 from lenet_bench.engines.choice import make_engine, network_counts
 from lenet_bench.engines.protocol import Engine, Evaluation, Member
 from lenet_bench.networks.build import build_network
-from lenet_bench.networks.layers import Convolution, Dense, Network
+from lenet_bench.networks.layers import Convolution, Dense, Network, Weights
 from lenet_bench.networks.weights import initial_weights
 from lenet_bench.randomness import Stream, generator
 from lenet_bench.recipes.recipe import Recipe
@@ -26,6 +28,14 @@ Passes = dict[str, tuple[NDArray[np.int64], Evaluation]]
 
 MOST_POINTS = 20
 """In the curve of a run under `presentations`, whose few images may make thousands of epochs."""
+
+
+class _Kept(NamedTuple):
+    """A run's best epoch so far."""
+
+    score: tuple[float, float]
+    epoch: int
+    weights: Weights
 
 
 def train(
@@ -90,6 +100,8 @@ def _train_stack(
     statuses: list[Status] = ["finished"] * len(runs)
     curves: list[Curve] = [[] for _ in runs]
     alive = np.ones(len(runs), bool)
+    keeps_best = {"last": False, "best": True}[recipe.keep_epoch]
+    best: dict[int, _Kept] = {}
     train_seconds = 0.0
     began = perf_counter()
 
@@ -106,10 +118,7 @@ def _train_stack(
         if (epoch + 1) % every and not last:
             continue
 
-        parts = {"validation": data.validation, "test": data.test}
-        passes = {name: _clean_pass(trainer, part) for name, part in parts.items() if part}
-        if held.size:
-            passes[recipe.tuned_on] = _clean_pass(trainer, data.train, held)
+        passes = _held_out_passes(trainer, recipe, data, held)
         for run in map(int, np.flatnonzero(alive)):
             point = {
                 "epoch": epoch + 1,
@@ -123,6 +132,10 @@ def _train_stack(
             if recipe.optimizer == "sdlm":
                 point |= _step_range(trainer, network, run, point["lr"], members[run].recipe.mu)
             curves[run].append(point)
+            if keeps_best:
+                score = point[f"{recipe.tuned_on}_error"], point[f"{recipe.tuned_on}_loss"]
+                if isfinite(score[1]) and score < (best[run].score if run in best else (inf, inf)):
+                    best[run] = _Kept(score, epoch + 1, trainer.weights(run))
             if not isfinite(point["running_loss"]):
                 statuses[run] = "diverged"
             elif not last and should_prune(run, curves[run]):
@@ -132,6 +145,12 @@ def _train_stack(
         if not alive.any():
             break
 
+    if best:
+        last_weights = {run: trainer.weights(run) for run in range(len(runs)) if run not in best}
+        weights_of = last_weights | {run: kept.weights for run, kept in best.items()}
+        members = [replace(m, weights=weights_of[run]) for run, m in enumerate(members)]
+        trainer = make_engine(engine, device, network, members, data.train)
+        passes = _held_out_passes(trainer, recipe, data, held)
     clean = {**passes, "train": _clean_pass(trainer, data.train, trained if held.size else None)}
     evaluation_seconds = (perf_counter() - began) / len(runs) - train_seconds
     parameters, connections = network_counts(network, recipe)
@@ -147,6 +166,9 @@ def _train_stack(
             "train_seconds": curve[-1]["train_seconds"],
             "evaluation_seconds": evaluation_seconds,
         }
+        if run in best:  # whatever came after it
+            metrics["kept_epoch"] = best[run].epoch
+            statuses[run] = "pruned" if statuses[run] == "pruned" else "finished"
         status = statuses[run] if isfinite(metrics["train_loss"]) else "diverged"
         arrays, weights = _arrays(passes, run), trainer.weights(run)
         outcomes.append(Outcome(status, metrics, curve, arrays, weights, provenance))
@@ -175,6 +197,16 @@ def _curvature_examples(member: Member, epoch: int, count: int) -> NDArray[np.in
     """The examples on which SDLM estimates curvature before one epoch."""
     size = min(member.recipe.curvature_samples, count)
     return generator(member.seed, Stream.CURVATURE, epoch).choice(count, size, replace=False)
+
+
+def _held_out_passes(
+    trainer: Engine, recipe: Recipe, data: Splits, held: NDArray[np.int64]
+) -> Passes:
+    parts = {"validation": data.validation, "test": data.test}
+    passes = {name: _clean_pass(trainer, part) for name, part in parts.items() if part}
+    if held.size:
+        passes[recipe.tuned_on] = _clean_pass(trainer, data.train, held)
+    return passes
 
 
 def _clean_pass(

@@ -39,4 +39,6 @@ def epoch_rates(recipe: Recipe, epoch: int, updates: int, total: int) -> NDArray
             factor = (1 + 1e-4 * done) ** -0.75
         case name:
             raise NotImplementedError(f"schedule {name}")
+    if recipe.warmup:
+        factor = factor * np.minimum((done + 1) / (recipe.warmup * total), 1)
     return recipe.lr * factor

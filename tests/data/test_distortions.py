@@ -8,7 +8,7 @@ from lenet_bench.engines.torch import distortions as on_device
 from lenet_bench.randomness import noise
 
 KEY = 4_000_000_007
-AUGMENTS = ["shift", "affine", "elastic"]
+AUGMENTS = ["flip", "shift", "affine", "elastic", "cutout", "flip + shift + affine + cutout"]
 
 
 def speckle(*shape):
@@ -71,6 +71,27 @@ def test_elastic_moves_the_same_share_of_a_plane_of_any_size():
     # A blur divides the draws' deviation of 1/√3 by 2σ√π.
     expected = 34 / np.sqrt(3) / (2 * 4 * np.sqrt(np.pi)) / 29
     assert [moved(16), moved(29)] == pytest.approx([expected] * 2, rel=0.06)
+
+
+def test_half_the_images_are_flipped_and_a_shift_then_draws_as_it_does_alone():
+    images, examples = speckle(400, 1, 8, 8), np.arange(400)
+    flipped = distort(images, examples, "flip", 1, KEY)
+    mirrored = (flipped == images[..., ::-1]).all(axis=(1, 2, 3))
+    assert 160 < mirrored.sum() < 240 and np.array_equal(flipped[~mirrored], images[~mirrored])
+    both = distort(images, examples, "flip + shift", 1, KEY)
+    assert np.array_equal(both, distort(flipped.astype(np.uint8), examples, "shift", 1, KEY))
+    moved = (both[..., 0] == 0).all(axis=(1, 2))
+    assert 0.3 < mirrored[moved].mean() < 0.7
+
+
+@pytest.mark.parametrize(("strength", "side"), [(1, 8), (1.5, 12)])
+def test_cutout_blanks_one_square_that_may_cross_the_edge(strength, side):
+    blank = (
+        distort(np.ones((200, 1, 32, 32), np.uint8), np.arange(200), "cutout", strength, KEY) == 0
+    )
+    heights, widths = (blank[:, 0].any(axis=axis).sum(axis=1) for axis in (2, 1))
+    assert np.array_equal(blank.sum(axis=(1, 2, 3)), heights * widths)
+    assert set(heights) == set(widths) == set(range(side // 2, side + 1))
 
 
 @pytest.mark.parametrize("augment", AUGMENTS)

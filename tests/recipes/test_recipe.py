@@ -40,3 +40,14 @@ def test_a_setting_added_later_leaves_ids_as_they_are(monkeypatch):
     before = Run(Recipe(lr=0.1), 0, "data").id
     monkeypatch.setattr(effective, "_DEFAULTS", Later().settings())
     assert Run(Later(lr=0.1), 0, "data").id == before != Run(Later(lr=0.1, novelty=1), 0, "data").id
+
+
+def test_distortions_combine_in_one_order_however_they_are_typed():
+    assert Recipe(augment="Cutout+shift  + flip").augment == "flip + shift + cutout"
+    for text, message in (
+        ("flip + shfit", 'mean "shift"'),
+        ("flip + flip", "twice"),
+        ("flip +", '""'),
+    ):
+        with pytest.raises(SettingError, match=message):
+            Recipe().with_settings({"augment": text})

@@ -187,6 +187,8 @@ def test_tuning_that_cannot_be_done_is_refused(study, message):
         (TWO, {(0, 0.1)}),
         (TWO | {"set": {"validation": 0.25}}, {(0, 0.25)}),
         (TWO | {"set": {"validation": 0.25}, "metric": "validation_error"}, {(0.25, 0.1)}),
+        ({"ablate": {"keep_epoch": "best"}, "tune": False}, {(0, 0.1)}),
+        ({"set": {"keep_epoch": "best"}, "metric": "validation_error"}, {(0.1, 0.1)}),
         ({"grid": {"validation": [0, 0.5]}}, {(0, 0.1), (0.5, 0.1)}),
     ],
 )

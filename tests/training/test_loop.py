@@ -87,6 +87,25 @@ def test_presentations_are_spent_exactly_and_measured_at_most_twenty_times(engin
     assert [point["epoch"] for point in outcome.curves] == list(range(3, 43, 3))
 
 
+@pytest.mark.parametrize("engine", ["native", "torch"])
+def test_the_best_epoch_is_that_of_the_lowest_validation_error_and_its_weights_are_kept(engine):
+    noisy = {"train_size": 60, "label_noise": 0.3, "seed_validation": 0.3, "batch_norm": True}
+    recipe = make_recipe(
+        "net2", optimizer="adam", lr=0.03, schedule="constant", batch_size=7, **noisy
+    )
+    data = prepare(load_dataset("mnist-5k", DataOptions()), recipe)
+    keeping = recipe.with_settings({"keep_epoch": "best", "epochs": 16})
+    outcomes = train([(keeping, 0), (keeping, 1)], data, engine=engine)
+    assert min(outcome.metrics["kept_epoch"] for outcome in outcomes) < 16
+    for seed, outcome in enumerate(outcomes):
+        best = min(outcome.curves, key=lambda x: (x["validation_error"], x["validation_loss"]))
+        assert outcome.metrics["kept_epoch"] == best["epoch"]
+        assert outcome.metrics["test_loss"] == pytest.approx(best["test_loss"], rel=1e-5)
+        if engine == "native":
+            (stopped,) = train([(recipe.with_settings({"epochs": best["epoch"]}), seed)], data)
+            np.testing.assert_equal(outcome.weights, stopped.weights)
+
+
 OTHER_VALUES = {name: values[:2] for name, values in BUILT_IN.items()} | {
     "hidden": [[7]],
     "batch_norm": [True],
@@ -182,6 +201,8 @@ PRINTED_ETA = [5e-4] * 2 + [2e-4] * 3 + [1e-4] * 3 + [5e-5] * 4 + [1e-5] * 8
         ({"schedule": "step", "epochs": 3}, 2, [1, 1, 0.3, 0.3, 0.09, 0.09]),
         ({"schedule": "step", "epochs": 3, "step_epochs": 2, "step_factor": 0.5}, 1, [1, 1, 0.5]),
         ({"schedule": "inverse"}, 1, [1, 1.0001**-0.75]),
+        ({"warmup": 0.5}, 4, [0.25, 0.5, 0.75, 1, 1, 1, 1, 1]),
+        ({"warmup": 0.5, "schedule": "linear"}, 2, [0.5, 0.75, 0.5, 0.25]),
     ],
 )
 def test_schedules_give_the_stated_rates(settings, updates, expected):

@@ -26,7 +26,7 @@ STUDY = {
         "dataset": "digits.npz",
         "train_size": 250,
     }
-    | {"validation": 0.2, "epochs": 2, "batch_size": 10},
+    | {"keep_epoch": "best", "validation": 0.2, "epochs": 2, "batch_size": 10},
     "grid": {"optimizer": ["sgd", "adam"]},
     "seeds": 2,
 }
@@ -80,7 +80,9 @@ def test_the_report_has_the_rates_and_says_what_was_tuned(first):
     _, result = first
     folder, rates = result.report.parent, result.runs.query("variant == 'optimizer=sgd'").lr
     assert (folder / "figures/rates.png").is_file() and not (folder / "optuna.log").exists()
-    assert "each at its own rate, after 2 epochs" in (folder / "report.md").read_text("utf-8")
+    assert "each at its own rate, at the best point in 2 epochs" in (
+        folder / "report.md"
+    ).read_text("utf-8")
     methods = (folder / "methods.md").read_text("utf-8")
     assert f"({rates.min():g} to {rates.max():g}) for “optimizer=sgd”" in methods
     for fact in ("200 images", "50 more", "share of 0.2", "No other setting was tuned"):
@@ -98,10 +100,11 @@ def test_mlflow_has_one_child_a_seed_with_its_rate_and_its_walk(first):
     assert sum(map(len, listed)) == (~result.trials.pilot).sum()
 
 
-def test_shuffling_the_test_labels_changes_no_chosen_rate(first, tmp_path):
+def test_shuffling_the_test_labels_changes_no_chosen_rate_or_epoch(first, tmp_path):
     _, result = first
     shuffled = run(prepared(tmp_path, shuffled=True))
     assert shuffled.runs.test_error.min() > 80
+    assert list(shuffled.runs.kept_epoch) == list(result.runs.kept_epoch)
     pd.testing.assert_frame_equal(*(x.trials.drop(columns="run_id") for x in (shuffled, result)))
 
 

@@ -12,6 +12,6 @@ SUPPORTED: dict[str, frozenset[str]] = {
     "targets": frozenset({"plus-minus", "one-hot"}),
     "loss": frozenset({"mse", "map", "cross-entropy"}),
     "optimizer": frozenset({"sgd", "momentum", "adam", "adamw", "rmsprop", "sdlm"}),
-    "augment": frozenset({"none", "shift", "affine", "elastic"}),
+    "augment": frozenset({"none", "flip", "shift", "affine", "elastic", "cutout"}),
 }
 """Built-in values, by setting. The other settings reach an engine as layers, weights or rates."""

@@ -6,7 +6,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
-from lenet_bench.data.distortions import SCALE, SHEAR, SQUEEZE, affine_shift, elastic_sigma_alpha
+from lenet_bench.data.distortions import (
+    CUTOUT,
+    SCALE,
+    SHEAR,
+    SQUEEZE,
+    affine_shift,
+    elastic_sigma_alpha,
+    steps_of,
+)
 from lenet_bench.randomness import NOISE_RANGE, noise
 
 
@@ -15,8 +23,12 @@ def distort(batch: Tensor, examples: Tensor, augment: str, strength: float, keys
 
     `keys` holds each run's noise key.
     """
-    if augment == "none":
-        return batch
+    for name, offset in steps_of(augment):
+        batch = _step(batch, examples, name, strength, keys + offset)
+    return batch
+
+
+def _step(batch: Tensor, examples: Tensor, augment: str, strength: float, keys: Tensor) -> Tensor:
     height, width = batch.shape[-2:]
     middle_x, middle_y = (width - 1) / 2, (height - 1) / 2
     x = torch.arange(width, device=batch.device, dtype=batch.dtype) - middle_x
@@ -28,6 +40,13 @@ def distort(batch: Tensor, examples: Tensor, augment: str, strength: float, keys
         odd = 2 * noise(keys[:, None, None], examples[:, :, None], elements) + 1 - NOISE_RANGE
         return (odd.float() / NOISE_RANGE).view(-1, count, rows, columns).transpose(0, 1)
 
+    if augment == "flip":
+        return torch.where(draws(1).view(*examples.shape, 1, 1, 1) > 0, batch.flip(-1), batch)
+    if augment == "cutout":
+        across, down = draws(2).to(batch.dtype)
+        away = torch.maximum((x - across * width / 2).abs(), (y - down * height / 2).abs())
+        kept = away > strength * CUTOUT * max(height, width) / 2
+        return batch * kept.view(*examples.shape, 1, height, width)
     if augment == "shift":
         dx, dy = (draws(2) * (strength + 0.5)).round().to(batch.dtype)
         x, y = x + dx, y + dy

@@ -113,7 +113,9 @@ def _scope(findings: Findings) -> str:
         if own
     ]
     subject = "This compares the variants" if plan.variants[1:] else "These are the seeds"
-    return f"{subject} {how}, after {listed(spans, joint='or')}."
+    best = all(recipe.keep_epoch == "best" for recipe in recipes)
+    when = "at the best point in" if best else "after"
+    return f"{subject} {how}, {when} {listed(spans, joint='or')}."
 
 
 def _finding(findings: Findings) -> str:
