@@ -54,7 +54,7 @@ def seeds_wanted(rows: Sequence[Any]) -> int:
 def _candidates(plan: Plan, tables: Tables) -> Iterator[Change]:
     """The best first."""
     enough = ("auto", _seeds(plan, FIRST_ROUND)) if len(plan.seeds) == 1 else (None,)
-    if not plan.tunes_each_seed:
+    if not plan.tunes_each_rate:
         yield from (Change(seeds, tune=True) for seeds in enough)
     if not tables.learned:
         return

@@ -233,6 +233,7 @@ def _summary(plan: Plan, label: str, sample: Sample, runs: pd.DataFrame) -> dict
         "missing": sample.missing,
         "metric": plan.metric,
         "images": sample.images or nan,
+        "groups": nan if sample.groups is None else len(np.unique(sample.groups)),
     }
 
 

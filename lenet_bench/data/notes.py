@@ -1,16 +1,20 @@
 """Sentences for the terminal and the report on how a recipe splits its data."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from lenet_bench.data.arrangement import arranged
-from lenet_bench.data.dataset import FOLDS, Dataset
+from lenet_bench.data.dataset import Dataset, take
 from lenet_bench.data.groups import subject_columns
-from lenet_bench.data.prepare import drawn_examples
+from lenet_bench.data.prepare import drawn_examples, seed_split
 from lenet_bench.networks.architectures import architecture_of
+from lenet_bench.notices import counted
 from lenet_bench.recipes.recipe import Recipe
 
 _NAMED_CLASSES = 10
+_FEW_IMAGES, _FEW_GROUPS = 50, 10
 
 
 def split_notes(dataset: Dataset, recipe: Recipe, all_folds: bool = False) -> list[str]:
@@ -42,20 +46,43 @@ def split_notes(dataset: Dataset, recipe: Recipe, all_folds: bool = False) -> li
     if dataset.own and side > max(height, width):
         notes.append(f"The {height}×{width} images of {name} are enlarged to {side} pixels.")
     if dataset.in_one_piece and not all_folds:
+        share = len(dataset.test) / (len(dataset.train) + len(dataset.test))
         notes.append(
-            f"{name} has no test part, so a fixed, seeded, stratified {1 / FOLDS:.0%} is held out: "
+            f"{name} has no test part, so a fixed, seeded, stratified {share:.0%} is held out: "
             f"{len(dataset.train):,} images train and {len(dataset.test):,} test."
         )
     train, test = dataset.train.labels, dataset.test.labels
     if not all_folds and (untested := _lacking(dataset, train, test)):
         notes.append(f"{name} has no test image of {untested}, so no error there is measured.")
     if untrained := _lacking(dataset, test, train):
-        notes.append(f"{name} has no training image of {untrained}: all are in the test part.")
+        where = "in one fold, which is tested untrained" if all_folds else "in the test part"
+        notes.append(f"All of the images of {untrained} in {name} are {where}.")
     if dropped := _lacking(dataset, train, train[drawn_examples(dataset, recipe)[0]]):
         causes = [s for s in ("train_size", "validation") if getattr(recipe, s)]
         cause = " and ".join(f"{setting}: {getattr(recipe, setting)}" for setting in causes)
         notes.append(f"With {cause}, {name} has no training image of {dropped}.")
     return notes
+
+
+def scant_validation(dataset: Dataset, recipe: Recipe) -> str | None:
+    """A warning if the images that a seed holds out for itself are too few to choose by."""
+    dataset = arranged(dataset, recipe)
+    labelled = replace(dataset.train, images=dataset.train.images[:, :0])
+    train = take(labelled, drawn_examples(dataset, recipe)[0])
+    held = take(train, seed_split(train, recipe, 0)[1])
+    groups = len(held if held.groups is None else np.unique(held.groups))
+    if not len(held) or (
+        len(held) >= _FEW_IMAGES and groups >= _FEW_GROUPS and np.ptp(held.labels)
+    ):
+        return None
+    what = counted(len(held), "validation image") + f" in {counted(groups, 'group')}" * (
+        groups < len(held)
+    )
+    what += ", all of one class," * (len(held) > 1 and not np.ptp(held.labels))
+    return (
+        f"a seed has only about {what} to choose by, so luck often chooses; raise validation, or "
+        "use more data"
+    )
 
 
 def _lacking(dataset: Dataset, expected: NDArray, found: NDArray) -> str:

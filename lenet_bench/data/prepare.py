@@ -13,7 +13,13 @@ from lenet_bench.data.dataset import Dataset, take
 from lenet_bench.data.geometry import Images, centred, deslanted, fitted_size, resized
 from lenet_bench.data.limits import MAX_BYTES
 from lenet_bench.data.splits import Examples, Splits
-from lenet_bench.data.subsets import Numbers, leading_groups, shuffled_order, stratified_order
+from lenet_bench.data.subsets import (
+    Numbers,
+    leading_groups,
+    shuffled_order,
+    stratified_order,
+    with_more_classes,
+)
 from lenet_bench.errors import SettingError
 from lenet_bench.networks.build import architecture_of
 from lenet_bench.networks.layers import Shape
@@ -62,7 +68,10 @@ def seed_split(train: Examples, recipe: Recipe, seed: int) -> tuple[Numbers, Num
 def _held_out(order: Numbers, size: int, train: Examples) -> tuple[Numbers, Numbers]:
     """The rest of `order`, and about `size` from its start, each in the stored order."""
     held = leading_groups(order, size, train.labels, train.groups) if size else order[:0]
-    return np.sort(order[~np.isin(order, held)]), np.sort(held)
+    chosen = np.isin(order, held)
+    if size and train.groups is not None:
+        chosen = with_more_classes(chosen, train.labels[order], train.groups[order])
+    return np.sort(order[~chosen]), np.sort(order[chosen])
 
 
 def unused_examples(dataset: Dataset, subsets: Subsets) -> NDArray[np.int64]:

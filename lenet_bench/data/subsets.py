@@ -57,6 +57,23 @@ def leading_groups(
     return order[np.isin(group, taken)]
 
 
+def with_more_classes(
+    held: NDArray[np.bool_], labels: Numbers, groups: Numbers
+) -> NDArray[np.bool_]:
+    """`held`, with a further group for each class that it lacks and that training can spare.
+
+    On a few subjects of one class, a net that always gives that answer would be perfect. So a
+    second class is always added, and others while at most a third of the images are held out.
+    """
+    for label in dict.fromkeys(labels.tolist()):
+        if label not in labels[held]:
+            more = held | (groups == groups[np.argmax(labels == label)])
+            spared = np.isin(labels[more & ~held], labels[~more]).all()
+            if spared and (np.ptp(labels[held]) == 0 or 3 * more.sum() <= len(labels)):
+                held = more
+    return held
+
+
 def _filling(sizes: list[int], goal: int, most: int) -> list[int]:
     """The places of at least one and at most `most` early sizes whose sum is near `goal`.
 

@@ -26,7 +26,7 @@ class Change:
     settings: Mapping[str, Any] = field(default_factory=dict)
     """For every variant. A `dataset` takes the place of `mnist-5k`, wherever the study names it."""
     tune: bool = False
-    """Tune every seed. A search over the rate alone gives way to the walk, which costs less."""
+    """Tune every seed's rate. A search over that alone gives way to the walk, which costs less."""
 
     def applied_to(self, plan: Plan) -> dict[str, Any]:
         """The keys of the changed study. With other settings it gets another name."""
@@ -39,7 +39,11 @@ class Change:
             study["set"] = {**study.get("set", {}), **self.settings}
         if self.tune and plan.search and plan.search.settings != ["lr"]:
             search = {key: value for key, value in study["search"].items() if key != "runoff"}
-            study["search"] = search | {"once": False}
+            rates = [variant.recipe.lr for variant in plan.variants]
+            wide = {"lr": {"low": min(rates) / 100, "high": max(rates) * 100, "log": True}}
+            rate = {} if all("lr" in variant.space for variant in plan.variants) else wide
+            space = rate | search.get("space", {})
+            study["search"] = search | {"once": False} | ({"space": space} if space else {})
         elif self.tune:
             study.pop("search", None)
             study["tune"] = True

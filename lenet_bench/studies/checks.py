@@ -10,7 +10,7 @@ from pathlib import Path
 from lenet_bench.analysis.metrics import metrics_of
 from lenet_bench.data.arrangement import arranged
 from lenet_bench.data.dataset import FOLDS, Dataset
-from lenet_bench.data.notes import split_notes
+from lenet_bench.data.notes import scant_validation, split_notes
 from lenet_bench.data.prepare import check_split, prepared_shape
 from lenet_bench.data.published import NotDownloaded
 from lenet_bench.data.safeguards import safe_settings
@@ -75,17 +75,32 @@ class Checker:
 
     def check(self, draft: Draft, others: Sequence[Draft]) -> Variant:
         """The draft as a variant, with the settings that its data needs. Raises `InputError`."""
-        dataset, folds = self._dataset(draft), 1
-        if dataset and not self.former:
-            with self._document.at(*draft.place_of("dataset")):
-                safe = safe_settings(dataset, draft.recipe, {*draft.given, *draft.space})
-            draft = _with_settings(draft, safe)
-            if dataset.in_one_piece and "fold" not in draft.given:
-                self.foldable = max(self.foldable, len(dataset.train) + len(dataset.test))
-                folds = FOLDS if self._study.test_images == "all" else 1
+        dataset, draft, folds = self._dataset(draft), self._safe(draft), 1
+        if dataset and dataset.in_one_piece and "fold" not in draft.given and not self.former:
+            self.foldable = max(self.foldable, len(dataset.train) + len(dataset.test))
+            folds = FOLDS if self._study.test_images == "all" else 1
         drafts = [draft, *(_with_settings(draft, {"fold": fold}) for fold in range(1, folds))]
         first, *rest = (self._variant(own, others, folds > 1) for own in drafts)
+        if dataset and draft.recipe.seed_validation:
+            self.warnings |= dict.fromkeys(filter(None, [scant_validation(dataset, draft.recipe)]))
         return replace(first, other_folds=tuple(rest))
+
+    def _safe(self, draft: Draft) -> Draft:
+        """A former study stays as it is, with a warning if a new one would not."""
+        if not (dataset := self._dataset(draft)):
+            return draft
+        try:
+            safe = safe_settings(dataset, draft.recipe, {*draft.given, *draft.space})
+            today = f"set {label_of(safe)}" if safe else ""
+        except SettingError as error:
+            if not self.former:
+                raise self._document.error(draft.place_of("dataset"), str(error)) from None
+            today = f"be refused, as {error}"
+        if not self.former:
+            return _with_settings(draft, safe)
+        if today:
+            self.warnings[f"this study is as release 1.1 ran it; a new one would {today}"] = None
+        return draft
 
     def _variant(self, draft: Draft, others: Sequence[Draft], all_folds: bool) -> Variant:
         if fault := self._fault(draft):
@@ -155,14 +170,14 @@ class Checker:
                 for other in others
                 if other.cell == draft.cell
                 and set(other.changes) > set(draft.changes)
-                and not self._fault(other)
+                and not self._fault(self._safe(other))
             )
             if group := next(supersets, draft.changes if len(draft.changes) > 1 else None):
                 names = " and ".join(f'"{change}"' for change in group)
                 message += (
                     f". attribute needs every subset to be valid: group {names} as one change"
                 )
-        elif study.grid and any(not self._fault(other) for other in others[:_MAX_CORNERS]):
+        elif study.grid and any(not self._fault(self._safe(x)) for x in others[:_MAX_CORNERS]):
             message += ". exclude: can leave this combination out"
         varied = [s for s in error.settings if draft.place_of(s)[0] not in ("set", "base")]
         return self._document.error(draft.place_of(*varied, *error.settings), message)
@@ -175,6 +190,8 @@ def _with_settings(draft: Draft, settings: Settings) -> Draft:
 def advice(study: Study, variants: Sequence[Variant], overrides: Settings) -> Iterator[str]:
     """Warnings about settings that have no effect and comparisons that mean little."""
     searched = study.search.settings if study.search else []
+    if study.tune is False and study.search and not study.search.once:
+        yield "every seed still runs the search; for one search a variant, give it once: true"
     unused = dict.fromkeys([*study.set, *overrides, *searched], "")
     untuned: dict[tuple[str, str], list[str]] = defaultdict(list)
     firsts: dict[tuple[str, ...], tuple[Variant, Recipe]] = {}

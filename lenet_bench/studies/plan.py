@@ -159,6 +159,8 @@ class Plan:
     probes: Mapping[str, Probe] = field(default_factory=dict)
     walks: bool = False
     """The key `tune`: whether each seed finds its own learning rate."""
+    former: bool = False
+    """Whether it is planned as release 1.1 did."""
     foldable: int = 0
     """How many images cross-validation judges, or would; 0 if the data has its own test part."""
     notes: tuple[str, ...] = ()

@@ -149,6 +149,7 @@ def _plan(
         unused=unused_images(variants, checker),
         probes=probes,
         walks=bool(study.tune),
+        former=former,
         foldable=checker.foldable,
         notes=tuple(checker.notes),
     )

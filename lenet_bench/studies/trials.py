@@ -66,7 +66,8 @@ class Trial:
 
     @property
     def learned(self) -> bool:
-        return self.state == "complete" and not self.at_chance
+        """Or may have, for all that its validation images show."""
+        return self.state == "complete" and not (self.at_chance and _own(self)[0] > _GUESSING)
 
     @property
     def outcome(self) -> str:
@@ -75,7 +76,7 @@ class Trial:
     @property
     def rank(self) -> tuple[int, bool, float, tuple[float, float]]:
         """A seed keeps its trial of lowest rank. One that learned nothing never beats another."""
-        return get_args(State).index(self.state), self.at_chance, self.value, _own(self)
+        return get_args(State).index(self.state), not self.learned, self.value, _own(self)
 
     @property
     def run_id(self) -> str:
@@ -140,7 +141,7 @@ class Tuner(ABC):
             curve=tuple(point[f"{part}_error"] for point in record.curves),
             validation_images=record.provenance["examples"][part],
             period=period,
-            at_chance=error > _GUESSING and at_chance(record, part),
+            at_chance=at_chance(record, part),
             value=metric.observe([record], part, plan.target).value if metric else inf,
         )
 

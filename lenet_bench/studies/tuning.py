@@ -1,7 +1,7 @@
 """A study's tuning: which walks or searches it has, and what they make of its variants."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import count, islice
 from typing import Any
@@ -12,14 +12,13 @@ from lenet_bench.results.run import Run
 from lenet_bench.studies.plan import FIRST_ROUND, Plan, Variant
 from lenet_bench.studies.points import Points
 from lenet_bench.studies.search import Searcher, SearcherOnce
-from lenet_bench.studies.trials import Budget, Trial, Tuner, unbracketed
+from lenet_bench.studies.shortfalls import about_searches, about_seeds
+from lenet_bench.studies.trials import Budget, Trial, Tuner
 from lenet_bench.studies.walk import PILOTS, Pilot, Walk, median_rate
 
 Train = Callable[..., Any]
 """`Runner.run`, with its runs, a title and the keyword `sequel`."""
 
-FEW_IMAGES = 50
-"""With fewer validation images, one mistake is over two points."""
 _SPARE_SEEDS = 1_000_000
 
 
@@ -144,21 +143,14 @@ class Tuning:
         held_out = {} if plan.measured_by.part == "validation" else {"validation": 0}
         return replace(variant, recipe=variant.recipe.with_settings(tuned | held_out), tuned=tuned)
 
-    def _warnings(self, plan: Plan) -> Iterator[str]:
-        tuners = [tuner for own in self._tuners.values() for tuner in own.values()]
-        if not plan.tunes_each_seed:
-            yield from _about_searches([x for x in tuners if isinstance(x, SearcherOnce)])
-            return
-        for variant in plan.variants:
-            yield from _about_seeds(
-                variant, [x for fold in variant.folds for x in self._of(fold).values()]
-            )
-        sizes = (trial.validation_images for tuner in tuners for trial in tuner.trials)
-        if (least := min(filter(None, sizes), default=FEW_IMAGES)) < FEW_IMAGES:
-            yield (
-                f"a seed has as few as {least} validation images to choose by, so luck often "
-                "chooses; raise validation, or use more images"
-            )
+    def _warnings(self, plan: Plan) -> list[str]:
+        tuners = {
+            v: [tuner for fold in v.folds for tuner in self._of(fold).values()]
+            for v in plan.variants
+        }
+        if plan.tunes_each_seed:
+            return [line for v in plan.variants for line in about_seeds(v, tuners[v])]
+        return list(about_searches([tuner for own in tuners.values() for tuner in own]))
 
 
 class _Batches:
@@ -201,49 +193,3 @@ class _Batches:
 
 def _spare_seeds(plan: Plan, wanted: int, offset: int = 0) -> list[int]:
     return list(islice((s for s in count(_SPARE_SEEDS + offset) if s not in plan.seeds), wanted))
-
-
-def _about_seeds(variant: Variant, tuners: Sequence[Tuner]) -> Iterator[str]:
-    bests = {x: best for x in tuners if (best := x.best) and not isinstance(x, Pilot)}
-
-    unit = "seeds and folds" if variant.other_folds else "seeds"
-
-    def on(count: int) -> str:
-        return f'on {count} of {len(bests)} {unit} of "{variant.label}",'
-
-    if dead := [x for x, best in bests.items() if not best.learned and best.state != "failed"]:
-        tried = [*dead, *(x for x in tuners if isinstance(x, Pilot) and not median_rate([x]))]
-        rates = [trial.run.recipe.lr for tuner in tried for trial in tuner.trials]
-        yield f"{on(len(dead))} nothing was learned at rates from {min(rates):g} to {max(rates):g}"
-    if bounded := sum(isinstance(tuner, Walk) and tuner.at_bound for tuner in bests):
-        yield (
-            f"{on(bounded)} the best rate is as far as a walk may go, so a better one may lie "
-            "beyond; to start elsewhere, set lr and tune: true"
-        )
-    if crashes := sum(
-        any(t.state == "failed" for t in x.trials) for x in bests if bests[x].learned
-    ):
-        yield f"{on(crashes)} a trial crashed, and the best of the others was kept"
-    searches = [(x.trials, best) for x, best in bests.items() if variant.space and best.learned]
-    sides = Counter(side for search in searches for side in unbracketed(variant.space, *search))
-    for (name, side, advice), seeds in sides.items():
-        if 2 * seeds > len(bests):
-            yield f"{on(seeds)} no {name} tried {side} the best one did worse: {advice}"
-
-
-def _about_searches(searches: Sequence[SearcherOnce]) -> Iterator[str]:
-    for search in searches:
-        label, space = search.variant.label, search.variant.space
-        if best := search.best:
-            for name, side, advice in unbracketed(space, search.trials, best):
-                yield (
-                    f'the best {name} for "{label}", {best.settings[name]:.3g}, is not bracketed, '
-                    f"as no value tried {side} it did worse: {advice}"
-                )
-        elif search.finished:
-            yield f'every trial of "{label}" diverged or failed, so it is not tuned'
-        if search.runoff_lacks:
-            yield f'the run-off of "{label}" is unfinished, so one seed chose'
-    done, due = sum(len(x.trials) for x in searches), sum(x.budget.least for x in searches)
-    if done < due:
-        yield f"the search is unfinished: {done:,} of {due:,} trials have run"

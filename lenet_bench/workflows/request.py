@@ -102,6 +102,8 @@ def plan_request(request: Request, options: Options, writing: bool = True) -> Pl
         named = request.name or (isinstance(study, Mapping) and study.get("name"))
         origin = digest(plan.name) if named else question_of(plan)
         return Planned(plan, command.of_stored(plan.name), origin)
+    if report and file.name == NEXT_STUDY:  # which its own report no longer has
+        command, report = command.of_stored(plan.name), None
     stored = report and report.name == plan.name and not request.overrides and contents_of(report)
     if file.resolve().is_relative_to(store.workspace.resolve()):  # a workspace may move
         file = file.resolve().relative_to(store.workspace.resolve())

@@ -36,7 +36,7 @@ def follow_rounds(
             break
         from lenet_bench.analysis.stopping import open_comparisons
 
-        patient = current.variants[0].run(seeds).id in reported
+        patient = plan.former or current.variants[0].run(seeds).id in reported
         if not (still_open := open_comparisons(current, records, patient)):
             break
     return current

@@ -260,6 +260,11 @@ def clear(variant, _run):
             "--tune",
         ),
         ({"search": ONCE}, "as tuned once, after 20 epochs.", "next.yaml"),
+        (
+            {"search": {"space": {"dropout": [0, 0.5]}}},
+            "at lr 0.001, after 20 epochs.",
+            "next.yaml",
+        ),
         ({"search": ONCE | {"once": False}}, "each at its own rate, after 20 epochs.", None),
     ],
 )
@@ -269,19 +274,19 @@ def test_an_answer_says_what_it_covers_and_only_tuned_seeds_leave_nothing_undeci
     findings = found(clear, grid=POOLING, **study)
     text, command = advice(findings)
     assert answer(findings).endswith(f"This compares the variants {scope}")
-    assert text.endswith("tune every seed:" if step else DONE)
+    assert text.endswith("tune every seed's rate:" if step else DONE)
     assert command.endswith(step) if step else command is None
 
 
 @pytest.mark.parametrize(
-    ("space", "walks"), [({"lr": [0.1, 0.2]}, True), ({"lr": [0.1], "dropout": [0, 0.5]}, False)]
+    ("space", "walks"), [({"lr": [0.1, 0.2]}, True), ({"dropout": [0, 0.5]}, False)]
 )
 def test_the_step_after_one_search_walks_if_that_was_over_the_rate_and_else_searches_each_seed(
     space, walks
 ):
     findings = found(clear, grid=POOLING, search={"runoff": 2, "space": space})
     plan = planned(**findings.next_step.applied_to(findings.plan))
-    assert plan.tunes_each_seed and plan.walks is walks
+    assert plan.tunes_each_rate and plan.walks is walks
 
 
 def test_a_study_of_rates_is_not_told_to_tune_them_and_is_never_called_done():

@@ -109,7 +109,7 @@ def test_a_net_that_never_learns_costs_three_runs_a_seed_and_is_said_to_have_lea
     low, high = (end(t.settings["lr"] for t in trials) for end in (min, max))
     assert low < 1e-7 and high > 10
     assert plan.warnings == (
-        f'on 10 of 10 seeds of "base", nothing was learned at rates from {low:g} to {high:g}',
+        f'on 10 of 10 seeds of "base", no trial learned, at lr {low:g} to {high:g}',
     )
 
 

@@ -7,8 +7,11 @@ import pandas as pd
 import pytest
 
 from lenet_bench import InputError, load_dataset, load_study
+from lenet_bench.data.prepare import prepare, seed_split
+from lenet_bench.data.sources import DataOptions
 from lenet_bench.reports.study.advice import advice
 from lenet_bench.reports.study.answer import answer
+from lenet_bench.studies.planning import plan_study
 from lenet_bench.workflows import request
 from tests.cli.workspaces import logged, stored
 from tests.commands import invoke
@@ -96,12 +99,38 @@ def test_a_tuned_net_for_a_rare_class_is_chosen_by_the_studys_metric(tmp_path):
     keys = {"metric": "balanced_error", "tune": True, "set": {"epochs": 1}}
     result = run(saved(tmp_path, rare, **keys))
     assert result.summary["mean"][0] == pytest.approx(result.classes.error.mean())
-    assert "the plain error, in which every image counts alike" in answer(result._findings)
+    assert "The plain error, in which every image counts alike" in answer(result._findings)
     for _, walk in result.trials.query("not pilot").groupby("seed"):
         arrays = [result._findings.records[run_id].arrays() for run_id in walk.run_id]
         wrong = [pd.Series(x["validation_predictions"] != x["validation_labels"]) for x in arrays]
         errors = np.array([x.groupby(arrays[0]["validation_labels"]).mean().mean() for x in wrong])
         assert errors[walk.best] == errors.min()
+
+
+@pytest.mark.parametrize("patients", [(7, 3), (5, 5), (10, 5), (3, 3, 3)])
+def test_a_seed_validates_on_two_classes_though_each_patient_has_one(tmp_path, patients):
+    labels = np.repeat(range(len(patients)), patients).repeat(60)
+    images = np.random.default_rng(0).integers(256, size=(len(labels), 6, 6), dtype=np.uint8)
+    arrays = {"images": images, "labels": labels, "patient": np.arange(len(labels)) // 60}
+    plan = plan_study(saved(tmp_path, arrays, **TWO) / FILE, data=DataOptions())
+    assert "120 validation images in 2 groups to choose by" in plan.warnings[0]
+    recipe = plan.variants[0].recipe
+    train = prepare(plan.dataset(plan.variants[0]), recipe).train
+    for seed in range(20):
+        kept, held = seed_split(train, recipe, seed)
+        assert len(set(train.labels[held])) == 2 and set(train.labels[kept]) == set(train.labels)
+        assert set(train.groups[held]).isdisjoint(train.groups[kept])
+
+
+def test_a_refusal_of_the_data_offers_no_way_out_that_leads_nowhere(tmp_path):
+    own = copies()
+    arrays = {
+        f"{x}_{part}": own[name]
+        for x, name in zip("xy", own, strict=True)
+        for part in ("train", "test")
+    }
+    with pytest.raises(InputError, match=r"is a copy of a training image.*group_by: none$"):
+        run(saved(tmp_path, arrays, **TWO))
 
 
 def inverted():
@@ -116,10 +145,10 @@ def test_what_release_1_1_stored_opens_though_its_data_is_now_split_otherwise_or
 ):
     saved(tmp_path, make(), **TWO, set={"epochs": 1}, test_images="all")
     with monkeypatch.context() as patch:
-        plan_study = request.plan_study
         patch.setattr(request, "plan_study", lambda *x, **y: plan_study(*x, **y, former=True))
         ran = run(tmp_path)
     assert set(ran.runs.group_by) == {"none"} and len(ran.runs) == 4
+    assert "as release 1.1 ran it; a new one would" in ran._findings.plan.warnings[0]
     for study in ("tuned", tmp_path / FILE):
         pd.testing.assert_frame_equal(load_study(study, tmp_path).comparisons, ran.comparisons)
     if make is inverted:

@@ -171,6 +171,18 @@ def test_a_gpu_trains_all_first_rates_of_all_seeds_of_a_variant_as_one_stack(
     assert list(result.runs.lr) == list(first[1].runs.lr)
 
 
+def test_the_step_after_a_reports_next_study_runs_its_stored_one_and_both_reports_stay(
+    tmp_path, no_figures
+):
+    search = {"trials": 2, "once": True, "space": {"lr": [0.01, 0.1]}}
+    prepared(tmp_path, search=search)
+    invoke("run", FILE, "--no-tracking", "--workers", 1, cwd=tmp_path)
+    flags = "--no-tracking", "--workers", 1
+    printed = invoke("run", "reports/tuned/next.yaml", *flags, cwd=tmp_path).stdout
+    assert "lenet-bench run reports/tuned/study.yaml" in printed
+    assert "once: true" in (tmp_path / "reports/tuned-old-1/study.yaml").read_text()
+
+
 def test_no_tune_keeps_the_tuned_report_and_its_own_is_found_without_the_flag(workspace, tmp_path):
     assert set(run(workspace, tune=False).runs.lr) == {0.001}
     assert (workspace / "reports/tuned-old-1/figures/rates.png").is_file()

@@ -48,7 +48,8 @@ def rules_out(findings: Findings, row: Any, scale: Scale | None = None) -> str:
 def _pick(findings: Findings) -> Iterator[str]:
     plan = findings.plan
     chosen = picks(plan, findings.tables)
-    for_now = " for now" if obstacles(plan, findings.tables) or _needs_tuning(findings) else ""
+    doubts = obstacles(plan, findings.tables) or findings.tables.never_learned
+    for_now = " for now" if doubts or _needs_tuning(findings) else ""
     if not chosen:
         return
     if sum(variant.baseline is None for variant in plan.variants) > 1:
@@ -83,7 +84,7 @@ def _pick_by_cell(findings: Findings, chosen: Sequence[Pick], for_now: str) -> s
     if len(cells) > MOST_NAMED:
         return "What to use differs across the grid."
     if len(cells) == 1 and len(chosen) == sum(v.baseline is None for v in findings.plan.variants):
-        text = f"{next(iter(cells))} throughout"
+        text = f"{next(iter(cells)).removesuffix(for_now)} throughout" + for_now * chosen[0].keeps
     else:
         places = {choice: listed(list(map(quoted, x)), MOST_NAMED) for choice, x in cells.items()}
         text = "; ".join(f"{choice} with {where}" for choice, where in places.items())
@@ -100,8 +101,10 @@ def _what_is_left(findings: Findings) -> Iterator[str]:
     lacking = obstacles(plan, tables)
     if _needs_tuning(findings):
         yield from (_undecided(findings, obstacle, rows) for obstacle, rows in lacking.items())
-        what = "The luck of one search" if plan.search else "The rate was not tuned, and it"
-        yield f"{what} can make or hide a difference. Next, tune every seed:"
+        what = "The rate was not tuned, and it"
+        if plan.search and plan.search.once:
+            what = "The luck of one search"
+        yield f"{what} can make or hide a difference. Next, tune every seed's rate:"
         return
     if not lacking:
         unjudged = any(UNLIKE in note for note in tables.comparisons["note"])
@@ -135,8 +138,10 @@ def _undecided(findings: Findings, obstacle: Obstacle, rows: Sequence[Any]) -> s
         case "seeds":
             why = f"about {seeds_wanted(rows)} seeds would settle {them}"
         case "images":
-            images = min(row.images for row in rows)
-            why = f"{images:,.0f} images are too few to settle {them}, and more seeds will not help"
+            images = f"{min(row.images for row in rows):,.0f} images"
+            if (groups := findings.tables.summary["groups"].min()) > 0:
+                images += f" in {groups:,.0f} groups"
+            why = f"{images} are too few to settle {them}, and more seeds will not help"
         case "target":
             why = "too many runs missed the target, so train for longer or set an easier one"
         case "noise":

@@ -73,19 +73,22 @@ def _by_class(findings: Findings) -> str:
             values = ["between {} and {}".format(*ends)]
         name, unit = ("plain", "image") if findings.metric.balanced else ("balanced", "class")
         sentences.append(
-            f"The classes are uneven: the {name} error, in which every {unit} counts alike, is "
-            f"{listed(values)}."
+            f"Some classes have far fewer {findings.metric.part} images than others. The {name} "
+            f"error, in which every {unit} counts alike, is {listed(values)}."
         )
     ignoring = defaultdict(list)
     for label, own in tables.classes[tables.classes["images"] > 0].groupby("variant", sort=False):
         seeds = findings.summary[str(label)].n
         if label not in dead and len(own := own[2 * own["never_chosen"] > seeds]):
-            names = listed(list(map(quoted, own["class"])), MOST_NAMED + 2, "or")
+            names = f"the class {listed(list(map(quoted, own['class'])), joint='or')}"
+            names = f"{len(own)} of the classes" if len(own) > MOST_NAMED else names
             mostly = " on most seeds" * bool(own["never_chosen"].min() < seeds)
             ignoring[names + mostly].append(quoted(str(label)) if several else "The network")
-    for names, labels in list(ignoring.items())[:MOST_NAMED]:
+    if len(ignoring) > 2:
+        ignoring = defaultdict(list, {"some class": [x for own in ignoring.values() for x in own]})
+    for names, labels in ignoring.items():
         verb = "choose" if labels[1:] else "chooses"
-        sentences.append(f"{listed(labels, MOST_NAMED)} never {verb} the class {names}.")
+        sentences.append(f"{listed(labels, MOST_NAMED)} never {verb} {names}.")
     return " ".join(sentences)
 
 

@@ -64,6 +64,14 @@ def _about_images(findings: Findings) -> Iterator[str]:
             f"Variants are judged on {findings.judged_on}. The two can differ in kind, so to "
             "compare with published figures, use the official error."
         )
+    if plan.probes and plan.cross_validates:
+        yield "The probes use the first fold alone: its networks, and its fifth of the images."
+    ignored = findings.tables.classes.query("images > 0")["never_chosen"].any()
+    if findings.other_error and ignored and not findings.metric.balanced:
+        yield (
+            "A net can have a low error by never choosing a rare class. To make every class count, "
+            "set metric: balanced_error, and the setting order: balanced."
+        )
     sizes = {v.recipe.train_size for v in plan.variants}
     if len(sizes) > 1 and not any(v.recipe.presentations for v in plan.variants):
         yield (
@@ -83,7 +91,10 @@ def _about_search(findings: Findings) -> Iterator[str]:
     trials = findings.tables.trials
     decided = trials.loc[trials["runoff_error"].notna(), "variant"]
     trials = trials[~trials["variant"].isin(decided)]
-    close = trials[trials["within_noise"]].groupby("variant", sort=False)["run_id"].nunique()
+    close = (
+        trials[trials["within_noise"]].groupby(["variant", "fold"], sort=False)["run_id"].nunique()
+    )
+    close = close.groupby("variant", sort=False).max()
     if counts := {label: count for label, count in close.items() if count > 1}:
         several = len(findings.plan.variants) > 1
         which = [f"{count}{f' for {quoted(label)}' * several}" for label, count in counts.items()]

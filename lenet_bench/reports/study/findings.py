@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from statistics import median_low
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -149,7 +149,7 @@ class Findings:
                 getattr(r, name) for r, own in zip(kept, inert, strict=True) if name not in own
             ]
             if len(set(values)) > 1 and is_numeric(name, values):
-                middle, low, high = (rounded(f(values)) for f in (median_low, min, max))
+                middle, low, high = (rounded(f(values)) for f in (median, min, max))
                 chosen[name] = f"{middle} ({low} to {high})"
             elif values:
                 usual, count = Counter(values).most_common(1)[0]

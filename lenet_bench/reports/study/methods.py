@@ -149,7 +149,9 @@ def _value(setting: str, value: Any) -> str:
 def _recipe(findings: Findings, variant: Variant, record: Record) -> Iterator[str]:
     """Of the baseline."""
     recipe, several = variant.run(record.seed).recipe, len(findings.variants) > 1
-    chosen = findings.plan.chosen_by_seed(variant)
+    chosen = [
+        x for x in findings.plan.chosen_by_seed(variant) if x in findings.chosen(variant.label)
+    ]
     inert = inert_settings(recipe)
     own = {name: rounded(x) for name, x in recipe.settings().items() if name not in inert}
     name, size = net_name(variant.preset, recipe), record.metrics["parameters"]
@@ -288,7 +290,8 @@ def _judging(findings: Findings) -> Iterator[str]:
         yield f"Of the runs, {listed(fates)}; such runs are kept in the means{bound}."
     if plan.probes:
         probes = listed([f"{name} ({probe})" for name, probe in plan.probes.items()])
-        yield f"The same networks were also tested under these probes: {probes}."
+        which = "first fold's" if plan.cross_validates else "same"
+        yield f"The {which} networks were also tested under these probes: {probes}."
     if findings.tables.comparisons["n"].max() > 1:
         yield (
             "Differences are paired by seed and, where the test set is shared, by image. Their 95% "

@@ -6,7 +6,7 @@ from typing import Any
 from lenet_bench.notices import counted
 from lenet_bench.reports.document import Block, Column, table_of
 from lenet_bench.reports.study.findings import Findings, listed, quoted
-from lenet_bench.studies.plan import Range, Search
+from lenet_bench.studies.plan import FIRST_ROUND, Range, Search
 from lenet_bench.studies.trials import FINALISTS
 from lenet_bench.studies.values import show
 from lenet_bench.studies.walk import PILOTS, Pilot, Walk
@@ -44,7 +44,7 @@ def tuning_sentences(findings: Findings, optuna: str = "Optuna") -> Iterator[str
 
 def tuning_blocks(findings: Findings) -> Iterator[Block]:
     plan, trials = findings.plan, findings.tables.trials
-    if trials.empty:
+    if not trials["best"].any() and (plan.tunes_each_seed or trials.empty):
         return
     yield " ".join(filter(None, tuning_sentences(findings)))
     labels = list(findings.variants)
@@ -74,13 +74,14 @@ def tuning_blocks(findings: Findings) -> Iterator[Block]:
 
 
 def _walks(findings: Findings) -> Iterator[str]:
+    later = f"; after {FIRST_ROUND} seeds, each round started from the median of those before it"
     yield (
         f"The learning rate was tuned for each seed{' of each variant' * _several(findings)}. "
         f"A seed held out its own {_share(findings)}, and was trained at three rates a factor of "
         f"{Walk.stride} apart, on a ladder shifted at random, and at up to {Walk.reach - 1} more "
-        f"to either side while the best was at an end. {_kept(findings)} The first seeds started "
+        f"to either side while the best was at an end. {_kept(findings)} The seeds started "
         f"from the median of {PILOTS} pilots, which strode by a factor of {Pilot.stride} on seeds "
-        "that count for nothing, and later rounds from the median of the seeds before them."
+        f"that count for nothing{later * (len(findings.plan.seeds) > FIRST_ROUND)}."
     )
 
 
@@ -115,16 +116,17 @@ def _several(findings: Findings) -> bool:
 
 
 def _share(findings: Findings) -> str:
-    return f"share of {held_out_share(findings)} of the training images"
+    grouped = any(variant.recipe.group_by != "none" for variant in findings.plan.variants)
+    whole = ", rounded to whole groups" * grouped
+    return f"share of {held_out_share(findings)} of the training images{whole}"
 
 
 def _kept(findings: Findings) -> str:
-    noun = findings.scale.noun.removesuffix(" on all images")
-    for word in ("the ", "test ", "validation "):
-        noun = noun.removeprefix(word)
+    noun = findings.scale.noun.removesuffix(" on all images").removeprefix("the ")
+    noun = noun.removeprefix("test ").removeprefix("validation ")
     return (
-        f"The run with the lowest {noun} on those images is the seed's result, and was not trained "
-        "again. The test set chose nothing."
+        f"Measured on those images, the lowest {noun} chose the run that is the seed's result, "
+        "which was not trained again. The test set chose nothing."
     )
 
 

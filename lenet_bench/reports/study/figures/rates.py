@@ -8,6 +8,7 @@ from lenet_bench.reports.document import Picture
 from lenet_bench.reports.study.figures.context import FigureContext
 from lenet_bench.reports.style import LINE, chart, picture, scale_axis
 
+_BEYOND = 10
 _FEWEST = 3
 """Trials for a point of a line, given as many seeds."""
 
@@ -19,6 +20,10 @@ def rates(context: FigureContext) -> Iterator[Picture]:
     if not plan.tunes_each_rate or trials.empty:
         return
     dead = trials["at_chance"] | trials["state"].eq("diverged")
+    if not dead.all():  # pilots that find nothing go very far
+        living = trials.loc[~dead, "lr"]
+        near = trials["lr"].between(living.min() / _BEYOND, living.max() * _BEYOND)
+        trials, dead = trials[near], dead[near]
     strip = 0.7 * LINE * (len(context.coloured) + 1)
     heights = [strip] * bool(dead.any()) + [2.1, strip]
     figure, panels = chart(0.5 + sum(heights), 1, len(heights), sharex=True, height_ratios=heights)
