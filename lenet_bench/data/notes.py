@@ -55,8 +55,11 @@ def split_notes(dataset: Dataset, recipe: Recipe, all_folds: bool = False) -> li
     if not all_folds and (untested := _lacking(dataset, train, test)):
         notes.append(f"{name} has no test image of {untested}, so no error there is measured.")
     if untrained := _lacking(dataset, test, train):
-        where = "in one fold, which is tested untrained" if all_folds else "in the test part"
-        notes.append(f"All of the images of {untrained} in {name} are {where}.")
+        where = "in one fold" if all_folds else "in the test part"
+        notes.append(
+            f"All of the images of {untrained} in {name} are {where}, so no net that is "
+            "tested on them has trained on any."
+        )
     if dropped := _lacking(dataset, train, train[drawn_examples(dataset, recipe)[0]]):
         causes = [s for s in ("train_size", "validation") if getattr(recipe, s)]
         cause = " and ".join(f"{setting}: {getattr(recipe, setting)}" for setting in causes)

@@ -35,7 +35,8 @@ def _seconds(run: Run, options: RunnerOptions) -> float | None:
     count = min(len(data.train), _IMAGES, _STEPS * recipe.batch_size)
     train, test = (take(data.train, np.arange(n) % len(data.train)) for n in (count, _IMAGES))
     # At this rate nothing diverges. The first epoch also sets the engine up, so the second counts.
-    short = {"epochs": 2, "presentations": None, "seed_validation": 0, "lr": 1e-12}
+    short: dict[str, object] = {"epochs": 2, "presentations": None, "lr": 1e-12}
+    short |= {"seed_validation": 0, "keep_epoch": "last"}
     timed = replace(run, recipe=recipe.with_settings(short))
     task = Task((timed,), options.engine_for(run, "cpu"))
     (outcome,) = perform(task, Splits(train, None, test, data.classes), lambda _: None)

@@ -242,4 +242,4 @@ def test_classes_that_are_never_tested_or_never_trained_on_are_named():
     assert 'no test image of "c",' in untested
     assert dropped == 'With train_size: 10, rare has no training image of "c".'
     notes = [n for k in range(5) for n in split_notes(dataset, Recipe(fold=k), all_folds=True)]
-    assert len(notes) == 1 and 'no training image of "c"' in notes[0]
+    assert len(notes) == 1 and 'images of "c" in rare are in one fold' in notes[0]

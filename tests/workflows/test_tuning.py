@@ -45,10 +45,13 @@ def prepared(folder, shuffled=False, **keys):
     return folder
 
 
+def undrawn(findings, command):
+    return tables_alone(findings, command) | bundle(findings.plan, findings.next_step).files
+
+
 def run(folder, **options):
-    """With a stand-in for the drawing of its report."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(page, "report_files", lambda *x: tables_alone(*x) | bundle(x[0].plan).files)
+        patch.setattr(page, "report_files", undrawn)
         return run_study(folder / FILE, out=folder, tracking=False, **{"workers": 1} | options)
 
 
@@ -172,8 +175,9 @@ def test_a_gpu_trains_all_first_rates_of_all_seeds_of_a_variant_as_one_stack(
 
 
 def test_the_step_after_a_reports_next_study_runs_its_stored_one_and_both_reports_stay(
-    tmp_path, no_figures
+    tmp_path, monkeypatch
 ):
+    monkeypatch.setattr(page, "report_files", undrawn)
     search = {"trials": 2, "once": True, "space": {"lr": [0.01, 0.1]}}
     prepared(tmp_path, search=search)
     invoke("run", FILE, "--no-tracking", "--workers", 1, cwd=tmp_path)

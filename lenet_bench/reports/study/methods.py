@@ -279,11 +279,13 @@ def _judging(findings: Findings) -> Iterator[str]:
     if plan.max_seeds:
         yield (
             f"Seeds were added in rounds that doubled from 10 to at most {plan.max_seeds}, until "
-            "every comparison was clear (p < 0.001, or well within the margin), precise, or "
-            "beyond what the images could decide."
+            "every comparison was clear (p < 0.001, or well within the margin) or precise"
+            + ", or was beyond what the images could decide" * (not plan.former)
+            + "."
         )
-        if still_open := open_comparisons(plan, findings.records):
-            end = "at that cap" if most == plan.max_seeds else "early"
+        capped = len(plan.seeds) == plan.max_seeds
+        if still_open := open_comparisons(plan, findings.records, capped or plan.former):
+            end = "at that cap" if capped else "early"
             yield f"They stopped {end}, with {counted(len(still_open), 'comparison')} still open."
     if fates := [f"{n} {verb}" for key, verb in TROUBLES.items() if (n := summary[key].sum())]:
         bound = ", and a miss makes its mean a lower bound" * bool(summary["missed_target"].any())
