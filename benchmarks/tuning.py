@@ -62,7 +62,7 @@ def study(number: int, tune: bool, change: dict[str, Any]) -> dict[str, Outcome]
 
 
 def real_training(studies: int) -> None:
-    print("| Truth | Rates | Seeds | Winners | Of them `a` | Difference | Mean seeds | Runs |")
+    print("| Truth | Rates | Seeds | Winners | `b` worse | Difference | Mean seeds | Runs |")
     for change, tune in (({}, True), (PLANTED, True), ({}, False)):
         one = partial(study, tune=tune, change=change)
         results = list(get_reusable_executor().map(one, range(1, studies + 1)))
