@@ -45,6 +45,17 @@ def no_plugins_left_behind():
     forget_plugins()
 
 
+@pytest.fixture(autouse=True, scope="module")
+def kept_workers(request):
+    """The tests of execution start their own, and so does a command in a process of its own."""
+    from tests.workers import KeptWorker
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not {"execution", "engines"} & set(request.path.parent.parts[-2:]):
+            patch.setattr("lenet_bench.execution.executors.Child", KeptWorker)
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The torchvision root that holds the real MNIST and USPS."""

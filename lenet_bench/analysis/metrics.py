@@ -221,4 +221,5 @@ def at_chance(record: Record, part: str = "test") -> bool:
     arrays = record.arrays(f"{part}_labels", f"{part}_predictions")
     labels = arrays[f"{part}_labels"]
     error = _balanced(arrays[f"{part}_predictions"] != labels, labels).value
-    return 0 < _CHANCE * (1 - 1 / len(np.unique(labels))) < error
+    guess = 1 - 1 / len(np.unique(labels))
+    return guess > 0 and round(error / guess, 9) > _CHANCE

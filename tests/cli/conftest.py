@@ -1,8 +1,11 @@
 """One small study, run once without mishap, for the commands' tests to copy and compare with."""
 
+import os
+import pickle
 import shutil
 
 import pytest
+from filelock import FileLock
 
 from lenet_bench.reports.files import csv_bytes
 from lenet_bench.reports.study.bundle import bundle
@@ -13,9 +16,15 @@ from tests.commands import lenet_bench
 @pytest.fixture(scope="session")
 def unbroken(tmp_path_factory):
     """The finished command, with its workspace as `folder`. Tests leave that as it is."""
-    folder = tmp_path_factory.mktemp("unbroken")
-    (folder / "small.yaml").write_text(STUDY)
-    process = lenet_bench("run", folder / "small.yaml", cwd=folder)
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "unbroken"
+    done = folder.with_suffix(".pickle")
+    with FileLock(folder.with_suffix(".lock")):  # once for all of pytest's processes
+        if not done.exists():
+            folder.mkdir(exist_ok=True)
+            (folder / "small.yaml").write_text(STUDY)
+            done.write_bytes(pickle.dumps(lenet_bench("run", folder / "small.yaml", cwd=folder)))
+    process = pickle.loads(done.read_bytes())
     process.folder = folder
     return process
 

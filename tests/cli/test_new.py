@@ -25,7 +25,7 @@ def test_each_commented_example_in_the_starter_works(tmp_path, key, shows):
     study = tmp_path / "study.yaml"
     example = re.search(rf"# {key}:.*\n(#   .*\n)+", study.read_text())[0]
     study.write_text(study.read_text() + example.replace("\n# ", "\n").removeprefix("# "))
-    assert shows in invoke("run", study, "--dry-run", cwd=tmp_path).stdout
+    assert shows in invoke("run", study, "--dry-run", "--json", cwd=tmp_path).stdout
 
 
 def test_a_shipped_study_can_be_the_start(tmp_path):

@@ -83,7 +83,8 @@ def test_every_record_of_format_1_opens(old):
 
 def test_the_studies_of_format_1_still_find_their_runs(old):
     for study, runs in (("shapes", 4), ("tuned", 1)):
-        result = invoke("run", f"{study}.yaml", "--no-tune", "--dry-run", cwd=old)
+        flags = "--no-tune", "--set", "group_by=none"  # its shapes differ only by noise
+        result = invoke("run", f"{study}.yaml", *flags, "--dry-run", cwd=old)
         assert f"{runs} cached, 0 to train" in result.stdout
     invoke("report", "shapes.yaml", "--no-tracking", cwd=old)
     written = {run_id: json.loads(text) for run_id, text in stored(old).items()}

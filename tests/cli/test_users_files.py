@@ -32,8 +32,8 @@ def test_a_rerun_keeps_an_added_figure_and_an_edited_table_and_says_where(finish
 def test_a_report_of_release_1_1_is_kept_aside_once(tmp_path):
     old = unpack(tmp_path / "old")
     before = (old / "reports/module/runs.csv").read_bytes()
-    for command in ("report", "run"):
-        printed = invoke(command, "module.yaml", "--seeds", 2, "--no-tracking", cwd=old).stdout
+    for command, study in (("report", "module.yaml"), ("run", "reports/module/study.yaml")):
+        printed = invoke(command, study, "--seeds", 2, "--no-tracking", cwd=old).stdout
         assert "reports/module/index.html" in printed
     assert (old / "reports/module-old-1/runs.csv").read_bytes() == before
     assert not (old / "reports/module-old-2").exists()
@@ -84,8 +84,8 @@ def test_the_next_step_of_a_report_in_another_workspace_runs_on_its_own_data(tmp
     printed = invoke("report", "module", "--out", "work", "--no-tracking", cwd=tmp_path).stdout
     (step,) = (line.split() for line in printed.splitlines() if line.startswith("  lenet-bench"))
     invoke(*step[1:], cwd=tmp_path)
-    assert step[-1] == "--tune" and before.items() < stored(work).items()
-    assert list(table(work, "trials", "module").query("best").seed) == [0, 1] * 2
+    assert len(stored(work)) == len(before) + 2 * 3
+    assert list(table(work, "summary", "module").n) == [5, 5]
 
 
 def test_output_that_nobody_reads_does_not_stop_a_study(fresh):

@@ -2,7 +2,7 @@
 
 On each page, in order and in an empty folder: a block that opens with a comment naming a file is
 saved as that file, `$` lines of console blocks are run, and neighbouring Python blocks are run as
-one script.
+one script. Only the tutorial's commands log to MLflow, which takes seconds to start.
 """
 
 import os
@@ -51,6 +51,8 @@ def test_a_pages_examples_run(page, tmp_path):
         if name:
             (tmp_path / name).write_text(text, "utf-8")
             continue
+        if page.name != "first-study.md" and re.match("lenet-bench (run|report) ", text):
+            text += " --no-tracking"
         done = subprocess.run(
             ["bash", "-ec", text], cwd=tmp_path, env=environment, capture_output=True, text=True
         )

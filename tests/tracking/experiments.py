@@ -46,7 +46,7 @@ def planned(workspace, text):
     if not text.endswith(".yaml"):
         (workspace / "study.yaml").write_text(SETTINGS + text)
         text = "study.yaml"
-    return plan_study(workspace / text, tune=False, data=DataOptions())
+    return plan_study(workspace / text, former=True, data=DataOptions())
 
 
 def log(workspace, text, files=(), record_of=None, edit=None, working=True, **options):

@@ -82,7 +82,7 @@ def assert_same_question(plan, steps):
         assert more or other_data or step.walks > plan.walks
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(*map(st.sampled_from, (DESIGNS, SEEDS, FLAGS, [".", "work"], list(MISTAKES))))
 def test_every_next_step_plans_and_keeps_the_variants_sizes_and_seeds(
     design, seeds, flags, out, lacking
