@@ -63,3 +63,19 @@ def real_data():
     if not (root / "MNIST").is_dir() or not (root / "usps.bz2").is_file():
         pytest.skip("set LENET_BENCH_DATA to a folder that holds MNIST and USPS")
     return root
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Spares `invoke` the seconds that drawing takes. The report keeps its tables."""
+
+    from lenet_bench.reports.files import csv_bytes
+    from lenet_bench.reports.study.bundle import bundle
+
+    def tables_alone(findings, command):
+        names = ("runs", "summary", "comparisons")
+        files = {f"{name}.csv": csv_bytes(getattr(findings.tables, name)) for name in names}
+        page = {"index.html": findings.plan.name.encode()}
+        return bundle(findings.plan, findings.next_step).files | files | page
+
+    monkeypatch.setattr("lenet_bench.reports.study.page.report_files", tables_alone)

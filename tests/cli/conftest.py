@@ -7,8 +7,6 @@ import shutil
 import pytest
 from filelock import FileLock
 
-from lenet_bench.reports.files import csv_bytes
-from lenet_bench.reports.study.bundle import bundle
 from tests.cli.workspaces import STUDY
 from tests.commands import lenet_bench
 
@@ -41,16 +39,3 @@ def fresh(tmp_path):
     (tmp_path / "fresh").mkdir()
     (tmp_path / "fresh/small.yaml").write_text(STUDY)
     return tmp_path / "fresh"
-
-
-@pytest.fixture
-def no_figures(monkeypatch):
-    """Spares `invoke` the seconds that drawing takes. The report keeps its tables."""
-
-    def tables_alone(findings, command):
-        names = ("runs", "summary", "comparisons")
-        files = {f"{name}.csv": csv_bytes(getattr(findings.tables, name)) for name in names}
-        page = {"index.html": findings.plan.name.encode()}
-        return bundle(findings.plan, findings.next_step).files | files | page
-
-    monkeypatch.setattr("lenet_bench.reports.study.page.report_files", tables_alone)

@@ -2,7 +2,7 @@
 
 On each page, in order and in an empty folder: a block that opens with a comment naming a file is
 saved as that file, `$` lines of console blocks are run, and neighbouring Python blocks are run as
-one script. Only the tutorial's commands log to MLflow, which takes seconds to start.
+one script. To save seconds, our own commands run in this process, with no figures and no MLflow.
 """
 
 import os
@@ -14,6 +14,8 @@ from itertools import groupby
 from pathlib import Path
 
 import pytest
+
+from tests.commands import invoke
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -44,19 +46,20 @@ RUNNABLE = [page for page in PAGES if any(name is None for name, _ in steps(page
 
 
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
-def test_a_pages_examples_run(page, tmp_path):
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    environment.pop("LENET_BENCH_DATA", None)
+def test_a_pages_examples_run(page, tmp_path, monkeypatch, no_figures):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    monkeypatch.delenv("LENET_BENCH_DATA", raising=False)
     for name, text in steps(page):
         if name:
             (tmp_path / name).write_text(text, "utf-8")
-            continue
-        if page.name != "first-study.md" and re.match("lenet-bench (run|report) ", text):
-            text += " --no-tracking"
-        done = subprocess.run(
-            ["bash", "-ec", text], cwd=tmp_path, env=environment, capture_output=True, text=True
-        )
-        assert done.returncode == 0, f"{text}\n{done.stdout}\n{done.stderr}"
+        elif re.fullmatch(r"lenet-bench [^$|>]*", text):
+            _, *words = shlex.split(text.replace("\\\n", ""))
+            invoke(*words, *["--no-tracking"] * (words[0] in ("run", "report")), cwd=tmp_path)
+        else:
+            done = subprocess.run(
+                ["bash", "-ec", text], cwd=tmp_path, capture_output=True, text=True
+            )
+            assert done.returncode == 0, f"{text}\n{done.stdout}\n{done.stderr}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
