@@ -69,14 +69,16 @@ def varied_by_design(study: Study) -> dict[str, Place]:
     return places
 
 
-def expand(study: Study, overrides: Settings, document: Document) -> tuple[list[Draft], list[str]]:
-    """The variants, cell by cell, and warnings about them."""
+def expand(
+    study: Study, overrides: Settings, repeats: Sequence[str], document: Document
+) -> tuple[list[Draft], list[str]]:
+    """The variants, cell by cell, and warnings about them. `repeats` are its `repeating_axes`."""
     _check_overlaps(study, overrides, document)
     common = _placed({"base": study.base}) | _placed(study.set, "set") | _placed(overrides, "--set")
     arms = list(_arms(study))
     matched: set[int] = set()
     groups: dict[str, tuple[Recipe, list[Draft]]] = {}
-    apart = repeating_axes(study) if study.design == "base" else study.grid
+    apart = repeats if study.design == "base" else study.grid
     for picks in product(*map(enumerate, study.grid.values())):
         in_grid: Placed = {
             name: (value, ("grid", name, i))
@@ -97,7 +99,9 @@ def expand(study: Study, overrides: Settings, document: Document) -> tuple[list[
             groups[key][1].extend(kept)
     if not groups:
         raise document.error(("exclude",), "exclude leaves no variant")
-    drafts = [d for base, own in groups.values() for d in _compared(study, base, own, document)]
+    drafts = [
+        d for base, own in groups.values() for d in _compared(study, base, own, repeats, document)
+    ]
     _check_labels(study, drafts, document)
     if study.tune:
         _check_rates(drafts, document)
@@ -107,10 +111,13 @@ def expand(study: Study, overrides: Settings, document: Document) -> tuple[list[
     return drafts, [f"exclude matches no variant with {label_of(rule)}" for rule in unmatched]
 
 
-def repeating_axes(study: Study) -> tuple[str, ...]:
-    """Where the study varies nothing else, the last of them is what it compares."""
+def repeating_axes(study: Study, former: bool) -> tuple[str, ...]:
+    """Where the study varies nothing else, the last of them is what it compares.
+
+    In release 1.1 only data sets repeated a study.
+    """
     varied = [name for name, values in study.grid.items() if len(values) > 1]
-    axes = tuple(name for name in REPEATING if name in varied)
+    axes = tuple(name for name in (REPEATING[:1] if former else REPEATING) if name in varied)
     return axes[:-1] if study.design == "base" and len(axes) == len(varied) else axes
 
 
@@ -223,10 +230,12 @@ def _not_excluded(
     return kept
 
 
-def _compared(study: Study, base: Recipe, group: list[Draft], document: Document) -> list[Draft]:
+def _compared(
+    study: Study, base: Recipe, group: list[Draft], repeats: Sequence[str], document: Document
+) -> list[Draft]:
     """The drafts of one comparison group, each with its baseline."""
     if study.baseline is not None:
-        baseline = _named(study, group, document)
+        baseline = _named(study, group, repeats, document)
     elif study.design == "ladder":
         steps = zip(group[1:], group, strict=False)
         return [group[0], *(replace(rung, baseline=below.label) for rung, below in steps)]
@@ -240,12 +249,12 @@ def _compared(study: Study, base: Recipe, group: list[Draft], document: Document
     return [draft if draft is baseline else replace(draft, baseline=label) for draft in group]
 
 
-def _named(study: Study, group: Sequence[Draft], document: Document) -> Draft:
+def _named(study: Study, group: Sequence[Draft], axes: Sequence[str], document: Document) -> Draft:
     """Where the grid repeats a comparison, the name may hold any of the repeats, or none."""
     name = str(study.baseline)
     labels = {draft.arm or draft.label: draft for draft in group}
     loosely = {_squeezed(label): draft for label, draft in labels.items()}
-    if study.design == "base" and (axes := repeating_axes(study)):
+    if study.design == "base" and axes:
         for draft, values in product(group, product(*([*study.grid[x], ...] for x in axes))):
             cell = draft.cell | dict(zip(axes, values, strict=True))
             loosely[_squeezed(label_of({n: x for n, x in cell.items() if x is not ...}))] = draft

@@ -119,7 +119,8 @@ def _plan(
     study = _with_tuning(study, changed, former, document)
     _check_size(study, document)
     metric = metrics_of(data.registry)[study.metric]
-    drafts, warnings = expand(study, changed, document)
+    repeats = repeating_axes(study, former)
+    drafts, warnings = expand(study, changed, repeats, document)
     keeps_best = any(d.recipe.keep_epoch == "best" or "keep_epoch" in d.space for d in drafts)
     drafts = [_with_validation(draft, study, keeps_best, document) for draft in drafts]
     checker = Checker(study, document, data, former)
@@ -135,7 +136,7 @@ def _plan(
         seeds=tuple(range(count)) if isinstance(count, int) else count,
         design=study.design,
         grid=study.grid,
-        repeats=repeating_axes(study),
+        repeats=repeats,
         changes=tuple(study.ladder or study.attribute),
         metric=study.metric,
         target=study.target,

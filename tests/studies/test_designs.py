@@ -1,5 +1,7 @@
 import pytest
 
+from lenet_bench.data.sources import DataOptions
+from lenet_bench.studies.planning import plan_study
 from tests.studies.planned import baselines, plan_of, refusal
 
 
@@ -154,3 +156,16 @@ def test_a_design_that_cannot_run_is_refused_with_its_line(tmp_path, text, line,
     message = refusal(tmp_path, text)
     assert message.startswith(f"study.yaml:{line}: ")
     assert says in message
+
+
+@pytest.mark.parametrize("axis", ["train_size", "split_seed"])
+@pytest.mark.parametrize("baseline", [None, "width=2", "width=2, {}=50"])
+def test_what_is_trained_on_repeats_a_comparison_but_not_in_a_study_of_release_1_1(axis, baseline):
+    study = {"set": {"label_noise": 0.1}, "grid": {"width": [2, 3], axis: [50, 60]}}
+    named = {"baseline": baseline.format(axis)} if baseline else {}
+    plan = plan_study(study | named, data=DataOptions())
+    assert [v.baseline for v in plan.variants if v.baseline] == [
+        f"width=2, {axis}={n}" for n in (50, 60)
+    ]
+    former = plan_study(study, data=DataOptions(), former=True)
+    assert {v.baseline for v in former.variants} == {None, f"width=2, {axis}=50"}
