@@ -146,7 +146,7 @@ class Runner:
             results = {record.id for record in found if record.status != "failed"}
             missing = [run for run in missing if not run.trains and results.issuperset(run.parents)]
         if missing and not self._dry:
-            to_come = sequel.to_come if sequel else float
+            to_come = sequel.to_come if sequel else lambda: 0.0
             work = _work(missing, sum(r.kind != "evaluation" for r in found), round(to_come()))
             self._compute(missing, title, work, lambda record: missing_of(keep(record)), to_come)
         return {run_id: self.records[run_id] for run_id in waiting if not waiting[run_id]}
