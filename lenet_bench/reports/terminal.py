@@ -36,7 +36,7 @@ def print_report(findings: Findings, console: Console, command: Command) -> None
     shown = ["variant", "mean", "interval", "official", "other", "n", "run"]
     if any(map(findings.trouble, findings.summary)):
         shown.insert(3, "median")
-    tuned = [", ".join(map("=".join, findings.chosen(v.label).items())) for v in plan.variants]
+    tuned = [", ".join(map("=".join, findings.chosen[v.label].items())) for v in plan.variants]
     columns["tuned"] = ("Tuned", "text", tuned)
     _print_columns(console, [columns[key] for key in (*shown, "tuned", "flags")], "summary.csv")
 

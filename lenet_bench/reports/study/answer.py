@@ -205,7 +205,7 @@ def _alone(findings: Findings) -> str:
     if trouble := findings.trouble(variant.label):
         text += f"; {trouble}"
     if variant.tuned:
-        chosen = listed(list(map("=".join, findings.chosen(variant.label).items())))
+        chosen = listed(list(map("=".join, findings.chosen[variant.label].items())))
         trials = counted(len(findings.tables.trials), "trial")
         return f"A search of {trials} on validation data chose {chosen}. {text}."
     return f"{text}."

@@ -136,9 +136,12 @@ class Findings:
     def factorial(self) -> bool:
         return is_factorial(self.plan)
 
-    def chosen(self, label: str) -> dict[str, str]:
-        """What tuning chose for a variant: the median and range, if seeds or folds each chose."""
-        variant = self.variants[label]
+    @cached_property
+    def chosen(self) -> dict[str, dict[str, str]]:
+        """By label, what tuning chose: the median and range, if seeds or folds each chose."""
+        return {label: self._chosen(variant) for label, variant in self.variants.items()}
+
+    def _chosen(self, variant: Variant) -> dict[str, str]:
         runs = (run for fold in variant.folds for run in fold.kept.values())
         kept = [run.recipe for run in runs if run.id in self.records]
         kept += [fold.recipe for fold in variant.folds if fold.tuned]

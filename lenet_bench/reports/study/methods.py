@@ -150,7 +150,7 @@ def _recipe(findings: Findings, variant: Variant, record: Record) -> Iterator[st
     """Of the baseline."""
     recipe, several = variant.run(record.seed).recipe, len(findings.variants) > 1
     chosen = [
-        x for x in findings.plan.chosen_by_seed(variant) if x in findings.chosen(variant.label)
+        x for x in findings.plan.chosen_by_seed(variant) if x in findings.chosen[variant.label]
     ]
     inert = inert_settings(recipe)
     own = {name: rounded(x) for name, x in recipe.settings().items() if name not in inert}
@@ -254,7 +254,7 @@ def _tuning(findings: Findings) -> Iterator[str]:
         ", ".join(map("=".join, own.items()))
         + f" for {quoted(label)}" * (len(findings.variants) > 1)
         for label in findings.variants
-        if (own := findings.chosen(label))
+        if (own := findings.chosen[label])
     ]
     if 0 < len(chosen) <= MOST_LISTED:
         what = "seeds' median choices, with their range," if findings.plan.tunes_each_seed else ""

@@ -35,7 +35,7 @@ def tuning_sentences(findings: Findings, optuna: str = "Optuna") -> Iterator[str
         yield "The intervals do not allow for the luck of the search." * (len(plan.variants) > 1)
     elif findings.metric.part == "validation":
         yield "The images that chose were not among those on which the results are measured."
-    untuned = [quoted(label) for label in findings.variants if not findings.chosen(label)]
+    untuned = [quoted(label) for label in findings.variants if not findings.chosen[label]]
     if untuned and len(untuned) < len(plan.variants):
         yield f"No setting that has an effect was chosen for {listed(untuned, MOST_LISTED)}."
     rate = plan.search and "lr" not in plan.search.settings
@@ -48,10 +48,9 @@ def tuning_blocks(findings: Findings) -> Iterator[Block]:
         return
     yield " ".join(filter(None, tuning_sentences(findings)))
     labels = list(findings.variants)
-    chosen = list(map(findings.chosen, labels))
     columns: list[Column] = [("Variant", "text", labels)]
     for name in plan.search.settings if plan.search else ["lr"]:
-        columns.append((name, "number", [own.get(name, "") for own in chosen]))
+        columns.append((name, "number", [own.get(name, "") for own in findings.chosen.values()]))
     best = trials[trials["best"]].groupby("variant")
     headings = {"validation_error": "Validation error (%)", "runoff_error": "Run-off mean (%)"}
     for column, heading in headings.items():

@@ -9,6 +9,7 @@ from lenet_bench.reports.study.figures.context import FigureContext
 from lenet_bench.reports.style import LINE, chart, picture, scale_axis
 
 _BEYOND = 10
+"""Dead trials are shown up to this factor beyond the rates that learned."""
 _FEWEST = 3
 """Trials for a point of a line, given as many seeds."""
 
