@@ -115,10 +115,12 @@ def _scope(findings: Findings) -> str:
         for unit, own in budgets.items()
         if own
     ]
-    subject = "This compares the variants" if plan.variants[1:] else "These are the seeds"
     best = all(recipe.keep_epoch == "best" for recipe in recipes)
     when = "at the best point in" if best else "after"
-    return f"{subject} {how}, {when} {listed(spans, joint='or')}."
+    when += f" {listed(spans, joint='or')}"
+    if len(plan.variants) == 1:
+        return f"Each seed was tuned for itself, and is measured {when}."
+    return f"This compares the variants {how}, {when}."
 
 
 def _finding(findings: Findings) -> str:
@@ -139,7 +141,8 @@ def _finding(findings: Findings) -> str:
     if (dead := tables.never_learned) and with_verdicts(tables.comparisons):
         names = listed(list(map(findings.named, dead)), MOST_NAMED)
         rest = _comparisons(findings, rows) if rows else f"Of all variants, {_lowest(findings)}."
-        return f"{rest} {names} learned on no seed, which may be no fault of the design."
+        why = "The cause may be the training settings and not the design."
+        return f"{rest} {names} learned on no seed. {why}"
     if not rows:
         return _unjudged(findings)
 

@@ -34,7 +34,7 @@ def tuning_sentences(findings: Findings, optuna: str = "Optuna") -> Iterator[str
     if not plan.tunes_each_seed:
         yield "The intervals do not allow for the luck of the search." * (len(plan.variants) > 1)
     elif findings.metric.part == "validation":
-        yield "The images that chose were not among those on which the results are measured."
+        yield "The results are measured on other images than those used for tuning."
     untuned = [quoted(label) for label in findings.variants if not findings.chosen[label]]
     if untuned and len(untuned) < len(plan.variants):
         yield f"No setting that has an effect was chosen for {listed(untuned, MOST_LISTED)}."
@@ -73,15 +73,16 @@ def tuning_blocks(findings: Findings) -> Iterator[Block]:
 
 
 def _walks(findings: Findings) -> Iterator[str]:
-    later = f"; after {FIRST_ROUND} seeds, each round started from the median of those before it"
     yield (
         f"The learning rate was tuned for each seed{' of each variant' * _several(findings)}. "
-        f"A seed held out its own {_share(findings)}, and was trained at three rates a factor of "
-        f"{Walk.stride} apart, on a ladder shifted at random, and at up to {Walk.reach - 1} more "
-        f"to either side while the best was at an end. {_kept(findings)} The seeds started "
-        f"from the median of {PILOTS} pilots, which strode by a factor of {Pilot.stride} on seeds "
-        f"that count for nothing{later * (len(findings.plan.seeds) > FIRST_ROUND)}."
+        f"A seed held out its own {_share(findings)}. It was trained at three rates a factor of "
+        f"{Walk.stride} apart, shifted at random for each seed. While the best was the highest or "
+        f"the lowest, the next rate beyond it was tried, up to {Walk.reach - 1} more to either "
+        f"side. {_kept(findings)} The middle rate came from {PILOTS} pilot seeds, which were tuned "
+        f"in steps of a factor of {Pilot.stride} and are not in the results."
     )
+    if len(findings.plan.seeds) > FIRST_ROUND:
+        yield f"After {FIRST_ROUND} seeds, it came from the median of the earlier seeds' rates."
 
 
 def _search(findings: Findings, search: Search, optuna: str) -> Iterator[str]:
@@ -124,8 +125,8 @@ def _kept(findings: Findings) -> str:
     noun = findings.scale.noun.removesuffix(" on all images").removeprefix("the ")
     noun = noun.removeprefix("test ").removeprefix("validation ")
     return (
-        f"Measured on those images, the lowest {noun} chose the run that is the seed's result, "
-        "which was not trained again. The test set chose nothing."
+        f"The seed's result is the run that did best on its held-out images, by {noun}. That run "
+        "was not trained again, and the test set had no part in the choice."
     )
 
 
