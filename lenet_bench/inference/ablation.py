@@ -7,7 +7,8 @@ from typing import Any
 from lenet_bench.errors import SettingError
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.effective import effective_settings
-from lenet_bench.recipes.layer_text import LayerSpec, parse_layers
+from lenet_bench.recipes.layer_specs import LayerSpec
+from lenet_bench.recipes.layer_text import parse_layers
 from lenet_bench.recipes.presets import make_recipe
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.recipes.registry import Registry

@@ -1,10 +1,12 @@
 """The architectures as data, under the layer names that their papers use."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from lenet_bench.recipes.layer_text import ConnectionTable, LayerSpec
+from lenet_bench.networks.layers import OUTPUT
+from lenet_bench.recipes.layer_specs import ConnectionTable, LayerSpec, Specs, each_layer
 from lenet_bench.recipes.recipe import Recipe
 
 
@@ -12,7 +14,7 @@ from lenet_bench.recipes.recipe import Recipe
 class Architecture:
     plane: int | None
     """The side of the input; None takes the images as they come."""
-    layers: tuple[LayerSpec, ...] = ()
+    layers: Specs = ()
 
 
 def architecture_of(recipe: Recipe) -> Architecture:
@@ -29,33 +31,44 @@ def architecture_of(recipe: Recipe) -> Architecture:
         return Architecture(None)
     if not recipe.layers:
         return named
-    return Architecture(recipe.image_size or named.plane, _numbered(recipe.layer_specs()))
+    layers = numbered(recipe.layer_specs(), recipe.head == "none")
+    return Architecture(recipe.image_size or named.plane, layers)
 
 
 @lru_cache(maxsize=1024)
-def _numbered(specs: tuple[LayerSpec, ...]) -> tuple[LayerSpec, ...]:
-    """C1, S2 and so on. Weights are drawn by name, so `norm` and `dropout` take no number."""
-    letters, number, named = {"conv": "C", "pool": "S", "full": "F"}, 0, []
-    for spec in specs:
-        number += spec.word in letters
-        named.append(
-            replace(spec, name=f"{letters[spec.word]}{number}") if spec.word in letters else spec
-        )
+def numbered(specs: Specs, headless: bool) -> Specs:
+    """C1, S2 and so on. Weights are drawn by name, so the other layers are not counted with these.
+
+    If the network is `headless`, its last convolution or full layer is its output layer.
+    """
+    letters, counts = {"conv": "C", "pool": "S", "full": "F"}, Counter[str]()
+
+    def with_name(spec: LayerSpec) -> LayerSpec:
+        counted = spec.word if spec.branches else ""
+        if not (spec.numbered or counted):
+            return spec
+        counts[counted] += 1
+        return replace(spec, name=f"{counted or letters[spec.word]}{counts[counted]}")
+
+    named = list(each_layer(specs, with_name))
+    if headless and (weighted := [at for at, spec in enumerate(named) if spec.count]):
+        last = named[weighted[-1]]
+        named[weighted[-1]] = replace(last, name=OUTPUT, activation=last.activation or "none")
     return tuple(named)
 
 
 def _halved(
-    name: str, pool: str, maps: int, size: int = 5, copies: int = 1, **more: Any
+    name: str, pool: str, maps: int, size: int = 5, copies: int = 1, padding: int = 0, **more: Any
 ) -> tuple[LayerSpec, LayerSpec]:
     """A convolution and the halving of its maps, by pooling or by stride."""
     return (
-        LayerSpec("conv", maps, size, name=name, **more),
-        LayerSpec("pool", size=2, stride=2, name=pool, copies=copies),
+        LayerSpec("conv", maps, (size, size), (padding, padding), name=name, **more),
+        LayerSpec("pool", size=(2, 2), stride=(2, 2), name=pool, copies=copies),
     )
 
 
 def _full(name: str, units: int, table: ConnectionTable | None = None) -> LayerSpec:
-    return LayerSpec("full", units, name=name, table=table)
+    return LayerSpec("full", units, dense=True, name=name, table=table)
 
 
 def _run(first: int, count: int, maps: int) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """From a recipe to its list of layers, refusing the combinations that have no meaning."""
 
+from dataclasses import replace
 from functools import cache
 from math import prod
 from typing import Any
@@ -9,6 +10,8 @@ import numpy as np
 from lenet_bench.errors import SettingError
 from lenet_bench.networks.architectures import Architecture, architecture_of
 from lenet_bench.networks.layers import (
+    IMAGE,
+    OUTPUT,
     RBF,
     BatchNorm,
     Convolution,
@@ -16,6 +19,7 @@ from lenet_bench.networks.layers import (
     Dropout,
     Layer,
     Mask,
+    Merge,
     Network,
     Pooling,
     Shape,
@@ -24,7 +28,7 @@ from lenet_bench.networks.layers import (
 from lenet_bench.networks.prototypes import BITMAPS
 from lenet_bench.networks.specs import with_settings
 from lenet_bench.recipes.choices import CHOICES, SIGMOIDAL
-from lenet_bench.recipes.layer_text import ConnectionTable, LayerSpec
+from lenet_bench.recipes.layer_specs import ConnectionTable, LayerSpec, Sides, Specs, flattened
 from lenet_bench.recipes.recipe import Recipe
 
 MAX_MAPS = 2_048
@@ -46,13 +50,35 @@ def build_network(recipe: Recipe, image: Shape = (1, 28, 28), classes: int = 10)
         return Network((UserModule(name=recipe.architecture, input=shape, output=(classes, 1, 1)),))
 
     layers: list[Layer] = []
-    for spec in with_settings(recipe, architecture.layers):
-        layers.append(_layer(recipe, spec, shape, layers))
-        shape = layers[-1].output
+    shapes = {IMAGE: shape}
+
+    def add(layer: Layer, *sources: str) -> str:
+        layers.append(replace(layer, sources=sources))
+        shapes[layer.name] = layer.output
         _check_size(recipe, layers)
-    layers.append(_head(recipe, shape, classes))
-    _check_size(recipe, layers)
+        return layer.name
+
+    def add_sequence(specs: Specs, below: str) -> str:
+        for spec in specs:
+            spec = replace(spec, count=classes) if spec.name == OUTPUT else spec
+            sources = [add_sequence(branch, below) for branch in spec.branches] or [below]
+            below = add(_layer(recipe, spec, [shapes[name] for name in sources], layers), *sources)
+        return below
+
+    last = add_sequence(with_settings(recipe, architecture.layers), IMAGE)
+    if recipe.head != "none":
+        add(_head(recipe, shapes[last], classes), last)
+    elif OUTPUT not in shapes or shapes[last] != (classes, 1, 1):
+        raise SettingError(
+            'head: none needs layers that end in a full layer, or in a conv and "pool global"',
+            *("head", "layers"),
+        )
     network = Network(tuple(layers))
+    if recipe.optimizer == "sdlm" and any(len(layer.sources) > 1 for layer in layers):
+        raise SettingError(
+            "sdlm cannot find the curvature of a network with branches; use another optimizer",
+            *("optimizer", "layers"),
+        )
     if not network.parameters:
         raise SettingError(
             "an rbf head with fixed prototypes and no hidden layer has nothing to train; "
@@ -80,11 +106,12 @@ def _check(recipe: Recipe, architecture: Architecture) -> None:
             "cross-entropy",
             *("loss", "head"),
         )
-    if recipe.batch_norm and recipe.batch_size == 1:
+    alone = recipe.batch_size == 1 and recipe.norms
+    if alone and recipe.batch_norm:
         raise SettingError(
             "batch_norm needs a batch_size of 2 or more", *("batch_norm", "batch_size")
         )
-    if recipe.batch_size == 1 and any(spec.word == "norm" for spec in architecture.layers):
+    if alone and any(spec.word == "norm" for spec in flattened(architecture.layers)):
         raise SettingError("norm needs a batch_size of 2 or more", *("batch_size", "layers"))
     if architecture.plane and (recipe.image_size or 0) > architecture.plane:
         raise SettingError(
@@ -96,27 +123,36 @@ def _check(recipe: Recipe, architecture: Architecture) -> None:
         raise SettingError("ink and background must differ", *("ink", "background"))
 
 
-def _layer(recipe: Recipe, spec: LayerSpec, shape: Shape, below: list[Layer]) -> Layer:
+def _layer(recipe: Recipe, spec: LayerSpec, shapes: list[Shape], below: list[Layer]) -> Layer:
+    shape = shapes[0]
     match spec.word:
         case "conv":
             return _convolution(recipe, spec, shape)
         case "pool":
-            if spec.pooling not in CHOICES["pooling"] and (spec.size, spec.stride) != (2, 2):
-                raise SettingError(
-                    f'pooling "{spec.pooling}" is a plugin, which halves maps, so it cannot be '
-                    f"{spec.name}'s; use a 2x2 window with stride 2",
-                    *("pooling", "layers"),
-                )
-            output = (shape[0] * spec.copies, *_sides(recipe, spec, shape))
-            fields = _fields(spec, shape, output)
-            return Pooling(**fields, kind=str(spec.pooling), size=spec.size, stride=spec.stride)
+            return _pooling(recipe, spec, shape)
         case "full":
             wiring = None
             if spec.table and _uses_tables(recipe):
                 wiring = _table(recipe, spec, shape[0]).repeat(prod(shape[1:]), axis=1)
-            return Dense(**_fields(spec, shape, (spec.count, 1, 1)), wiring=wiring)
+            return Dense(
+                **_fields(spec, shape, (spec.count, 1, 1)), wiring=wiring, biased=spec.biased
+            )
         case "norm":
-            return BatchNorm(**_fields(spec, shape, shape))
+            fields = _fields(spec, shape, shape, epsilon=spec.epsilon, momentum=spec.momentum)
+            return BatchNorm(**fields)
+        case "add" | "activation":
+            if len(set(shapes)) > 1:
+                given = " and ".join("{} maps of {}×{}".format(*x) for x in dict.fromkeys(shapes))
+                raise SettingError(
+                    f"{spec.name} cannot sum {given}; its branches must give one shape",
+                    *_sizing(recipe),
+                )
+            return Merge(**_fields(spec, shape, shape), kind="add")
+        case "join":
+            output = (sum(maps for maps, _, _ in shapes), *shape[1:])
+            if len({other[1:] for other in shapes}) > 1:
+                output = (sum(map(prod, shapes)), 1, 1)
+            return Merge(**_fields(spec, shape, output), kind="join")
         case "dropout" | "dropout-maps":
             return Dropout(
                 name=spec.name,
@@ -129,9 +165,38 @@ def _layer(recipe: Recipe, spec: LayerSpec, shape: Shape, below: list[Layer]) ->
     raise NotImplementedError(f"layer {spec.word}")
 
 
+def _pooling(recipe: Recipe, spec: LayerSpec, shape: Shape) -> Layer:
+    if spec.to:
+        if shape[1] % spec.to[0] or shape[2] % spec.to[1]:
+            raise SettingError(
+                f"{spec.name} cannot part its input of {shape[1]}×{shape[2]} into "
+                f"{spec.to[0]}×{spec.to[1]} equal windows",
+                *_sizing(recipe),
+            )
+        size = shape[1] // spec.to[0], shape[2] // spec.to[1]
+        spec = replace(spec, size=size, stride=size)
+    halves = (spec.size, spec.stride, spec.padding) == ((2, 2), (2, 2), (0, 0))
+    if spec.pooling not in CHOICES["pooling"] and not halves:
+        raise SettingError(
+            f'pooling "{spec.pooling}" is a plugin, which halves maps, so it cannot be '
+            f"{spec.name}'s; use a 2x2 window with stride 2",
+            *("pooling", "layers"),
+        )
+    output = (shape[0] * spec.copies, *_sides(recipe, spec, shape))
+    fields = _fields(spec, shape, output, size=spec.size, stride=spec.stride, padding=spec.padding)
+    return Pooling(**fields, kind=str(spec.pooling))
+
+
 def _convolution(recipe: Recipe, spec: LayerSpec, shape: Shape) -> Layer:
+    assert spec.size
     if spec.count > MAX_MAPS:
         raise _too_large(recipe, f"{spec.name} has {spec.count:,} maps", MAX_MAPS)
+    if shape[0] % spec.groups or spec.count % spec.groups:
+        raise SettingError(
+            f"{spec.name} cannot part its {shape[0]} input maps and {spec.count} maps into "
+            f"{spec.groups} equal groups",
+            *_sizing(recipe),
+        )
     output = (spec.count, *_sides(recipe, spec, shape))
     outside = recipe.background if recipe.padding_value is None else recipe.padding_value
     fields = _fields(spec, shape, output, padding=spec.padding, padding_value=outside)
@@ -140,13 +205,18 @@ def _convolution(recipe: Recipe, spec: LayerSpec, shape: Shape) -> Layer:
             **fields,
             kernel=spec.size,
             stride=spec.stride,
+            dilation=spec.dilation,
+            groups=spec.groups,
             table=_table(recipe, spec, shape[0]),
-            per_unit_bias={"shared": False, "per-unit": True}[recipe.biases],
+            biased=spec.biased,
+            per_unit_bias={"shared": False, "per-unit": True}[recipe.biases] and spec.biased,
         )
     if (stored := Dense(**fields).parameters) > MAX_PARAMETERS:
         raise _too_large(recipe, f"{spec.name} stores {stored:,} weights", MAX_PARAMETERS)
-    reach = np.arange(shape[1] + 2 * spec.padding) - spec.stride * np.arange(output[1])[:, None]
-    near = (reach >= 0) & (reach < spec.size)
+    # Only the papers' networks have unshared weights, and those are square.
+    padded, corners = shape[1] + 2 * spec.padding[0], spec.stride[0] * np.arange(output[1])
+    reach = np.arange(padded) - corners[:, None]
+    near = (reach >= 0) & (reach < spec.size[0])
     return Dense(**fields, wiring=np.tile(np.kron(near, near), (spec.count, shape[0])))
 
 
@@ -159,13 +229,18 @@ def _fields(spec: LayerSpec, shape: Shape, output: Shape, **more: Any) -> dict[s
     } | more
 
 
-def _sides(recipe: Recipe, spec: LayerSpec, shape: Shape) -> tuple[int, int]:
+def _sides(recipe: Recipe, spec: LayerSpec, shape: Shape) -> Sides:
     """The height and width of the maps that a kernel or a window gives."""
-    height, width = ((side + 2 * spec.padding - spec.size) // spec.stride + 1 for side in shape[1:])
+    assert spec.size
+    axes = zip(shape[1:], spec.padding, spec.dilation, spec.size, spec.stride, strict=True)
+    height, width = (
+        (side + 2 * padding - apart * (size - 1) - 1) // stride + 1
+        for side, padding, apart, size, stride in axes
+    )
     if min(height, width) < 1:
         what = "kernel" if spec.word == "conv" else "window"
         raise SettingError(
-            f"{spec.name}'s {spec.size}×{spec.size} {what} does not fit its input of "
+            f"{spec.name}'s {spec.size[0]}×{spec.size[1]} {what} does not fit its input of "
             f"{shape[1]}×{shape[2]}; use smaller kernels, padding or less pooling",
             *_sizing(recipe),
         )
@@ -178,7 +253,7 @@ def _uses_tables(recipe: Recipe) -> bool:
 
 def _table(recipe: Recipe, spec: LayerSpec, maps: int) -> Mask:
     if spec.table is None or not _uses_tables(recipe):
-        return np.ones((spec.count, maps), bool)
+        return np.ones((spec.count, maps // spec.groups), bool)
     mask = _table_mask(spec.table)
     if mask.shape != (spec.count, maps):
         raise SettingError(
@@ -213,7 +288,7 @@ def _head(recipe: Recipe, shape: Shape, classes: int) -> Layer:
         squash = recipe.dense_activation or recipe.activation
         squash = squash if squash in SIGMOIDAL else "scaled-tanh"
         activation = {"squashed": squash, "linear": "none"}[recipe.head]
-        return Dense(name="output", input=shape, output=output, activation=activation)
+        return Dense(name=OUTPUT, input=shape, output=output, activation=activation)
     if recipe.prototypes == "bitmap" and (classes, prod(shape)) != BITMAPS.shape:
         raise SettingError(
             f"prototypes: bitmap needs 84 features and 10 classes, and this network "
@@ -221,7 +296,7 @@ def _head(recipe: Recipe, shape: Shape, classes: int) -> Layer:
             *("prototypes", "head", "width", "layers", "architecture", "dataset"),
         )
     learned = {"bitmap": False, "random": False, "learned": True}[recipe.prototypes]
-    return RBF(name="output", input=shape, output=output, learned=learned)
+    return RBF(name=OUTPUT, input=shape, output=output, learned=learned)
 
 
 @cache

@@ -1,11 +1,13 @@
 """Which of a recipe's settings have an effect. Only those identify a run."""
 
-from functools import partial
+from functools import lru_cache, partial
 from inspect import signature
 from typing import Any
 
 from lenet_bench.networks.architectures import architecture_of
-from lenet_bench.networks.specs import resized
+from lenet_bench.networks.layers import OUTPUT
+from lenet_bench.networks.specs import resized, written_out
+from lenet_bench.recipes.layer_specs import Specs, flattened
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.recipes.registry import plain_name
 
@@ -14,7 +16,8 @@ _DEFAULTS = Recipe().settings()
 
 def inert_settings(recipe: Recipe) -> dict[str, str]:
     """The settings that cannot change this recipe's result, each with the reason."""
-    specs = architecture_of(recipe).layers
+    written = architecture_of(recipe).layers
+    specs, unnormalised = _outline(written)
     plugins = recipe.plugin_choices()
     own_module = "architecture" in plugins
     name = "this network" if recipe.layers and not own_module else recipe.architecture
@@ -23,15 +26,11 @@ def inert_settings(recipe: Recipe) -> dict[str, str]:
     words = [spec.word for spec in specs]
     convs = [spec for spec in specs if spec.word == "conv"]
     poolings = [spec.pooling for spec in specs if spec.word == "pool"]
-    has_hidden = any(spec.count or spec.size for spec in specs)
-    unnormalised = any(s.count and words[i + 1 : i + 2] != ["norm"] for i, s in enumerate(specs))
-    follows = [spec.follows_setting(recipe.pooling) for spec in specs]
-    first_full = [*words, "full"].index("full")
-    activates_maps, activates_dense = (
-        any(follows[:first_full]),
-        any(follows[first_full:]) or squashed,
-    )
-    sizes = [(spec, resized(recipe, spec)) for spec in specs]
+    has_hidden = any(spec.numbered or spec.branches for spec in specs)
+    follows = [spec.dense for spec in specs if spec.follows_setting(recipe.pooling)]
+    activates_maps, activates_dense = False in follows, True in follows or squashed
+    changed = flattened(resized(recipe, written)) if recipe.width or recipe.kernel else specs
+    sizes = list(zip(specs, changed, strict=True))
     rules: list[tuple[str, bool, str]] = [
         (
             "architecture",
@@ -44,10 +43,20 @@ def inert_settings(recipe: Recipe) -> dict[str, str]:
         ("pooling", None not in poolings, "every pool names its own"),
         ("pooling", not poolings, f"{name} has no maps to pool"),
         ("connections", not any(s.table for s in specs), f"{name} has no connection table"),
-        ("biases", not any(s.shared for s in convs), f"{name} has no convolution"),
-        ("padding_value", not any(s.padding for s in convs), f"{name} pads no layer"),
+        (
+            "biases",
+            not any(s.shared and (s.biased or not recipe.norms) for s in convs),
+            f"{name} has no convolution with biases",
+        ),
+        ("padding_value", not any(any(s.padding) for s in convs), f"{name} pads no layer"),
         ("padding_value", recipe.padding_value == recipe.background, "it equals background"),
-        ("batch_norm", not unnormalised, "every layer has its norm already"),
+        ("skips", "add" not in words, f"{name} adds no branches"),
+        (
+            "norms",
+            "norm" not in words and not (recipe.batch_norm and unnormalised),
+            f"{name} has no norm",
+        ),
+        ("batch_norm", not unnormalised, "every layer has a norm; norms: false leaves them out"),
         ("batch_norm dropout", not has_hidden, f"{name} has no hidden layer"),
         (
             "activation",
@@ -107,6 +116,18 @@ def inert_settings(recipe: Recipe) -> dict[str, str]:
         owners = {setting: setting.rpartition(".")[0] for setting in parameters}
         inert |= {s: f"{owner} is not used" for s, owner in owners.items() if owner not in used}
     return inert
+
+
+@lru_cache(maxsize=1024)
+def _outline(written: Specs) -> tuple[Specs, bool]:
+    """All the layers, and whether `batch_norm` would add a norm to any."""
+    specs = tuple(flattened(written_out(written)))
+    sequences = [written, *(branch for spec in specs for branch in spec.branches)]
+    return specs, any(
+        spec.count and spec.name != OUTPUT and [s.word for s in own[at + 1 : at + 2]] != ["norm"]
+        for own in sequences
+        for at, spec in enumerate(own)
+    )
 
 
 def effective_settings(recipe: Recipe) -> dict[str, Any]:

@@ -5,15 +5,23 @@ A shape is (maps, height, width), and a plain vector of n units is (n, 1, 1). We
 is stored as a zero and stays zero.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lenet_bench.recipes.layer_specs import NORM_EPSILON, NORM_MOMENTUM, Sides
+
 Shape = tuple[int, int, int]
 Mask = NDArray[np.bool_]
 Weights = dict[str, NDArray[np.float32]]
+States = TypeVar("States")
+
+IMAGE, OUTPUT = "input", "output"
+"""The names of the image, as a source, and of the layer that has one map or unit for each class."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -21,7 +29,10 @@ class Layer:
     """What all layers share. `activation` is applied to the layer's output."""
 
     name: str
+    sources: tuple[str, ...] = (IMAGE,)
+    """The layers whose outputs it reads. Only a `Merge` has several."""
     input: Shape
+    """Of the first source."""
     output: Shape
     activation: str = "none"
 
@@ -42,19 +53,25 @@ class Layer:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Convolution(Layer):
-    """`weight` is (maps, input maps, kernel, kernel); `bias` is (maps,) or the output's shape."""
+    """`weight` is (maps, input maps of a group, *kernel); `bias` is (maps,) or the output's shape.
 
-    kernel: int
-    stride: int
-    padding: int
+    The maps and the input maps each fall into `groups` equal runs, and a run reads only its like.
+    """
+
+    kernel: Sides
+    stride: Sides
+    padding: Sides
     padding_value: float
+    dilation: Sides
+    groups: int
     table: Mask
-    """(maps, input maps): which kernels exist."""
+    """(maps, input maps of a group): which kernels exist."""
+    biased: bool
     per_unit_bias: bool
 
     @property
     def mask(self) -> Mask:
-        return np.tile(self.table[:, :, None, None], (1, 1, self.kernel, self.kernel))
+        return np.tile(self.table[:, :, None, None], (1, 1, *self.kernel))
 
     @property
     def bias_shape(self) -> tuple[int, ...]:
@@ -62,11 +79,12 @@ class Convolution(Layer):
 
     @property
     def parameters(self) -> int:
-        return int(self.table.sum()) * self.kernel**2 + prod(self.bias_shape)
+        return int(self.table.sum()) * prod(self.kernel) + self.biased * prod(self.bias_shape)
 
     @property
     def connections(self) -> int:
-        return int(self.table.sum()) * self.kernel**2 * prod(self.output[1:]) + self.units
+        weights = int(self.table.sum()) * prod(self.kernel)
+        return weights * prod(self.output[1:]) + self.biased * self.units
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -76,14 +94,15 @@ class Dense(Layer):
     With `wiring` it is a locally connected layer: unshared weights on a part of the input.
     """
 
-    padding: int = 0
+    padding: Sides = (0, 0)
     padding_value: float = 0.0
     wiring: Mask | None = None
+    biased: bool = True
 
     @property
     def inputs(self) -> int:
         maps, height, width = self.input
-        return maps * (height + 2 * self.padding) * (width + 2 * self.padding)
+        return maps * (height + 2 * self.padding[0]) * (width + 2 * self.padding[1])
 
     @property
     def mask(self) -> Mask:
@@ -96,7 +115,7 @@ class Dense(Layer):
     @property
     def parameters(self) -> int:
         weights = self.units * self.inputs if self.wiring is None else int(self.wiring.sum())
-        return weights + self.units
+        return weights + self.biased * self.units
 
     @property
     def connections(self) -> int:
@@ -105,15 +124,17 @@ class Dense(Layer):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Pooling(Layer):
-    """Sums up each `size` × `size` window. Rows and columns that fill no window are dropped.
+    """Sums up each window. Rows and columns that fill no window are dropped.
 
+    Padding never wins a maximum, and counts as zeros in a mean or a sum.
     Output map m reads input map m // `copies`. Only `subsample` has weights: `weight` and `bias`,
     both (maps,).
     """
 
     kind: str
-    size: int = 2
-    stride: int = 2
+    size: Sides
+    stride: Sides
+    padding: Sides
 
     @property
     def copies(self) -> int:
@@ -125,7 +146,7 @@ class Pooling(Layer):
 
     @property
     def connections(self) -> int:
-        return (self.size**2 + 1) * self.units if self.kind == "subsample" else 0
+        return (prod(self.size) + 1) * self.units if self.kind == "subsample" else 0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -135,8 +156,8 @@ class BatchNorm(Layer):
     The running variance takes the unbiased estimate, or zero from a single value.
     """
 
-    EPSILON = 1e-5
-    MOMENTUM = 0.1
+    epsilon: float = NORM_EPSILON
+    momentum: float = NORM_MOMENTUM
 
     @property
     def parameters(self) -> int:
@@ -158,6 +179,16 @@ class Dropout(Layer):
         shape = (self.output[0], 1, 1) if self.whole_maps else self.output
         drawn = self.first_element + np.arange(prod(shape), dtype=np.int64).reshape(shape)
         return np.broadcast_to(drawn, self.output)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Merge(Layer):
+    """`add` sums its sources, so with one source it only applies its activation.
+
+    `join` stacks their maps. If those differ in size it flattens them first, and gives a vector.
+    """
+
+    kind: str
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -183,6 +214,16 @@ class UserModule(Layer):
 @dataclass(frozen=True, eq=False)
 class Network:
     layers: tuple[Layer, ...]
+    """Each comes after its sources, and the last gives the scores."""
+
+    def forward(self, image: States, step: Callable[[Layer, list[States]], States]) -> States:
+        """The last layer's states, where `step` makes a layer's from those of its sources."""
+        states = {IMAGE: image}
+        last_readers = {source: layer for layer in self.layers for source in layer.sources}
+        for layer in self.layers:
+            states[layer.name] = step(layer, [states[source] for source in layer.sources])
+            states = {k: x for k, x in states.items() if last_readers.get(k) is not layer}
+        return states[self.layers[-1].name]
 
     @property
     def input(self) -> Shape:

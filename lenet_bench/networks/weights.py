@@ -14,6 +14,7 @@ from lenet_bench.networks.layers import (
     Dense,
     Dropout,
     Layer,
+    Merge,
     Network,
     Pooling,
     UserModule,
@@ -55,7 +56,7 @@ def _layer_weights(layer: Layer, recipe: Recipe, rng: np.random.Generator) -> di
             if recipe.prototypes != "random" and shape == BITMAPS.shape:
                 return {"prototypes": BITMAPS.copy()}
             return {"prototypes": rng.choice([-1.0, 1.0], shape)}
-        case Pooling() | Dropout() | UserModule():
+        case Pooling() | Dropout() | Merge() | UserModule():
             return {}
     raise NotImplementedError(f"initial weights of {type(layer).__name__}")
 
@@ -72,6 +73,8 @@ def _connected(
         return _draw(init, rng, shape, fan, fan_out, recipe)
 
     weight = np.where(mask, draw(recipe.init, mask.shape), 0)
+    if not layer.biased:
+        return {"weight": weight}
     if "torch" in (recipe.init, recipe.bias_init):
         return {"weight": weight, "bias": draw("torch", layer.bias_shape)}
     if recipe.bias_init == "zero":

@@ -26,6 +26,7 @@ CHOICES = {
         "tanh": "tanh(a)",
         "sigmoid": "1 / (1 + exp(−a))",
         "relu": "max(a, 0)",
+        "relu6": "min(max(a, 0), 6)",
         "leaky-relu": "max(a, 0.01 a)",
         "elu": "a above zero, and exp(a) − 1 below",
         "gelu": "a Φ(a), where Φ is the normal distribution function",
@@ -41,6 +42,7 @@ CHOICES = {
         "rbf": "squared distances to one prototype a class; the smallest wins",
         "linear": "a fully connected layer",
         "squashed": "the same, squashed by the activation if sigmoidal, else by scaled-tanh",
+        "none": "the last convolution or full layer of `layers`, which gets a map for each class",
     },
     "prototypes": {
         "bitmap": "the 1998 paper's 7×12 digits, fixed",

@@ -18,7 +18,8 @@ from pydantic import (
 
 from lenet_bench.errors import SettingError, unknown
 from lenet_bench.recipes.choices import CHOICES
-from lenet_bench.recipes.layer_text import FORMS, LayerSpec, parse_layers
+from lenet_bench.recipes.layer_specs import Specs, as_text, each_layer, flattened
+from lenet_bench.recipes.layer_text import FORMS, parse_layers
 from lenet_bench.recipes.registry import NO_PLUGINS, Plugin, Registry, plain_name
 
 Units = Annotated[int, Field(ge=1, le=10_000)]
@@ -37,6 +38,7 @@ _OTHER_NAMES = {
     "augment": "augmentation dataaugmentation transform transforms",
     "architecture": "arch model net network",
     "batch_norm": "bn norm batchnormalization batchnormalisation",
+    "skips": "skip skipconnections residual residuals shortcut shortcuts",
     "dropout": "dropoutrate droprate",
     "hidden": "hiddensize hiddensizes hiddenunits hiddendim units",
     "kernel": "kernelsize filtersize",
@@ -85,6 +87,8 @@ class Recipe(BaseModel):
         None, "What padded layers read outside the plane; `background` if unset.", ge=-100, le=100
     )
     batch_norm: bool = _setting(False, "Normalise each convolution and hidden layer by batch.")
+    norms: bool = _setting(True, "If false, every norm is left out, and every layer has a bias.")
+    skips: bool = _setting(True, "If false, every sum of branches keeps only its deepest one.")
     dropout: float = _setting(
         0.0, "Share of inputs dropped at the first full layer above a hidden one.", ge=0, lt=1
     )
@@ -204,7 +208,7 @@ class Recipe(BaseModel):
         if name == "group_by":
             return " ".join(value.lower().split())
         if name == "layers":
-            return ", ".join(map(str, parse_layers(value, registry)))
+            return as_text(parse_layers(value, registry))
         if name in CHOICES and name != "dataset":
             raise ValueError(unknown(name, value, registry.names(_kind(name))))
         return value
@@ -253,19 +257,19 @@ class Recipe(BaseModel):
                 raise problem["ctx"]["error"] from None
             raise _refusal(str(problem["loc"][0]), error) from None
 
-    def layer_specs(self) -> tuple[LayerSpec, ...]:
+    def layer_specs(self) -> Specs:
         """The layers that `layers` lists, if it is set."""
         registry = self.registry
         specs = parse_layers(self.layers, registry) if self.layers else ()
         if not registry.plugins:
             return specs
-        return tuple(
-            replace(
+        return each_layer(
+            specs,
+            lambda spec: replace(
                 spec,
                 activation=spec.activation and registry.value("activation", spec.activation),
                 pooling=spec.pooling and registry.value("pooling", spec.pooling),
-            )
-            for spec in specs
+            ),
         )
 
     def choices(self) -> dict[str, tuple[str, str]]:
@@ -274,7 +278,7 @@ class Recipe(BaseModel):
         One that a layer names for itself comes under its kind and name, as in `activation gelu`.
         """
         chosen = {setting: (_kind(setting), getattr(self, setting)) for setting in CHOICES}
-        for spec in self.layer_specs():
+        for spec in flattened(self.layer_specs()):
             own = {"activation": spec.activation, "pooling": spec.pooling}
             chosen |= {f"{kind} {plain_name(value)}": (kind, value) for kind, value in own.items()}
         registry = self.registry

@@ -26,7 +26,9 @@ def connections(layer, weights):
             yield i, None, b, (m,)
         elif isinstance(layer, Convolution):
             for source, dy, dx in product(np.flatnonzero(layer.table[m]), range(5), range(5)):
-                row, column = (layer.stride * p + d - layer.padding for p, d in ((y, dy), (x, dx)))
+                row, column = (
+                    layer.stride[0] * p + d - layer.padding[0] for p, d in ((y, dy), (x, dx))
+                )
                 inside = 0 <= row < height and 0 <= column < width
                 j = (source * height + row) * width + column if inside else "outside"
                 yield i, j, w, (m, source, dy, dx)

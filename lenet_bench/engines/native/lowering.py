@@ -47,8 +47,8 @@ class Lowered:
         self.nodes: list[nodes.Node] = []
         layers = _pooled_before_activation(network.layers)
         for layer, following in zip(layers, [*layers[1:], None], strict=True):
-            if isinstance(layer, Convolution | Dense) and layer.padding:
-                layout = nodes.bordered_layout(x.layout, layer.padding)
+            if isinstance(layer, Convolution | Dense) and layer.padding[0]:
+                layout = nodes.bordered_layout(x.layout, layer.padding[0])
                 x = self._add(nodes.CopyNode(memory, x, layout, layer.padding_value))
             if isinstance(layer, Pooling | BatchNorm) and x.layout.pitch == 1:
                 x = self._add(nodes.CopyNode(memory, x, Layout.channels_last(layer.input)))

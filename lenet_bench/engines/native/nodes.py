@@ -130,13 +130,15 @@ class _PoolingNode(Node):
         super().__init__(x, y)
         self.copies = range(0, y.layout.pitch, x.layout.pitch)
         """The first lane of each."""
-        self.size, self.stride = layer.size, layer.stride
-        corners = x.layout.positions[:: layer.stride, :: layer.stride][
+        self.size, self.stride = layer.size[0], layer.stride[0]
+        corners = x.layout.positions[:: layer.stride[0], :: layer.stride[0]][
             : layer.output[1], : layer.output[2]
         ]
         units, pitch = table(y.layout.positions, corners), x.layout.pitch
-        self.windows = dict(units=units, side=layer.size, pitch=pitch, down=pitch * layer.input[2])
-        self.overlaps = layer.stride < layer.size
+        self.windows = dict(
+            units=units, side=layer.size[0], pitch=pitch, down=pitch * layer.input[2]
+        )
+        self.overlaps = layer.stride[0] < layer.size[0]
 
     def adds(self, code: Writer, lane: int) -> bool:
         """Whether a copy adds to dx, which is cleared first if need be. An input outside every
@@ -158,7 +160,7 @@ class SubsamplingNode(_PoolingNode):
             self.gradients = [p.gradient for p in both]
         else:
             self.weight, self.bias = (
-                memory.constants([layer.size**-2] * pitch),
+                memory.constants([layer.size[0] ** -2] * pitch),
                 memory.reserve(pitch),
             )
             self.gradients = [memory.reserve(pitch)] * 2
@@ -210,6 +212,7 @@ class BatchNormNode(Node):
             memory.parameter(f"{layer.name}.{part}", y.layout.lanes, y.layout.pitch, trained=i < 2)
             for i, part in enumerate(("weight", "bias", "mean", "variance"))
         )
+        self.layer = layer
         moments = memory.reserve(2 * y.layout.pitch)
         self.shared = dict(x=x.value, moments=moments, size=y.layout.size, pitch=y.layout.pitch)
 
@@ -221,8 +224,8 @@ class BatchNormNode(Node):
             samples=code.samples,
             stride=self.x.value.stride,
             training=code.training,
-            momentum=BatchNorm.MOMENTUM,
-            epsilon=BatchNorm.EPSILON,
+            momentum=self.layer.momentum,
+            epsilon=self.layer.epsilon,
             **self.shared,
         )
         weight, bias = self.weight.value, self.bias.value

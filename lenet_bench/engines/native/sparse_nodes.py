@@ -45,15 +45,15 @@ class WinnersNode(ConvolutionNode):
         return (
             isinstance(following, Pooling)
             and (following.kind, following.copies, layer.activation) == ("max", 1, "none")
-            and following.stride > 1
+            and following.stride[0] > 1
             and not layer.per_unit_bias
             # With fewer weights a unit, listing the winners costs what it saves.
-            and layer.input[0] * layer.kernel**2 >= 256
+            and layer.input[0] * layer.kernel[0] ** 2 >= 256
         )
 
     def read_winners(self, memory: Memory, pool: MaxPoolingNode) -> None:
         self.pool = pool
-        in_x = self.x.layout.positions[: self.layer.kernel, 0]
+        in_x = self.x.layout.positions[: self.layer.kernel[0], 0]
         in_weights = self.span * np.arange(len(in_x))
         self.weight_chunks = _chunks(in_weights, in_x, self.span)
         self.input_chunks = _chunks(in_x, in_weights, self.span)
@@ -61,7 +61,7 @@ class WinnersNode(ConvolutionNode):
         units = pool.y.layout.positions
         corners = self.corners[:: pool.stride, :: pool.stride][: len(units), : units.shape[1]]
         row_floats = self.x.layout.positions[0].size * self.x.layout.pitch
-        band = max(_NEAR // (row_floats * pool.stride * self.layer.stride), 2)
+        band = max(_NEAR // (row_floats * pool.stride * self.layer.stride[0]), 2)
         tops = range(0, len(units), band)
         self.bands = [table(units[top:][:band], corners[top:][:band]) for top in tops]
         self.lists = memory.reserve(

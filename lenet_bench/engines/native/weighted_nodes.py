@@ -63,7 +63,7 @@ class ConvolutionNode(WeightedNode):
     """Whether the input's padding lanes are left out of those rows."""
 
     def __init__(self, memory: Memory, layer: Convolution, x: States, y: States) -> None:
-        side, maps = layer.kernel, np.arange(layer.output[0])
+        side, maps = layer.kernel[0], np.arange(layer.output[0])
         lanes = x.layout.lanes if x.learns else np.arange(layer.input[0])
         self.packed_pitch = int(lanes.max()) + 1 if self.packs else x.layout.pitch
         self.span = padded(side * self.packed_pitch)
@@ -81,7 +81,7 @@ class ConvolutionNode(WeightedNode):
         self.taps = x.layout.index[:, :side, :side].swapaxes(0, 1)
         self.tap_rows = rows.swapaxes(0, 1)
         _, height, width = layer.output
-        self.corners = x.layout.positions[:: layer.stride, :: layer.stride][:height, :width]
+        self.corners = x.layout.positions[:: layer.stride[0], :: layer.stride[0]][:height, :width]
         self.packed_dx = memory.reserve(x.layout.size + LANES)
 
     def forward(self, code: Writer) -> None:
@@ -119,12 +119,12 @@ class ConvolutionNode(WeightedNode):
         packed = self.packed_pitch * np.arange(height * width).reshape(height, width)
         columns = np.arange(layer.output[2])
         code.each(kernels.clear, y=self.packed_dx, size=self.packed_pitch * packed.size + LANES)
-        inside = slice(layer.padding, -layer.padding or None)
+        inside = slice(layer.padding[0], -layer.padding[0] or None)
         for row in range(height)[inside]:
-            kernel_rows = row - layer.stride * np.arange(len(positions))
-            reads = (kernel_rows >= 0) & (kernel_rows < layer.kernel)
+            kernel_rows = row - layer.stride[0] * np.arange(len(positions))
+            reads = (kernel_rows >= 0) & (kernel_rows < layer.kernel[0])
             if reads.any():
-                dx = (self.packed_dx.plus(packed[row, 0]), packed[0, layer.stride * columns])
+                dx = (self.packed_dx.plus(packed[row, 0]), packed[0, layer.stride[0] * columns])
                 code.product(
                     out=dx,
                     base=dx,

@@ -23,6 +23,7 @@ from lenet_bench.networks.layers import (
     Dense,
     Dropout,
     Layer,
+    Merge,
     Network,
     Pooling,
 )
@@ -77,7 +78,8 @@ def _through(layer: Layer, parts: Parts, x: Tensor, d2: Tensor) -> tuple[Tensor,
             return _squared_sums(layer, parts, x, d2)
         case Pooling():
             copies = layers.copied(layer, x)
-            step = _APART if "pooling" in parts else ceil(layer.size / layer.stride)
+            overlaps = (ceil(a / b) for a, b in zip(layer.size, layer.stride, strict=True))
+            step = _APART if "pooling" in parts else max(overlaps)
             below = torch.zeros_like(copies)
             for row, column in product(range(step), repeat=2):
                 some = torch.zeros_like(d2)
@@ -86,25 +88,24 @@ def _through(layer: Layer, parts: Parts, x: Tensor, d2: Tensor) -> tuple[Tensor,
             return below.unflatten(2, (-1, layer.copies)).sum(3), {}
         case BatchNorm():
             inputs = layers.standardised(layer, parts, x).square()
-            gain = parts["weight"].square() / (parts["variance"] + layer.EPSILON)
+            gain = parts["weight"].square() / (parts["variance"] + layer.epsilon)
             h = {"weight": (d2 * inputs).sum((1, 3, 4)), "bias": d2.sum((1, 3, 4))}
             return d2 * layers.per_map(gain), h
         case RBF():
             terms = d2.flatten(3) * (2 * layers.offsets(parts, x)).square()
             return terms.sum(2).view_as(x), {"prototypes": terms.sum(1)}
-        case Dropout():
+        case Dropout() | Merge(sources=[_]):
             return d2, {}
     raise NotImplementedError(f"curvature of {type(layer).__name__}")
 
 
 @torch.enable_grad()
 def _squared_sums(layer: Layer, parts: Parts, x: Tensor, d2: Tensor) -> tuple[Tensor, Parts]:
-    x, weight, bias = (
-        value.detach().square().requires_grad_() for value in (x, parts["weight"], parts["bias"])
-    )
-    sums = layers.weighted_sums(layer, {"weight": weight, "bias": bias}, x)
-    below, h_weight, h_bias = torch.autograd.grad(sums, (x, weight, bias), d2)
-    return below, {"weight": h_weight, "bias": h_bias}
+    names = [name for name in ("weight", "bias") if name in parts]
+    x, *own = (v.detach().square().requires_grad_() for v in (x, *(parts[n] for n in names)))
+    sums = layers.weighted_sums(layer, dict(zip(names, own, strict=True)), x)
+    below, *h = torch.autograd.grad(sums, (x, *own), d2)
+    return below, dict(zip(names, h, strict=True))
 
 
 @torch.enable_grad()

@@ -182,7 +182,7 @@ def _states(network: Network) -> int:
     for layer in network.layers:
         total += 3 * layer.units
         if isinstance(layer, Convolution):
-            total += layer.input[0] * layer.kernel**2 * prod(layer.output[1:]) + layer.mask.size
+            total += layer.input[0] * prod(layer.kernel) * prod(layer.output[1:]) + layer.mask.size
         elif isinstance(layer, RBF):
             total += 2 * layer.connections
     return total

@@ -5,6 +5,7 @@ function mixes runs, and none reads a value back from the device.
 """
 
 from collections.abc import Callable, Mapping
+from math import prod
 from typing import Any
 
 import torch
@@ -20,6 +21,7 @@ from lenet_bench.networks.layers import (
     Dense,
     Dropout,
     Layer,
+    Merge,
     Pooling,
 )
 
@@ -31,6 +33,7 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh,
     "sigmoid": torch.sigmoid,
     "relu": torch.relu,
+    "relu6": F.relu6,
     "leaky-relu": lambda a: F.leaky_relu(a, LEAKY_SLOPE),
     "elu": F.elu,
     "gelu": F.gelu,
@@ -42,6 +45,14 @@ _POOLINGS: dict[str, Callable[..., Tensor]] = {
     "average": F.avg_pool2d,
     "subsample": F.avg_pool2d,
 }
+
+
+def merged(layer: Layer, sources: list[Tensor]) -> Tensor:
+    """A layer's one input, from the states of its sources."""
+    first, *others = sources
+    if isinstance(layer, Merge) and layer.kind == "join":
+        return _as_output(layer, torch.cat([x.flatten(2) for x in sources], 2), first)
+    return sum(others, first)
 
 
 def weighted_sums(
@@ -57,9 +68,11 @@ def weighted_sums(
         case Dense():
             inputs = _padded(layer, x).flatten(2)
             # Weights on the left, so that their gradient comes out in their own layout.
-            sums = torch.baddbmm(
-                parts["bias"].unsqueeze(2), parts["weight"], inputs.transpose(1, 2)
-            )
+            factors = parts["weight"], inputs.transpose(1, 2)
+            if layer.biased:
+                sums = torch.baddbmm(parts["bias"].unsqueeze(2), *factors)
+            else:
+                sums = torch.bmm(*factors)
             return _as_output(layer, sums.transpose(1, 2), x)
         case Pooling(kind="subsample"):
             sums = pool(layer, parts, copied(layer, x))
@@ -75,6 +88,8 @@ def weighted_sums(
             return F.dropout2d(x.flatten(0, 1), layer.rate, training).view_as(x)
         case Dropout():
             return F.dropout(x, layer.rate, training)
+        case Merge():
+            return x
         case RBF():
             return _as_output(layer, offsets(parts, x).square().sum(3), x)
     raise TypeError(f"no function for {type(layer).__name__}")
@@ -95,9 +110,10 @@ def pool(layer: Pooling, parts: Parts, x: Tensor) -> Tensor:
     """Subsampling's coefficient and bias come after this sum."""
     if "pooling" in parts:
         return called(parts["pooling"], f'pooling "{layer.kind}"', layer.output, x)
-    pooled = _as_output(layer, _POOLINGS[layer.kind](x.flatten(0, 1), layer.size, layer.stride), x)
+    windows = layer.size, layer.stride, layer.padding
+    pooled = _as_output(layer, _POOLINGS[layer.kind](x.flatten(0, 1), *windows), x)
     # Not by divisor_override, which ONNX's exporter drops in silence.
-    return pooled * layer.size**2 if layer.kind == "subsample" else pooled
+    return pooled * prod(layer.size) if layer.kind == "subsample" else pooled
 
 
 def copied(layer: Pooling, x: Tensor) -> Tensor:
@@ -110,9 +126,9 @@ def standardised(layer: BatchNorm, parts: Parts, x: Tensor, training: bool = Fal
     if training:
         variance, mean = torch.var_mean(x, (1, 3, 4), correction=0)
         count = x.shape[1] * x.shape[3] * x.shape[4]
-        parts["mean"].lerp_(mean.detach(), layer.MOMENTUM)
-        parts["variance"].lerp_(variance.detach() * (count / max(count - 1, 1)), layer.MOMENTUM)
-    return (x - per_map(mean)) * per_map(torch.rsqrt(variance + layer.EPSILON))
+        parts["mean"].lerp_(mean.detach(), layer.momentum)
+        parts["variance"].lerp_(variance.detach() * (count / max(count - 1, 1)), layer.momentum)
+    return (x - per_map(mean)) * per_map(torch.rsqrt(variance + layer.epsilon))
 
 
 def offsets(parts: Parts, x: Tensor) -> Tensor:
@@ -131,18 +147,24 @@ def _as_output(layer: Layer, values: Tensor, x: Tensor) -> Tensor:
 
 
 def _padded(layer: Convolution | Dense, x: Tensor) -> Tensor:
-    return F.pad(x, [layer.padding] * 4, value=layer.padding_value) if layer.padding else x
+    rows, columns = layer.padding
+    border = columns, columns, rows, rows
+    return F.pad(x, border, value=layer.padding_value) if rows or columns else x
 
 
 def _convolve(layer: Convolution, parts: Parts, x: Tensor) -> Tensor:
     runs, examples = x.shape[:2]
-    weight, bias = parts["weight"], parts["bias"]
+    weight, bias = parts["weight"], parts["bias"] if layer.biased else None
     if runs == 1:
-        shared = None if layer.per_unit_bias else bias.squeeze(0)
-        sums = F.conv2d(x.squeeze(0), weight.squeeze(0), shared, layer.stride).unsqueeze(0)
-        return sums + bias if layer.per_unit_bias else sums
+        shared = None if bias is None or layer.per_unit_bias else bias.squeeze(0)
+        steps = layer.stride, 0, layer.dilation, layer.groups
+        sums = F.conv2d(x.squeeze(0), weight.squeeze(0), shared, *steps).unsqueeze(0)
+        return sums + bias if bias is not None and layer.per_unit_bias else sums
     # CUDA unfolds with one kernel for each image, so all maps go as the channels of one image.
-    patches = F.unfold(x.flatten(0, 2).unsqueeze(0), layer.kernel, stride=layer.stride)
-    patches = patches.view(runs, examples, -1, patches.shape[2])
-    sums = (weight.flatten(2).unsqueeze(1) @ patches).unflatten(3, layer.output[1:])
+    patches = F.unfold(x.flatten(0, 2).unsqueeze(0), layer.kernel, layer.dilation, 0, layer.stride)
+    patches = patches.view(runs, examples, layer.groups, -1, patches.shape[2])
+    kernels = weight.flatten(2).unflatten(1, (layer.groups, -1)).unsqueeze(1)
+    sums = _as_output(layer, kernels @ patches, x)
+    if bias is None:
+        return sums
     return sums + (bias.unsqueeze(1) if layer.per_unit_bias else per_map(bias))

@@ -55,12 +55,13 @@ class LayerModule(nn.Module):
             mask = torch.tensor(layer.mask)
         self.register_buffer("connected", mask, persistent=False)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, *sources: Tensor) -> Tensor:
+        x = layers.merged(self.layer, [source.unsqueeze(0) for source in sources])
         parts = {part: getattr(self, part).unsqueeze(0) for part in self._parts}
         parts |= {kind: getattr(self, kind) for kind in self._functions}
         if self.connected is not None:
             parts["weight"] = parts["weight"] * self.connected
-        a = layers.weighted_sums(self.layer, parts, x.unsqueeze(0), self.training)
+        a = layers.weighted_sums(self.layer, parts, x, self.training)
         return layers.activate(self.layer, parts, a).squeeze(0)
 
     def extra_repr(self) -> str:
@@ -91,7 +92,7 @@ class LeNet(nn.Module):
         self.recipe = recipe
         self.input_shape = network.input
         self.classes = tuple(classes)
-        self._layers = network.layers
+        self._network = network
         self._head = network.layers[-1]
         self._margin = margin
         if isinstance(self._head, UserModule):
@@ -117,14 +118,13 @@ class LeNet(nn.Module):
         x = self.recipe.background + (self.recipe.ink - self.recipe.background) * images
         if isinstance(self._head, UserModule):
             return self._whole(x)
-        for child in self.children():
-            x = child(x)
+        x = self._network.forward(x, lambda layer, sources: getattr(self, layer.name)(*sources))
         return layers.scores_of(self._head, x.unsqueeze(0)).squeeze(0)
 
     def __prepare_scriptable__(self) -> nn.Module:
         """What `torch.jit.script` compiles: a trace, since the layers are chosen by Python."""
         modal = (Dropout, BatchNorm, UserModule)
-        if self.training and any(isinstance(layer, modal) for layer in self._layers):
+        if self.training and any(isinstance(layer, modal) for layer in self._network.layers):
             raise InputError("a scripted network keeps one mode; call model.eval() first")
         blank = next(self.parameters()).new_zeros(2, *self.input_shape)
         with warnings.catch_warnings(action="ignore", category=torch.jit.TracerWarning):

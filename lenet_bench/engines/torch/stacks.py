@@ -149,12 +149,14 @@ class LayerStack(Stack):
             self.unconnected = torch.tensor(unconnected, device=device)
 
     def _forward(self, x: Tensor, kept: Kept | None) -> Tensor:
-        for layer in self.network.layers:
+        def step(layer: Layer, sources: list[Tensor]) -> Tensor:
             parts, share = self.by_layer[layer.name], kept.get(layer.name) if kept else None
-            x = layers.activate(
+            x = layers.merged(layer, sources)
+            return layers.activate(
                 layer, parts, layers.weighted_sums(layer, parts, x, kept is not None, share)
             )
-        return layers.scores_of(self.network.layers[-1], x)
+
+        return layers.scores_of(self.network.layers[-1], self.network.forward(x, step))
 
 
 class ModuleStack(Stack):
