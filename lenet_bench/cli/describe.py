@@ -42,12 +42,13 @@ def describe(
 
     registry = load_plugins(plugins or ())
     preset = resolve_base(preset, Path.cwd(), registry)
-    recipe = make_recipe(preset, registry, **parse_overrides(assignments or ()))
-    facts = facts_of(preset, recipe, data_dir)
+    given = parse_overrides(assignments or ())
+    recipe = make_recipe(preset, registry, **given)
+    facts = facts_of(preset, recipe, given, data_dir)
     if against is not None:
         against = resolve_base(against, Path.cwd(), registry)
         other = make_recipe(against, registry, dataset=recipe.dataset)
-        facts["against"] = facts_of(against, other, data_dir)
+        facts["against"] = facts_of(against, other, given.keys() & {"dataset"}, data_dir)
         facts["differences"] = differences(recipe, other, facts, facts["against"])
     for warning in (*facts["warnings"], *facts.get("against", {}).get("warnings", ())):
         warn(warning)

@@ -119,7 +119,7 @@ def _ablation(reference: str, folder: Path) -> str:
     note(f"{base}: {preset.description}")
     for warning in preset.warnings:
         warn(warning)
-    if preset.channels == 3:
+    if preset.input and preset.input[0] == 3:
         warn(f"{base} takes colour images, so set dataset: to such images of your own")
     place, _, name = base.rpartition(":")
     if place.lower().endswith(".py"):
@@ -135,6 +135,8 @@ def _ablation(reference: str, folder: Path) -> str:
         pairs = ", ".join(f"{setting}: {_yaml(value)}" for setting, value in settings.items())
         variants.append(f"  {label}: {{{pairs}}}")
     sentences = " ".join((f"{preset.description}.", *preset.departures))
+    if own := ", ".join(f"{name}: {_yaml(x)}" for name, x in registry.arguments.items()):
+        sentences += f" Its constructor's arguments are settings too: {own}."
     return ABLATION.format(
         reading=textwrap.fill(sentences, 100, initial_indent="# ", subsequent_indent="# "),
         question=_yaml(study["question"].replace(base, name)),

@@ -115,9 +115,15 @@ def prepare_images(images: Images, recipe: Recipe, margin: int) -> Images:
 
 def prepared_shape(dataset: Dataset, recipe: Recipe) -> Shape:
     """The shape of one image from `prepare`, without preparing any."""
+    channels, height, width = cropped_shape(dataset, recipe)
+    return channels, *_layout(height, width, recipe)[1]
+
+
+def cropped_shape(dataset: Dataset, recipe: Recipe) -> Shape:
+    """The same before any resizing."""
     channels, height, width = dataset.shape
     cut = dataset.margin if recipe.crop else 0
-    return channels, *_layout(height - 2 * cut, width - 2 * cut, recipe)[1]
+    return channels, height - 2 * cut, width - 2 * cut
 
 
 def preparation_key(recipe: Recipe) -> str:

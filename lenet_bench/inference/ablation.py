@@ -1,17 +1,17 @@
 """The study that ablates each of a network's choices."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from lenet_bench.errors import SettingError
+from lenet_bench.inference.modules import check_module, entry_of
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.effective import effective_settings
-from lenet_bench.recipes.layer_specs import LayerSpec
-from lenet_bench.recipes.layer_text import parse_layers
+from lenet_bench.recipes.layer_specs import as_text, each_sequence, flattened
 from lenet_bench.recipes.presets import make_recipe
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.recipes.registry import Registry
+from lenet_bench.training.checks import check_trainable
 
 Variants = Iterator[tuple[str, dict[str, Any]]]
 
@@ -19,25 +19,39 @@ Variants = Iterator[tuple[str, dict[str, Any]]]
 def ablation_of(preset: str, registry: Registry) -> dict[str, Any]:
     """A study's keys, with one variant for each change that makes another, valid network."""
     recipe = make_recipe(preset, registry)
+    check_module(preset, recipe)
     whole = "architecture" in recipe.plugin_choices()
     seen = [effective_settings(recipe)]
     variants: dict[str, dict[str, Any]] = {"as written": {}}
-    for label, settings in _of_training() if whole else _of_layers(recipe):
+    for label, settings in (
+        ("no skips", {"skips": False}),
+        *(_of_training() if whole else _of_layers(recipe)),
+        *_of_switches(recipe),
+    ):
         try:
-            build_network(changed := recipe.with_settings(settings))
+            check_module(preset, changed := recipe.with_settings(settings))
+            network = build_network(changed, entry_of(preset, changed).input or (1, 28, 28))
+            check_trainable(changed, network, 1)
         except SettingError:
             continue
         if effective_settings(changed) not in seen:
             seen.append(effective_settings(changed))
             variants[label] = settings
-    what = f"in training {preset}" if whole else f"in {preset}"
     return {
-        "question": f"Which choices matter {what}?",
+        "question": f"Which choices matter in {preset}?",
         "base": preset,
         "set": {"dataset": "mnist-5k", "epochs": 5, "batch_size": 32},
         "variants": variants,
         "seeds": 5,
     }
+
+
+def _of_switches(recipe: Recipe) -> Variants:
+    """Not `pretrained`, which would download weights."""
+    source = recipe.module.source if recipe.module else None
+    for keyword, default in source.keywords.items() if source else ():
+        if source and isinstance(default, bool) and keyword != "pretrained":
+            yield f"{keyword}={not default}", {f"{source.name}.{keyword}": not default}
 
 
 def _of_training() -> Variants:
@@ -47,38 +61,26 @@ def _of_training() -> Variants:
 
 
 def _of_layers(recipe: Recipe) -> Variants:
+    specs = list(flattened(recipe.layer_specs()))
+    if any(spec.word == "norm" for spec in specs):
+        yield "no normalisation", {"norms": False}
+    else:
+        yield "with normalisation", {"batch_norm": True}
     both = {"dense_activation": None} if recipe.dense_activation else {}
     for activation in ("relu", "tanh"):
         yield activation, {"activation": activation, **both}
     for pooling in ("max", "average"):
         yield f"{pooling} pooling", {"pooling": pooling}
     yield "half as wide", {"width": 0.5}
-    specs = parse_layers(recipe.layers, recipe.registry) if recipe.layers else ()
-    kernel = 5 if all(spec.size == 3 for spec in specs if spec.word == "conv") else 3
-    yield f"{kernel}x{kernel} kernels", {"kernel": kernel}
+    # Where there are branches or 1×1 kernels, the kernels' sizes are the design itself.
+    is_plain = not any(s.branches or (s.word == "conv" and 1 in (s.size or ())) for s in specs)
+    if is_plain:
+        kernel = 5 if all(spec.size == (3, 3) for spec in specs if spec.word == "conv") else 3
+        yield f"{kernel}x{kernel} kernels", {"kernel": kernel}
     if any(spec.rate for spec in specs):
-        yield "no dropout", _layers([spec for spec in specs if not spec.rate])
-    else:
+        kept = each_sequence(recipe.layer_specs(), lambda own: (s for s in own if not s.rate))
+        yield "no dropout", {"layers": as_text(kept)}
+    elif is_plain:
         yield "with dropout", {"dropout": 0.25}
-    if any(spec.word == "norm" for spec in specs):
-        yield "no normalisation", _layers(_without_norms(specs))
-    else:
-        yield "with normalisation", {"batch_norm": True}
     if not specs:
         yield "a hidden layer", {"hidden": [100], "activation": "relu"}
-
-
-def _without_norms(specs: tuple[LayerSpec, ...]) -> list[LayerSpec]:
-    """A norm's own activation passes to the layer below it."""
-    kept: list[LayerSpec] = []
-    for spec in specs:
-        if spec.word != "norm":
-            kept.append(spec)
-        elif kept and spec.activation not in (None, "none"):
-            at = max((at for at, below in enumerate(kept) if not below.rate), default=0)
-            kept[at] = replace(kept[at], activation=spec.activation)
-    return kept
-
-
-def _layers(specs: list[LayerSpec]) -> dict[str, Any]:
-    return {"layers": ", ".join(map(str, specs))}

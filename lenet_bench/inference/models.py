@@ -14,6 +14,7 @@ from lenet_bench.inference.modules import (
     REFERENCE,
     add_recorded_module,
     check_module,
+    for_data,
     is_module,
     resolve_base,
 )
@@ -70,9 +71,11 @@ def build_model(
     recipe = make_recipe(preset, registry, **settings)
     margin = _MNIST_MARGIN if recipe.crop else 0
     side = _MNIST_SIDE - 2 * margin
-    network = build_network(recipe, (channels, side, side), classes)
-    for warning in check_module(preset, recipe, network):
+    recipe = for_data(recipe, (channels, side, side), classes, settings)
+    for warning in check_module(preset, recipe, settings):
         warn(warning)
+    own = recipe.module and recipe.module.reading.input
+    network = build_network(recipe, own or (channels, side, side), classes)
     weights = initial_weights(network, recipe, seed)
     return Model(network, recipe, weights, list(map(str, range(classes))), seed, margin)
 

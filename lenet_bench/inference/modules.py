@@ -1,13 +1,20 @@
 """A user's module wherever a preset's name goes. PyTorch is imported only if there is one."""
 
 import re
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from lenet_bench.errors import SettingError
-from lenet_bench.networks.layers import Network, UserModule
-from lenet_bench.recipes.presets import preset_named
+from lenet_bench.errors import InputError, SettingError
+from lenet_bench.inference.readings import Followed, Source
+from lenet_bench.networks.build import build_network
+from lenet_bench.networks.effective import OF_LAYERS
+from lenet_bench.networks.layers import Shape
+from lenet_bench.recipes.presets import Preset, preset_named
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.recipes.registry import Registry
 
@@ -25,20 +32,31 @@ def resolve_base(value: Any, folder: Path, registry: Registry) -> str:
     `value` is a preset's name, a `REFERENCE` from `folder`, or a class, function or instance.
     """
     name = _name_object(value, registry) if callable(value) else str(value).strip()
+    if notebook := re.match(r"(.+)\.ipynb(:.*|$)", name, re.IGNORECASE):
+        raise SettingError(
+            f"{notebook[1]}.ipynb is a notebook. Call run_study(Net) inside it, or copy the net's "
+            f'class into a Python file and name that, as in "{notebook[1]}.py:Net"',
+            "base",
+        )
     found = None if name in _objects else REFERENCE.fullmatch(name)
     name = f"{found[1]}:{found[2]}" if found else name
     if name in registry.presets:
         return name
     if found or name in _objects:
         from lenet_bench.inference.importing.finding import found_at, found_in
-        from lenet_bench.inference.importing.presets import preset_of
 
-        with found_at(found[1], found[2], folder) if found else found_in(_objects[name]) as module:
-            # Without the folder, so that a file can move and keep its runs.
-            taken = [Path(other).name.lower() for other in registry.presets]
-            own = Path(name).name.lower()
-            architecture = f"{own}-{taken.count(own) + 1}" if own in taken else own
-            registry.presets[name] = preset_of(module, name, architecture, registry)
+        find = (
+            partial(found_at, found[1], found[2], folder)
+            if found
+            else partial(found_in, _objects[name])
+        )
+        # Without the folder, so that a file can move and keep its runs.
+        taken = [Path(other).name.lower() for other in registry.presets]
+        own = Path(name).name.lower()
+        plugin = f"{own}-{taken.count(own) + 1}" if own in taken else own
+        source = Source(find, name, plugin, registry)
+        reading = source.read({}, (None, 10))
+        registry.presets[name] = replace(reading, module=Followed(source, reading))
         return name
     if name.lower().endswith(".py"):
         raise SettingError(f'name the class in the file too, as in "{name}:Net"', "base")
@@ -54,9 +72,14 @@ def is_module(preset: str) -> bool:
     return ":" in preset or "()" in preset
 
 
+def entry_of(preset: str, recipe: Recipe) -> Preset:
+    """A variant's preset, or the reading of its module with its arguments and data."""
+    return recipe.module.reading if recipe.module else preset_named(preset, recipe.registry)
+
+
 def net_name(preset: str, recipe: Recipe) -> str:
     """What to call the network that a variant trains."""
-    own = preset_named(preset, recipe.registry).settings
+    own = entry_of(preset, recipe).settings
     if "architecture" in recipe.plugin_choices():
         return preset if own.get("architecture") == recipe.architecture else recipe.architecture
     if recipe.layers:
@@ -66,22 +89,57 @@ def net_name(preset: str, recipe: Recipe) -> str:
     )
 
 
-def check_module(preset: str, recipe: Recipe, network: Network) -> list[str]:
-    """Warnings about a variant's module. Raises `SettingError` if it cannot take the data."""
-    entry, head = preset_named(preset, recipe.registry), network.layers[-1]
-    warnings = list(entry.warnings)
-    if entry.channels not in (None, network.input[0]):
+def for_data(recipe: Recipe, image: Shape | None, classes: int, given: Collection[str]) -> Recipe:
+    """With its module, if it has one, read for such images, and given the right initial weights.
+
+    `given` are the settings that the user has set.
+    """
+    if recipe.module:
+        side = recipe.image_size if "image_size" in recipe.module.given else None
+        image = (image[0], side, side) if image and side else image
+        recipe = recipe.module.on(recipe, (image, classes))
+    if "architecture" not in recipe.plugin_choices() or "module_weights" in given:
+        return recipe
+    if "init" in given:
+        return recipe.with_settings({"module_weights": "init"})
+    from lenet_bench.engines.torch.user_modules import seeds_itself
+
+    with suppress(InputError):  # which `check_module` and `check_trainable` report
+        image = (recipe.module and recipe.module.reading.input) or image or (1, 28, 28)
+        if seeds_itself(build_network(recipe, image, classes).layers[0], recipe):
+            return recipe.with_settings({"module_weights": "reseeded"})
+    return recipe
+
+
+def check_module(preset: str, recipe: Recipe, given: Collection[str] = ()) -> list[str]:
+    """Warnings about a variant's module.
+
+    Raises `SettingError` if that cannot take the data, or if a `given` setting cannot reach it.
+    """
+    entry, whole = entry_of(preset, recipe), recipe.plugin_choices().get("architecture")
+    image, classes = recipe.module.data if recipe.module else (None, 0)
+    if entry.fault:
+        raise SettingError(entry.fault, *recipe.model_extra or (), "base")
+    if image and entry.input and entry.input[0] != image[0]:
         kinds = {1: "grey images, of 1 channel", 3: "colour images, of 3 channels"}
         raise SettingError(
-            f"{preset} takes {kinds[entry.channels or 1]}, and the data has "
-            f"{kinds.get(network.input[0], 'others')}; change its first layer, or set dataset",
+            f"{preset} takes {kinds[entry.input[0]]}, and the data has "
+            f"{kinds.get(image[0], 'others')}; change its first layer, or set dataset",
             *("dataset", "base"),
         )
-    if entry.outputs not in (None, network.classes) and not isinstance(head, UserModule):
-        warnings.append(
-            f"{preset} has {entry.outputs} outputs; it gets {network.classes}, one for each class"
+    unreached = [*OF_LAYERS.split(), *["init_sd", "bias_init"] * ("init" not in given)]
+    if whole and (refused := [name for name in given if name in unreached]):
+        own = ", ".join(f"{whole.module or recipe.architecture}.{k}" for k in whole.parameters)
+        raise SettingError(
+            f"{refused[0]} cannot reach into {net_name(preset, recipe)}, which trains whole. "
+            + (f"Vary an argument of its constructor: {own}" if own else "")
+            + ("" if own else "Make the choice an argument of its constructor, and vary that"),
+            *refused,
         )
-    return warnings
+    if entry.outputs in (None, classes) or whole:
+        return list(entry.warnings)
+    resized = f"{preset} has {entry.outputs} outputs; it gets {classes}, one for each class"
+    return [*entry.warnings, resized]
 
 
 def add_recorded_module(registry: Registry, architecture: str, reference: str = "") -> None:
@@ -94,10 +152,10 @@ def add_recorded_module(registry: Registry, architecture: str, reference: str = 
     passed = {name.lower(): target for name, target in _objects.items()}
     if place := REFERENCE.fullmatch(reference):
         with found_at(place[1], place[2], Path.cwd()) as found:
-            found.add_to(registry, architecture)
+            found.add_to(registry, "architecture", architecture)
     elif architecture in passed:
         with found_in(passed[architecture]) as found:
-            found.add_to(registry, architecture)
+            found.add_to(registry, "architecture", architecture)
 
 
 def _name_object(target: Any, registry: Registry) -> str:

@@ -12,6 +12,11 @@ from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.recipes.registry import plain_name
 
 _DEFAULTS = Recipe().settings()
+OF_LAYERS = (
+    "layers width kernel hidden pooling activation dense_activation connections biases "
+    "padding_value batch_norm norms dropout head prototypes output_bias subsample_init"
+)
+"""The settings that cannot reach into a module that trains whole."""
 
 
 def inert_settings(recipe: Recipe) -> dict[str, str]:
@@ -23,6 +28,7 @@ def inert_settings(recipe: Recipe) -> dict[str, str]:
     name = "this network" if recipe.layers and not own_module else recipe.architecture
     rbf = recipe.head == "rbf" and not own_module
     squashed = recipe.head == "squashed" and not own_module
+    drawn_by = plugins.get("init")
     words = [spec.word for spec in specs]
     convs = [spec for spec in specs if spec.word == "conv"]
     poolings = [spec.pooling for spec in specs if spec.word == "pool"]
@@ -50,7 +56,7 @@ def inert_settings(recipe: Recipe) -> dict[str, str]:
         ),
         ("padding_value", not any(any(s.padding) for s in convs), f"{name} pads no layer"),
         ("padding_value", recipe.padding_value == recipe.background, "it equals background"),
-        ("skips", "add" not in words, f"{name} adds no branches"),
+        ("skips", "add" not in words and not own_module, f"{name} adds no branches"),
         (
             "norms",
             "norm" not in words and not (recipe.batch_norm and unnormalised),
@@ -74,11 +80,14 @@ def inert_settings(recipe: Recipe) -> dict[str, str]:
             "subsample" not in (own or recipe.pooling for own in poolings),
             "nothing subsamples",
         ),
+        (OF_LAYERS, own_module, f"{name} is your own module"),
         (
-            "layers width kernel head init init_sd bias_init output_bias",
-            own_module,
-            f"{name} is your own module",
+            "init init_sd bias_init",
+            own_module and recipe.module_weights != "init",
+            f"{name} draws its own weights",
         ),
+        ("module_weights", not own_module, "no module trains whole"),
+        ("bias_init", bool(drawn_by and drawn_by.module), "the module draws its own biases"),
         ("prototypes", not rbf, "only the rbf head has prototypes"),
         ("targets", rbf, "the rbf head aims at its prototypes"),
         ("targets", recipe.loss != "mse", "only mse has targets"),
@@ -113,6 +122,8 @@ def inert_settings(recipe: Recipe) -> dict[str, str]:
     inert = {setting: why for names, holds, why in rules if holds for setting in names.split()}
     if parameters := recipe.registry.parameters():
         used = {plain_name(x) for place, (_, x) in recipe.choices().items() if place not in inert}
+        used |= {plugin.module for place, plugin in plugins.items() if place not in inert}
+        used |= {recipe.module.source.name} if recipe.module else set()
         owners = {setting: setting.rpartition(".")[0] for setting in parameters}
         inert |= {s: f"{owner} is not used" for s, owner in owners.items() if owner not in used}
     return inert
@@ -134,14 +145,19 @@ def effective_settings(recipe: Recipe) -> dict[str, Any]:
     """The canonical form of a recipe: what has an effect and is not at its default."""
     inert = inert_settings(recipe)
     defaults = _DEFAULTS | recipe.registry.parameters()
+    # The layers show what a module's arguments did. These count only where its own code runs too.
+    shown = set(recipe.registry.arguments)
+    for plugin in (p for place, p in recipe.plugin_choices().items() if place not in inert):
+        own = {f"{plugin.module}.{keyword}": x for keyword, x in plugin.parameters.items()}
+        defaults, shown = defaults | own, shown - own.keys()
     settings = {
         name: value
         for name, value in recipe.settings().items()
-        if name not in inert and value != defaults[name]
+        if name not in inert and name not in shown and value != defaults[name]
     }
     # Release 1 left such an optimizer its own decay and added ours, so its records must not serve.
-    own = own_decay(recipe)
-    if own is not None and (own or recipe.weight_decay):
+    decay = own_decay(recipe)
+    if decay is not None and (decay or recipe.weight_decay):
         settings["weight_decay"] = {"optimizer": recipe.weight_decay}
     return settings
 

@@ -1,7 +1,8 @@
 """Initial weights, drawn outside the engines so that both start from the same ones."""
 
 import zlib
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from math import prod
 
 import numpy as np
@@ -14,6 +15,7 @@ from lenet_bench.networks.layers import (
     Dense,
     Dropout,
     Layer,
+    Mask,
     Merge,
     Network,
     Pooling,
@@ -25,26 +27,64 @@ from lenet_bench.networks.seeding import seeded_globals
 from lenet_bench.randomness import Stream, generator, noise_key
 from lenet_bench.recipes.recipe import Recipe
 
+Parts = dict[str, NDArray]
+"""One layer's arrays, by the part of their names after the dot."""
+
 
 def initial_weights(network: Network, recipe: Recipe, seed: int) -> Weights:
     """Each layer draws from a stream of its own, so changing one leaves the others paired."""
-    weights = {}
+    weights, own = {}, {}
     plugin = recipe.registry.plugin("init", recipe.init)
+    if plugin and plugin.module:
+        asked = network.input, network.classes, noise_key(seed, Stream.WEIGHTS, 0)
+        own = plugin.implementation(*asked, **recipe.arguments("init", recipe.init))
+        recipe = recipe.with_settings({"init": "torch"})  # for what the module does not have
     for layer in network.layers:
-        stream = seed, Stream.WEIGHTS, zlib.crc32(layer.name.encode())
-        with seeded_globals(noise_key(*stream)) if plugin else nullcontext():
-            for part, values in _layer_weights(layer, recipe, generator(*stream)).items():
-                weights[f"{layer.name}.{part}"] = np.ascontiguousarray(values, np.float32)
+        with layer_stream(recipe, seed, layer.name) as rng:
+            parts = _layer_weights(layer, recipe, rng)
+            parts |= _as_in_module(layer, parts, own, rng)
+        for part, values in parts.items():
+            weights[f"{layer.name}.{part}"] = np.ascontiguousarray(values, np.float32)
     if "output.bias" in weights:
         weights["output.bias"] += np.float32(recipe.output_bias)
     return weights
 
 
-def _layer_weights(layer: Layer, recipe: Recipe, rng: np.random.Generator) -> dict[str, NDArray]:
+@contextmanager
+def layer_stream(recipe: Recipe, seed: int, name: str) -> Iterator[np.random.Generator]:
+    stream = seed, Stream.WEIGHTS, zlib.crc32(name.encode())
+    plugin = recipe.registry.plugin("init", recipe.init)
+    with seeded_globals(noise_key(*stream)) if plugin else nullcontext():
+        yield generator(*stream)
+
+
+def _as_in_module(
+    layer: Layer, parts: Parts, own: Mapping[Layer, Parts], rng: np.random.Generator
+) -> Parts:
+    """The module's own values for a layer, where settings have left it in its shape.
+
+    Otherwise they are drawn from those of that layer, or else of the module's last layer of its
+    kind, and keep their size relative to 1/√F for fan-in F. A constant stays that constant.
+    """
+    alike = [other for other in own if type(other) is type(layer)]
+    model = next((other for other in alike if other.name == layer.name), alike and alike[-1])
+    if not model:
+        return {}
+    theirs, taken = own[model], {}
+    scale = np.sqrt(theirs["weight"][0].size / parts["weight"][0].size)
+    for part in (part for part in parts if part in theirs):
+        values = theirs[part]
+        if model.name != layer.name or values.shape != parts[part].shape:
+            values = rng.choice(values.ravel(), parts[part].shape)
+        taken[part] = values * scale if np.ptp(theirs[part]) else values
+    return taken
+
+
+def _layer_weights(layer: Layer, recipe: Recipe, rng: np.random.Generator) -> Parts:
     zeros = np.zeros(layer.output[0])
     match layer:
         case Convolution() | Dense():
-            return _connected(layer, recipe, rng)
+            return connected(layer.mask, layer.bias_shape if layer.biased else None, recipe, rng)
         case Pooling(kind="subsample"):
             # Copies of one map start apart, since they would otherwise learn alike.
             copy = np.arange(layer.output[0]) % layer.copies
@@ -61,10 +101,10 @@ def _layer_weights(layer: Layer, recipe: Recipe, rng: np.random.Generator) -> di
     raise NotImplementedError(f"initial weights of {type(layer).__name__}")
 
 
-def _connected(
-    layer: Convolution | Dense, recipe: Recipe, rng: np.random.Generator
-) -> dict[str, NDArray]:
-    mask = layer.mask
+def connected(
+    mask: Mask, biases: tuple[int, ...] | None, recipe: Recipe, rng: np.random.Generator
+) -> Parts:
+    """The weights that `mask` has, and biases of that shape, as `init` and `bias_init` say."""
     fan_in = mask.reshape(len(mask), -1).sum(axis=1)  # differs between the maps of C3
     fan_out = mask.sum() / mask.shape[1]
 
@@ -73,14 +113,14 @@ def _connected(
         return _draw(init, rng, shape, fan, fan_out, recipe)
 
     weight = np.where(mask, draw(recipe.init, mask.shape), 0)
-    if not layer.biased:
+    if biases is None:
         return {"weight": weight}
     if "torch" in (recipe.init, recipe.bias_init):
-        return {"weight": weight, "bias": draw("torch", layer.bias_shape)}
+        return {"weight": weight, "bias": draw("torch", biases)}
     if recipe.bias_init == "zero":
-        return {"weight": weight, "bias": np.zeros(layer.bias_shape)}
+        return {"weight": weight, "bias": np.zeros(biases)}
     init = {"like-weights": recipe.init}[recipe.bias_init]
-    return {"weight": weight, "bias": draw(init, layer.bias_shape)}
+    return {"weight": weight, "bias": draw(init, biases)}
 
 
 def _draw(

@@ -65,6 +65,11 @@ CHOICES = {
         "truncated-normal": "normal with deviation `init_sd`, cut at two deviations",
         "torch": "PyTorch's default: weights and biases uniform in ±1/√F",
     },
+    "module_weights": {
+        "own": "as its constructor draws them, under the run's seed",
+        "reseeded": "the same, ignoring any seed that the constructor sets itself",
+        "init": "the same, and then its convolutions and linear layers as `init` says",
+    },
     "bias_init": {
         "zero": "zero",
         "torch": "uniform in ±1/√F",

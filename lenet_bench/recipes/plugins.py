@@ -40,6 +40,7 @@ class Registration:
     where: str
     """Its file and line."""
     keywords: Mapping[str, Any]
+    module: str = ""
 
 
 Registrations = dict[Key, Registration]
@@ -189,7 +190,7 @@ def _plugin(kind: str, name: str, new: Registration, file: str, text: str) -> Pl
         raise InputError(
             f'{new.where}: {kind} "{name}" uses something that cannot be sent to a worker: {error}'
         ) from None
-    return Plugin(*facts, new.keywords, code.files, pickled, new.implementation)
+    return Plugin(*facts, new.keywords, code.files, pickled, new.implementation, new.module)
 
 
 def _call_outside_a_run(new: Registration, files: Mapping[CodeKey, str], *arguments: Any) -> Any:

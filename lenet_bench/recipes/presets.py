@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lenet_bench.errors import SettingError, unknown
 from lenet_bench.recipes.recipe import Recipe, default_recipe
 from lenet_bench.recipes.registry import NO_PLUGINS, Registry
+
+if TYPE_CHECKING:
+    from lenet_bench.inference.readings import Followed
 
 
 @dataclass(frozen=True)
@@ -19,10 +22,14 @@ class Preset:
     unspecified: tuple[str, ...] = ()
     departures: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
-    channels: int | None = None
-    """The only number of input channels that it takes, if it comes from a user's module."""
+
+    # Only the reading of a user's module has the rest.
+    input: tuple[int, int, int] | None = None
+    """The shape of the images that the module was read on."""
     outputs: int | None = None
-    """How many scores that module gives, if the number is fixed."""
+    fault: str = ""
+    """Why the module cannot be made or called, if so."""
+    module: "Followed | None" = None
 
 
 _PAPER_1998 = (
@@ -296,5 +303,6 @@ def preset_named(name: str, registry: Registry = NO_PLUGINS) -> Preset:
 
 def make_recipe(preset: str, registry: Registry = NO_PLUGINS, /, **settings: Any) -> Recipe:
     """A preset's recipe with `settings` changed. Raises `SettingError`."""
-    own = preset_named(preset, registry).settings
-    return default_recipe(registry).with_settings({**own, **settings})
+    entry = preset_named(preset, registry)
+    recipe = default_recipe(registry).with_settings(entry.settings).following(entry.module)
+    return recipe.with_settings(settings)

@@ -1,8 +1,8 @@
 """Recipe: every setting of a run, frozen and validated."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Annotated, Any, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
 from pydantic import (
     BaseModel,
@@ -21,6 +21,9 @@ from lenet_bench.recipes.choices import CHOICES
 from lenet_bench.recipes.layer_specs import Specs, as_text, each_layer, flattened
 from lenet_bench.recipes.layer_text import FORMS, parse_layers
 from lenet_bench.recipes.registry import NO_PLUGINS, Plugin, Registry, plain_name
+
+if TYPE_CHECKING:
+    from lenet_bench.inference.readings import Followed
 
 Units = Annotated[int, Field(ge=1, le=10_000)]
 
@@ -68,6 +71,7 @@ class Recipe(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="allow", allow_inf_nan=False)
     _registry: Registry = PrivateAttr(default_factory=lambda: NO_PLUGINS)
+    _module: "Followed | None" = PrivateAttr(default=None)
 
     architecture: str = _setting("lenet5", "The layers and their sizes.")
     layers: str | None = _setting(
@@ -104,6 +108,9 @@ class Recipe(BaseModel):
     map_j: float = _setting(1.0, "The rubbish class's penalty j in `map`.", gt=0, le=1e6)
 
     init: str = _setting("lush", "How weights are drawn.")
+    module_weights: str = _setting(
+        "own", "The initial weights of a module that trains whole. A study sets it if need be."
+    )
     init_sd: float = _setting(0.1, "The deviation of `truncated-normal`.", gt=0, le=100)
     bias_init: str = _setting("zero", "How biases are drawn.")
     output_bias: float = _setting(0.0, "Added to the initial output biases.", ge=-100, le=100)
@@ -229,6 +236,16 @@ class Recipe(BaseModel):
         return self._registry
 
     @property
+    def module(self) -> "Followed | None":
+        """The user's module from which it was read, if any."""
+        return self._module
+
+    def following(self, module: "Followed | None") -> "Recipe":
+        copy = self.model_copy()
+        copy._module = module
+        return copy
+
+    @property
     def tuned_on(self) -> str:
         """The name of the held-out images that choose among trials.
 
@@ -250,12 +267,13 @@ class Recipe(BaseModel):
     def with_settings(self, settings: Mapping[str, Any]) -> "Recipe":
         """A validated copy with `settings` changed. Raises `SettingError`."""
         try:
-            return Recipe.model_validate({**dict(self), **settings}, context=self.registry)
+            changed = Recipe.model_validate({**dict(self), **settings}, context=self.registry)
         except ValidationError as error:
             problem = error.errors()[0]
             if not problem["loc"]:
                 raise problem["ctx"]["error"] from None
             raise _refusal(str(problem["loc"][0]), error) from None
+        return self._module.after(changed, settings) if self._module else changed
 
     def layer_specs(self) -> Specs:
         """The layers that `layers` lists, if it is set."""
@@ -297,8 +315,11 @@ class Recipe(BaseModel):
 
     def arguments(self, kind: str, value: str) -> dict[str, Any]:
         """The keywords that the settings give to one plugin."""
-        name, given = plain_name(value), self.model_extra or {}
-        keywords = self.registry.plugins[kind, name].parameters
+        plugin = self.registry.plugins[kind, plain_name(value)]
+        return self.keywords_of(plugin.module or plain_name(value), plugin.parameters)
+
+    def keywords_of(self, name: str, keywords: Iterable[str]) -> dict[str, Any]:
+        given = self.model_extra or {}
         return {k: given[f"{name}.{k}"] for k in keywords if f"{name}.{k}" in given}
 
 
@@ -344,7 +365,7 @@ def unknown_setting(name: str, registry: Registry) -> str:
     if own := [other for other in registry.parameters() if other.rpartition(".")[0] == plugin]:
         return f'unknown setting "{name}"; {plugin} has {", ".join(own)}'
     if plugin and not registry.parameters():
-        return f'unknown setting "{name}"; no plugin that is loaded has a keyword with a default'
+        return f'unknown setting "{name}"; no plugin or module here has a keyword with a default'
     return unknown("setting", name, setting_names(registry))
 
 

@@ -40,6 +40,8 @@ class Plugin:
     """Empty for a data set or a metric, which no worker calls."""
     original: Callable[..., Any] | None = field(compare=False)
     """None on a worker, which unpickles a plugin, and imports its libraries, only to call it."""
+    module: str = field(default="", compare=False)
+    """If it is a module that a study names as its `base`, that one's name, as in `Net.maps`."""
 
     @property
     def implementation(self) -> Callable[..., Any]:
@@ -57,6 +59,8 @@ class Registry:
     plugins: dict[Key, Plugin] = field(default_factory=dict)
     presets: dict[str, "Preset"] = field(default_factory=dict, compare=False)
     """From plugins, and from the modules that the study names as its `base`."""
+    arguments: dict[str, Any] = field(default_factory=dict, compare=False)
+    """The settings that those modules' constructors add, with their defaults."""
 
     def names(self, kind: str) -> list[str]:
         """The names that a user may give for this kind of choice."""
@@ -73,9 +77,9 @@ class Registry:
         return None if value in CHOICES[kind] else self.plugins.get((kind, plain_name(value)))
 
     def parameters(self) -> dict[str, Any]:
-        """The settings that the plugins add, with their defaults."""
-        return {
-            f"{name}.{keyword}": default
+        """The settings that the plugins and modules add, with their defaults."""
+        return self.arguments | {
+            f"{plugin.module or name}.{keyword}": default
             for (_, name), plugin in self.plugins.items()
             for keyword, default in plugin.parameters.items()
         }

@@ -1,7 +1,7 @@
 """What is wrong with a study's variants, and what is legal but probably not meant."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations, product
 from math import prod
@@ -11,13 +11,14 @@ from lenet_bench.analysis.metrics import metrics_of
 from lenet_bench.data.arrangement import arranged
 from lenet_bench.data.dataset import FOLDS, Dataset
 from lenet_bench.data.notes import scant_validation, split_notes
-from lenet_bench.data.prepare import check_split, prepared_shape
+from lenet_bench.data.prepare import check_split, cropped_shape, prepared_shape
 from lenet_bench.data.published import NotDownloaded
 from lenet_bench.data.safeguards import safe_settings
 from lenet_bench.data.sources import DataOptions, load_dataset
 from lenet_bench.engines.choice import PER_RUN
 from lenet_bench.errors import SettingError
-from lenet_bench.inference.modules import check_module
+from lenet_bench.inference.modules import check_module, for_data
+from lenet_bench.inference.readings import FormerNets
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.effective import inert_settings
 from lenet_bench.recipes.recipe import Recipe
@@ -61,9 +62,17 @@ def corners(space: Space) -> list[Settings]:
 class Checker:
     """Builds each variant's network for its data, and blames the right line if that fails."""
 
-    def __init__(self, study: Study, document: Document, data: DataOptions, former: bool) -> None:
+    def __init__(
+        self,
+        study: Study,
+        document: Document,
+        data: DataOptions,
+        former: FormerNets | None,
+        engine: str,
+    ) -> None:
         """A `former` study is release 1.1's, which had no safeguards and no folds."""
         self.former = former
+        self._engine = engine
         self._study = study
         self._document = document
         self._data = data
@@ -87,10 +96,17 @@ class Checker:
 
     def _safe(self, draft: Draft) -> Draft:
         """A former study stays as it is, with a warning if a new one would not."""
-        if not (dataset := self._dataset(draft)):
+        dataset, given = self._dataset(draft), {*draft.given, *draft.space}
+        image = cropped_shape(dataset, draft.recipe) if dataset else (1, 28, 28)
+        recipe = self.former and self.former.recipe(draft.label, draft.recipe)
+        recipe = recipe or for_data(
+            draft.recipe, image, len(dataset.classes) if dataset else 10, self._new(given)
+        )
+        draft = replace(draft, recipe=recipe)
+        if not dataset:
             return draft
         try:
-            safe = safe_settings(dataset, draft.recipe, {*draft.given, *draft.space})
+            safe = safe_settings(dataset, draft.recipe, given)
             today = f"set {label_of(safe)}" if safe else ""
         except SettingError as error:
             if not self.former:
@@ -101,6 +117,10 @@ class Checker:
         if today:
             self.warnings[f"this study is as release 1.1 ran it; a new one would {today}"] = None
         return draft
+
+    def _new(self, given: Collection[str]) -> Collection[str]:
+        """Release 1.1 let no setting into a module that trains whole, and refused none."""
+        return ["module_weights"] if self.former else given
 
     def _variant(self, draft: Draft, others: Sequence[Draft], all_folds: bool) -> Variant:
         if fault := self._fault(draft):
@@ -141,14 +161,15 @@ class Checker:
         for point in corners(draft.space):
             recipe = draft.recipe.with_settings(point) if point else draft.recipe
             try:
+                advised = check_module(draft.preset, recipe, self._new([*draft.given, *point]))
                 if dataset:
                     check_split(dataset, recipe)
                     shape, classes = prepared_shape(dataset, recipe), len(dataset.classes)
                     network, images = build_network(recipe, shape, classes), len(dataset.train)
                 else:
                     network, images = build_network(recipe), _PRESUMED_IMAGES
-                advised = check_module(draft.preset, recipe, network)
-                advised += check_trainable(recipe, network, recipe.train_size or images)
+                images = recipe.train_size or images
+                advised += check_trainable(recipe, network, images, self._engine)
                 self.warnings |= dict.fromkeys(advised)
             except SettingError as error:
                 return error, point
@@ -236,4 +257,5 @@ def _why_identical(one: Recipe, other: Recipe) -> str:
     inert = inert_settings(one) | inert_settings(other)
     differing = [name for name in inert if getattr(one, name) != getattr(other, name)]
     reasons = (f"{name} has no effect, as {inert[name]}" for name in differing)
-    return "; ".join(reasons) or "they have the same settings"
+    alike = "settings" if one.model_extra == other.model_extra else "layers"
+    return "; ".join(reasons) or f"they have the same {alike}"

@@ -13,6 +13,7 @@ from lenet_bench.data.sources import DataOptions
 from lenet_bench.errors import InputError, unknown
 from lenet_bench.inference.ablation import ablation_of
 from lenet_bench.inference.modules import resolve_base
+from lenet_bench.inference.readings import FormerNets
 from lenet_bench.recipes.plugins import add_plugin_file, load_plugins
 from lenet_bench.recipes.registry import Key
 from lenet_bench.studies.checks import Checker, advice
@@ -54,6 +55,8 @@ def plan_study(
     data: DataOptions,
     home: Home | None = None,
     former: bool = False,
+    former_nets: Callable[[str], FormerNets] = lambda name: FormerNets(),
+    engine: str = "auto",
 ) -> Plan:
     """Plan a study file, a shipped study or a mapping of a study's keys. Raises `InputError`.
 
@@ -61,7 +64,8 @@ def plan_study(
     A module's class or instance stands for the study that ablates it.
 
     A `former` study gets the defaults of release 1.1. So does the study in a report's folder, if it
-    does not say how it was tuned, as those of later releases do.
+    does not say how it was tuned, as those of later releases do. `former_nets` looks into the
+    report of that name.
     """
     registry = load_plugins()
     if callable(source):
@@ -96,7 +100,8 @@ def plan_study(
     # A path on the command line starts from the current folder, and one in a file from the file.
     folders = (home.code, data.base.absolute())
     data = replace(data, base=data.base if "dataset" in changed else home.data, registry=registry)
-    plan = _plan(study, name, changed, document, data, home.data, former)
+    nets = former_nets(name) if former else None
+    plan = _plan(study, name, changed, document, data, home.data, nets, engine)
     return replace(plan, folders=folders)
 
 
@@ -104,7 +109,8 @@ def plan_again(keys: Mapping[str, Any], data: DataOptions) -> Plan:
     """Plan a changed copy of a plan's `resolved` study, with the code and data that it loaded."""
     document = Document.of(keys, data.base, data.registry)
     study = read_settings(read_keys(document), document)
-    return _plan(study, str(study.name), {}, document, data, data.base, not _says_tuning(study))
+    nets = None if _says_tuning(study) else FormerNets()
+    return _plan(study, str(study.name), {}, document, data, data.base, nets, "auto")
 
 
 def _plan(
@@ -114,8 +120,10 @@ def _plan(
     document: Document,
     data: DataOptions,
     data_folder: Path,
-    former: bool,
+    former_nets: FormerNets | None,
+    engine: str,
 ) -> Plan:
+    former = former_nets is not None
     study = _with_tuning(study, changed, former, document)
     _check_size(study, document)
     metric = metrics_of(data.registry)[study.metric]
@@ -123,7 +131,7 @@ def _plan(
     drafts, warnings = expand(study, changed, repeats, document)
     keeps_best = any(d.recipe.keep_epoch == "best" or "keep_epoch" in d.space for d in drafts)
     drafts = [_with_validation(draft, study, keeps_best, document) for draft in drafts]
-    checker = Checker(study, document, data, former)
+    checker = Checker(study, document, data, former_nets, engine)
     variants = tuple(checker.check(draft, drafts) for draft in drafts)
     _check_size(study, document, max(len(variant.folds) for variant in variants))
     probes = planned_probes(study, variants, checker, document, data_folder)

@@ -1,5 +1,6 @@
 """What a user asks of a study, and where that study is found: in a file, or in its report."""
 
+import csv
 import hashlib
 import json
 import os
@@ -13,7 +14,9 @@ from typing import Any, NamedTuple
 
 from lenet_bench.errors import InputError, unknown
 from lenet_bench.execution.options import RunnerOptions
+from lenet_bench.inference.readings import FormerNets
 from lenet_bench.notices import without_passwords
+from lenet_bench.recipes.plugin_files import source_text
 from lenet_bench.results.former_ids import use_former_digests
 from lenet_bench.results.report_folder import contents_of
 from lenet_bench.results.run import Run
@@ -80,6 +83,8 @@ def plan_request(request: Request, options: Options, writing: bool = True) -> Pl
     report = _report_holding(file, store, options) if file else None
     home = _home(file, store) if file and report else None
     given = {"overrides": request.overrides, "data": options.computing.data, **request.flags}
+    given["former_nets"] = lambda name: _former_nets(report or store.reports / name, store)
+    given["engine"] = options.computing.engine if options.computing.training else "auto"
 
     def planned(**reading: Any) -> Plan:
         plan = plan_study(study, home=home, **given | reading)
@@ -171,6 +176,17 @@ def _has_runs(plan: Plan, store: Store) -> bool:
     first: list[Run] = []
     Tuning(lambda runs, *_, **__: first.extend(runs)).tune(plan)
     return any(store.has_folder(run.id) for run in first or plan.runs())
+
+
+def _former_nets(report: Path, store: Store) -> FormerNets:
+    settings: dict[str, dict[str, Any]] = {}
+    with suppress(OSError, KeyError), (report / "runs.csv").open(encoding="utf-8-sig") as table:
+        for row in csv.DictReader(table):
+            if row["variant"] not in settings and (record := store.get(row["run_id"])):
+                # A label that a spreadsheet would take for a formula follows an apostrophe.
+                labels = row["variant"], row["variant"].removeprefix("'")
+                settings |= dict.fromkeys(labels, record.settings)
+    return FormerNets(settings, [source_text(file) for file in report.rglob("*.py")])
 
 
 def _report_holding(file: Path, store: Store, options: Options) -> Path | None:

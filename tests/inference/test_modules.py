@@ -98,8 +98,8 @@ def test_whole_modules_of_one_name_stay_apart_and_an_instance_is_drawn_anew(tmp_
     assert len({planned({"base": Net()}).variants[0].run(0).id for _ in range(2)}) == 1
     one, other = (build_model(Net(), seed=seed).module.c.weight for seed in (0, 1))
     assert not torch.equal(one, other)
-    bare = class_of(WHOLE.replace("s.n = ", "s.k = nn.Parameter(torch.ones(1)); s.n = "))
-    assert "starts from the instance's own k," in planned({"base": bare()}).warnings[1]
+    bare = class_of(WHOLE.replace("s.n = ", "s.k = nn.Parameter(torch.rand(2)); s.n = "))
+    assert "starts from the same k" in planned({"base": bare()}).warnings[1]
 
 
 def test_planning_holds_a_module_to_its_data(tmp_path, plugin):

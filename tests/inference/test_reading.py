@@ -82,8 +82,73 @@ READABLE = {
             "s.c = nn.Conv2d(1, 2, 5, 4); s.d = nn.Conv2d(2, 3, 3, padding='same'); "
             "s.f = nn.Linear(3, 10)",
         ),
-        {"layers": "conv 2 5x5 pad 2 stride 4, conv 3 3x3 pad 1, pool 7x7", "ink": 2.0}
-        | {"background": -2.0, "padding_value": 0},
+        {"layers": "conv 2 5x5 pad 2 stride 4, conv 3 3x3 pad 1, pool global average"}
+        | {"background": -2.0, "ink": 2.0, "padding_value": 0},
+    ),
+    "a residual block, summed in place": (
+        source(
+            "x = s.c(x).relu()\ny = s.n(s.d(x))\ny += x\n"
+            "return s.f(F.avg_pool2d(y.relu_(), y.size(3)).flatten(1))",
+            NORMED.replace("64", "4") + "; s.d = nn.Conv2d(4, 4, 3, 1, 1, bias=False)",
+        ),
+        {
+            "layers": "conv 4 5x5 stride 3, add(conv 4 3x3 pad 1 no-bias, norm none | same), "
+            "pool global average"
+        },
+    ),
+    "a block that activates first, with a norm's own constants": (
+        through(
+            "F.max_pool2d(sum([s.d(s.n(x).relu()), x.tanh()]), 2)",
+            NORMED.replace("2d(4)", "2d(4, 1e-3, 0.01)") + "; s.d = nn.Conv2d(4, 4, 1)",
+        ),
+        {
+            "layers": "conv 4 5x5 stride 3 none, add(norm epsilon 0.001 momentum 0.01 activated, "
+            "conv 4 1x1 none | activation tanh) none, pool"
+        },
+    ),
+    "a dense block that joins all that it has each time": (
+        source(
+            "h = [s.c(x).relu()]\nfor c in s.d: h.append(c(torch.cat(h, 1)).relu())\n"
+            "return s.f(torch.cat(h, dim=1).flatten(2).mean(-1))",
+            SMALL.replace("64", "10") + "; s.d = nn.ModuleList(nn.Conv2d(4 + 2 * i, 2, 1) "
+            "for i in range(3))",
+        ),
+        {
+            "layers": "conv 4 5x5 stride 3, "
+            + 3 * "join(same | conv 2 1x1), "
+            + "pool global average"
+        },
+    ),
+    "three branches, of which two share a start": (
+        source(
+            "y = s.c(x).relu()\n"
+            "y = torch.cat([F.avg_pool2d(x, 7, 3, 1), s.a(y).relu(), s.b(y).relu()], 1)\n"
+            "return s.f(y.amax(3).amax(2))",
+            SMALL.replace("64", "7") + "; s.a = nn.Conv2d(4, 2, (1, 3), padding=(0, 1)); "
+            "s.b = nn.Conv2d(4, 4, 3, padding='same', dilation=2, groups=4)",
+        ),
+        {
+            "layers": "join(pool 7x7 pad 1 stride 3 | conv 4 5x5 stride 3, join(conv 2 1x3 pad 0x1"
+            " | conv 4 3x3 pad 2 dilation 2 groups 4)), pool global max"
+        },
+    ),
+    "two scales joined once flat": (
+        source(
+            "x = F.relu6(s.c(x))\n"
+            "return s.f(torch.cat([x.flatten(1), F.max_pool2d(x, 2).flatten(1)], -1))",
+            SMALL.replace("64", "320"),
+        ),
+        {"layers": "conv 4 5x5 stride 3, join(same | pool)", "activation": "relu6"},
+    ),
+    "channels last before flattening, and a head without biases": (
+        through("F.max_pool2d(x.relu(), 2).permute(0, 2, 3, 1)", SMALL[:-1] + ", False)"),
+        {"layers": POOLED + ", full 10 no-bias", "head": "none"},
+    ),
+    "no full layer at all": (
+        source(
+            "return s.d(s.c(x).relu()).relu().mean((2, 3))", SMALL + "; s.d = nn.Conv2d(4, 10, 3)"
+        ),
+        {"layers": "conv 4 5x5 stride 3, conv 10 3x3 activated, pool global average"},
     ),
     "convolutions for full layers, a class count and several outputs": (
         source(
@@ -124,15 +189,11 @@ def test_an_idiom_is_read_and_its_class_takes_our_weights(read, idiom):
 @pytest.mark.parametrize(
     ("text", "why"),
     [
-        (through("F.max_pool2d(x + x.relu(), 2)"), '"add" joins two branches (net.py:12)'),
         (through("F.max_pool2d(F.leaky_relu(x, 0.2), 2)"), "negative_slope=0.2"),
         (through("F.max_pool2d(x, 3, 2, ceil_mode=True)"), "ceil_mode"),
-        (through("F.avg_pool2d(x, 3, 2, 1)"), "padding=1"),
-        (through("F.max_pool2d(x, 2).permute(0, 2, 3, 1)"), '"permute" has no counterpart'),
         (through("F.max_pool2d(x, 2).detach()"), '"detach" has no counterpart'),
         (through("F.max_pool2d(x, 2) * 1.0001"), '"mul" has no counterpart'),
         (through("F.max_pool2d(F.dropout(x), 2)"), "dropout stays on in evaluation"),
-        (through("F.max_pool2d(F.dropout(x, 0.1, s.training).tanh(), 2)"), '"tanh" does not'),
         (through("F.max_pool2d(x if x.max() < 99 else -x, 2)"), "act on the values"),
         (through("F.max_pool2d(x if random.random() < 1 else -x, 2)"), "draws random numbers"),
         (through("F.max_pool2d(x if np.random.rand() < 1 else -x, 2)"), "draws random numbers"),
@@ -142,6 +203,20 @@ def test_an_idiom_is_read_and_its_class_takes_our_weights(read, idiom):
         ),
         (source("s.k += 1\n" + PLAIN, SMALL + "; s.k = 0"), "changes from call to call"),
         (through("F.max_pool2d(x.relu() if s.training else x, 2)"), "other results than it in ev"),
+        (through("F.avg_pool2d(x, 3, 2, 1, count_include_pad=False)"), "count_include_pad=False"),
+        (through("F.max_pool2d(x.transpose(2, 3), 2)"), "is given reordered maps"),
+        (through("F.max_pool2d(x + x.mean((2, 3), True), 2)"), "branches of unlike shapes"),
+        (through("F.max_pool2d(torch.add(x, x.relu(), alpha=2), 2)"), "alpha=2"),
+        (through("F.max_pool2d(x * x.sigmoid(), 2)"), '"mul" has no counterpart'),
+        (through("F.max_pool2d(torch.cat([x, x.relu()], 2), (4, 2))"), "does not stack maps"),
+        (source("x = s.c(x); a = x.tanh(); b = a.relu() + x\n"
+                "return s.f(F.max_pool2d(b.tanh() + a, 2).flatten(1))"), "branches cross"),
+        (source("x = (9 * x).to(torch.uint8).float()\n" + PLAIN), "casts its values to torch.uint8"),
+        (source("x = x.type(torch.LongTensor).float()\n" + PLAIN), "casts its values"),
+        (source("with torch.autocast('cpu'): " + PLAIN), "autocast"),
+        (source(PLAIN, SMALL + "; s.f.register_full_backward_hook(lambda *_: None)"), "hook"),
+        (through("F.max_pool2d(x.register_hook(lambda g: g) and x if x.requires_grad else x, 2)"),
+         "hook"),
         (source("x[:, :, 0] = 0\n" + PLAIN), '"setitem" has no counterpart'),
         (source("x.view(-1).mul_(2)\n" + PLAIN), "overwritten in place"),
         (source("with torch.no_grad(): x = F.max_pool2d(s.c(x), 2)\nreturn s.f(x.flatten(1))"),
@@ -149,14 +224,8 @@ def test_an_idiom_is_read_and_its_class_takes_our_weights(read, idiom):
         (source(PLAIN + ".log_softmax(0)"), "over the batch"),
         (source(PLAIN, SMALL + "; s.c.requires_grad_(False)"), "frozen or computed"),
         (source(PLAIN, SMALL + "; s.c.weight.register_hook(lambda g: 2 * g)"), "hook"),
-        (source("return s.f(s.c(x.flatten(1)))", "s.c = nn.Linear(784, 2 * classes); "
-                "s.f = nn.Linear(2 * classes, classes)", ", classes"), "depend on the data's"),
         (source("s.c.weight.data.clamp_(-9, 9)\n" + PLAIN), "works on its weights (net.py:11)"),
-        (source(PLAIN, SMALL.replace("10)", "10, bias=False)")), "has no bias"),
-        (source(PLAIN, SMALL.replace("5, 3", "3, 3, dilation=2")), "dilation=(2, 2)"),
-        (source(PLAIN, SMALL.replace("5, 3", "(5, 6), 3")), "not the same on every side"),
         (source(PLAIN, SMALL.replace("5, 3", "7, 3, 1, padding_mode='reflect'")), "reflect"),
-        (through("F.max_pool2d(s.n(x), 2)", NORMED.replace("2d(4)", "2d(4, 1e-3)")), "eps=0.001"),
         (through("s.n(F.max_pool2d(x, 2).flatten(1))", SMALL + "; s.n = nn.BatchNorm1d(64)"),
          "batch_norm"),
         (source("return s.f(s.f(s.c(x.flatten(1))))", "s.c = nn.Linear(784, 10); "
@@ -248,14 +317,21 @@ def test_ids_follow_the_net_and_not_the_rest_of_its_file(tmp_path, forward):
         ("import absent\nNet = absent.Net", "Net", "net.py:1: ModuleNotFoundError"),
         ("def Net(): return 3", "Net", "must give an nn.Module, not int"),
         (source(PLAIN, arguments=", depth"), "Net", 'needs the argument "depth"'),
+        ("import torch\nNet = torch.nn.Linear(2, 2).to('cuda:99')", "Net", "Name the module's cl"),
         (source(PLAIN, SMALL + "; 1 / 0"), "Net", "net.py:9: ZeroDivisionError"),
         (
             source("return s.f(x.gone)", "s.f = nn.Linear(1, 1)"),
             "Net",
-            "no square .* net.py:11: Att",
+            "nor any square .* net.py:11: Att",
         ),
     ],
 )
-def test_a_module_that_cannot_be_used_is_refused_with_its_line(read, text, name, message):
+def test_a_module_that_cannot_be_used_is_refused_with_its_line(tmp_path, text, name, message):
+    (tmp_path / "net.py").write_text(text)
     with pytest.raises(InputError, match=message):
-        read(text, name)
+        build_model(f"{tmp_path}/net.py:{name}")
+
+
+def test_a_notebook_is_refused_with_what_to_do():
+    with pytest.raises(InputError, match=r"is a notebook. Call run_study\(Net\) inside it"):
+        build_model("mine.ipynb:Net")

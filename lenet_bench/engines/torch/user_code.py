@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +24,14 @@ def seeded(seed: int) -> Iterator[None]:
     """PyTorch's generator on the CPU, NumPy's and Python's; all put back afterwards."""
     with torch.random.fork_rng(devices=[]), seeded_globals(seed):
         torch.default_generator.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def own_seeds_ignored() -> Iterator[None]:
+    """A constructor that fixes the seed would give every run the same weights."""
+    spare = patch("torch.random.default_generator", torch.Generator())
+    with spare, patch("numpy.random.seed"), patch("random.seed"):
         yield
 
 

@@ -1,16 +1,19 @@
 """A user's whole `nn.Module`: made, tried, counted, and called as its author would call it."""
 
-from collections.abc import Mapping
+from contextlib import nullcontext
 from inspect import signature
 from math import prod
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lenet_bench.engines.torch.user_code import layer_functions, seeded, shape_or_type
+from lenet_bench.engines.torch.calling import Caller, WithoutSkips
+from lenet_bench.engines.torch.user_code import layer_functions, own_seeds_ignored, seeded
 from lenet_bench.errors import InputError
 from lenet_bench.networks.layers import Layer, Network, UserModule
+from lenet_bench.networks.weights import connected, layer_stream
 from lenet_bench.randomness import Stream, noise_key
 from lenet_bench.recipes.plugins import plugin_fault
 from lenet_bench.recipes.recipe import Recipe
@@ -23,14 +26,17 @@ class WholeModule:
     """
 
     def __init__(self, layer: Layer, recipe: Recipe, seed: int) -> None:
-        self._layer, self._registry = layer, recipe.registry
+        self._layer, self._registry, self._skips = layer, recipe.registry, recipe.skips
         self._label = f'architecture "{layer.name}"'
+        self._caller: Caller | None = None
         make = recipe.plugin_choices()["architecture"].implementation
         offered = {"shape": layer.input, "classes": layer.units}
         arguments = {k: v for k, v in offered.items() if k in signature(make).parameters}
+        seeding = nullcontext() if recipe.module_weights == "own" else own_seeds_ignored()
         with seeded(noise_key(seed, Stream.WEIGHTS, 0)), torch.no_grad():
             try:
-                self.module = make(**arguments, **recipe.arguments("architecture", layer.name))
+                with seeding:
+                    self.module = make(**arguments, **recipe.arguments("architecture", layer.name))
             except Exception as error:
                 raise plugin_fault(error, self._registry) or InputError(
                     f"{self._label}: {error}"
@@ -45,6 +51,8 @@ class WholeModule:
                 self._needs_two = False
             except InputError:
                 self._needs_two = True  # as after a squeeze()
+            if recipe.module_weights == "init":
+                _draw_again(self.module, recipe, seed)
         if not any(parameter.requires_grad for parameter in self.module.parameters()):
             raise InputError(f"{self._label} has no parameters to train")
 
@@ -99,21 +107,47 @@ class WholeModule:
             self._scores(torch.zeros(2, *self._layer.input))
         return counter.get_total_flops() // 4  # two operations each, and two examples
 
+    def parameters(self) -> int:
+        """The trained ones, less those of any branches that `skips: false` leaves out."""
+        trained = [parameter for parameter in self.module.parameters() if parameter.requires_grad]
+        if self._skips:
+            return sum(parameter.numel() for parameter in trained)
+        with seeded(0), torch.enable_grad():
+            total = self._scores(torch.zeros(2, *self._layer.input)).sum()
+        slopes = torch.autograd.grad(total, trained, allow_unused=True)
+        return sum(slope.numel() for slope in slopes if slope is not None)
+
+    def states(self) -> int:
+        """The numbers that it keeps of each example for the backward pass."""
+
+        def kept(count: int) -> int:
+            sizes: dict[int, int] = {}
+            note = lambda t: sizes.update({t.data_ptr(): t.numel()}) or t  # noqa: E731
+            with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda t: t):
+                self._scores(torch.zeros(count, *self._layer.input))
+            return sum(sizes.values())
+
+        with seeded(0):
+            return kept(3) - kept(2)
+
     def _scores(self, x: Tensor) -> Tensor:
-        result = self.module(x.clone())
-        scores = first_scores(result, x.shape[0], self._layer.units)
-        if scores is None:
+        self._caller = self._caller or Caller(self.module, x, self._layer.units)
+        with nullcontext() if self._skips else WithoutSkips(x) as cutter:
+            scores = self._caller(self.module, x)
+        if cutter and not cutter.removed:
+            raise InputError("it adds no branch to a deeper one, so skips: false changes nothing")
+        if scores.shape[1] != self._layer.units:
             raise InputError(
-                f"{self._label} must turn images of shape {tuple(x.shape)} into scores of shape "
-                f"{(x.shape[0], self._layer.units)}, but returned {shape_or_type(result)}"
+                f"it must turn images of shape {tuple(x.shape)} into scores of shape "
+                f"{(x.shape[0], self._layer.units)}, but returned {tuple(scores.shape)}"
             )
         return scores
 
     def _tried(self, x: Tensor) -> Tensor:
         try:
             return self._scores(x)
-        except InputError:
-            raise
+        except InputError as error:
+            raise InputError(f"{self._label} {str(error).removeprefix('it ')}") from None
         except Exception as error:
             mode = " in training mode" if self.module.training else ""
             sizes = "count is batch_size and whose " if x.shape[0] == 1 else ""
@@ -125,20 +159,31 @@ class WholeModule:
 
 def plugged_counts(network: Network, recipe: Recipe) -> tuple[int, int]:
     """The parameters and connections of a network, with those of its plugins."""
-    made = [f for layer in network.layers for f in layer_functions(layer, recipe, 0).values()]
-    connections = network.connections
     if isinstance(network.layers[0], UserModule):
         whole = WholeModule(network.layers[0], recipe, 0)
-        made, connections = [whole.module], whole.multiply_adds()
+        return whole.parameters(), whole.multiply_adds()
+    made = [f for layer in network.layers for f in layer_functions(layer, recipe, 0).values()]
     own = (p for module in made if isinstance(module, nn.Module) for p in module.parameters())
-    return network.parameters + sum(p.numel() for p in own if p.requires_grad), connections
+    return network.parameters + sum(p.numel() for p in own if p.requires_grad), network.connections
 
 
-def first_scores(result: Any, count: int, classes: int | None = None) -> Tensor | None:
-    """Of a module's one or several outputs, the first of shape (count, classes)."""
-    outputs = list(result.values()) if isinstance(result, Mapping) else result
-    for output in outputs if isinstance(outputs, tuple | list) else [outputs]:
-        matrix = isinstance(output, Tensor) and output.dim() == 2
-        if matrix and output.shape == (count, classes or output.shape[1]):
-            return output
-    return None
+def seeds_itself(layer: Layer, recipe: Recipe) -> bool:
+    """Whether the module's constructor sets a seed that bears on its weights."""
+    recipes = (recipe.with_settings({"module_weights": way}) for way in ("own", "reseeded"))
+    one, other = (WholeModule(layer, each, 0).module.parameters() for each in recipes)
+    return not all(map(torch.equal, one, other))
+
+
+def _draw_again(module: nn.Module, recipe: Recipe, seed: int) -> None:
+    """Its trained convolutions, linear layers and norms, as they would be if it were read."""
+    for name, part in module.named_modules():
+        if not all(parameter.requires_grad for parameter in part.parameters()):
+            continue
+        if isinstance(part, nn.modules.batchnorm._BatchNorm):
+            part.reset_parameters()
+        elif isinstance(part, nn.Linear | nn.Conv1d | nn.Conv2d):
+            biases = None if part.bias is None else part.bias.shape
+            with layer_stream(recipe, seed, name) as rng:
+                drawn = connected(np.ones(part.weight.shape, bool), biases, recipe, rng)
+            for which, values in drawn.items():
+                getattr(part, which).copy_(torch.tensor(values))

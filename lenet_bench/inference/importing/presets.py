@@ -1,23 +1,26 @@
 """A module as a preset, with the sentences that say what was read and what was not."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import nn
 
-from lenet_bench.inference.importing.finding import CLASSES, Found, fitted, outputs_of
-from lenet_bench.inference.importing.proving import TRAINING, proved, sample, settings_of
-from lenet_bench.inference.importing.reading import Reading, Step
+from lenet_bench.errors import InputError
+from lenet_bench.inference.importing.finding import Found
+from lenet_bench.inference.importing.making import Made, Order, sample
+from lenet_bench.inference.importing.proving import TRAINING, proved
+from lenet_bench.inference.importing.reading import Reading
 from lenet_bench.inference.importing.scripts import training_calls
 from lenet_bench.inference.importing.watching import Unreadable
+from lenet_bench.inference.importing.writing import settings_of
 from lenet_bench.networks.layers import Shape
 from lenet_bench.recipes.plugin_files import described
 from lenet_bench.recipes.presets import PRESETS, Preset
-from lenet_bench.recipes.registry import Registry
 
 _MISTAKES = {
     "softmax": "cross-entropy applies a softmax of its own, so the gradients shrink",
@@ -25,34 +28,46 @@ _MISTAKES = {
 }
 
 
-def preset_of(found: Found, label: str, architecture: str, registry: Registry) -> Preset:
-    """A module that cannot be read joins `registry` as `architecture`. Raises `InputError`."""
-    module, shape = fitted(found.maker, label)
-    channels, side, _ = shape
-    larger, recoloured = (channels, side + 16, side + 16), (4 - channels, side, side)
-    other_size, other_colour = _at(found, larger), _at(found, recoloured)
-    other_classes = _at(found, shape, 5 * CLASSES)
+def preset_of(
+    found: Found,
+    label: str,
+    plugin: str,
+    arguments: Mapping[str, Any],
+    image: Shape | None,
+    classes: int,
+) -> Preset:
+    """The module as made with these arguments, for data with that `image` and so many `classes`.
+
+    Where its own code must run, `architecture` or `init` has the value `plugin`.
+    """
+    order, training = Order(found.maker, classes, arguments), PRESETS[TRAINING].settings
+    whole: dict[str, Any] = {"architecture": plugin}
     try:
-        settings, reading = proved(module, shape)
-        for other, its_shape in ((other_classes, shape), (other_colour, recoloured)):
-            if other and not _reads_alike(other, settings, its_shape):
-                raise Unreadable("its hidden layers depend on the data's classes or channels")
+        made = order.fitted(image)
+        if any(p._post_accumulate_grad_hooks for p in made.module.parameters()):
+            raise InputError(
+                "its hooks on accumulated gradients would never run; use register_hook"
+            )
+    except InputError as error:
+        fault = f"{label}: {str(error).replace('it: ', '', 1)}"
+        return Preset("Your module", label, {**training, **whole}, fault=fault)
+    channels, height, width = made.shape
+    larger: object = None
+    with suppress(InputError):
+        larger = order.tried((channels, height + 16, width + 16))
+    notes = []
+    try:
+        settings, reading = proved(made)
     except Exception as error:
         why = str(error) if isinstance(error, Unreadable) else described(error)
-        found.add_to(registry, architecture)
-        settings = {"architecture": architecture, "image_size": None if other_size else side}
+        settings = whole | ({"ink": made.largest_pixel} if made.largest_pixel > 1 else {})
+        any_size = isinstance(larger, Made)
         description = f"Your module, which trains whole on PyTorch because {why}"
         warnings = [f"{label} trains whole on PyTorch, and its layers cannot be varied: {why}"]
-        warnings += _endings(label, _ends_in(module, shape), "It is kept")
-        notes = []
-        if isinstance(found.maker.target, nn.Module) and (kept := _never_reset(module)):
-            warnings.append(
-                f"every seed of {label} starts from the instance's own {kept}, as no "
-                "reset_parameters draws it; name the class instead"
-            )
+        warnings += _endings(label, _ends_in(made), "It is kept")
     else:
-        if other_size and _reads_alike(other_size, settings, larger):
-            settings |= {"architecture": "mlp", "image_size": None}
+        any_size = isinstance(larger, Made) and _reads_alike(larger, settings)
+        settings |= {"init": plugin} if made.own_weights else {}
         description = f"Your module, read as {_summary(settings)}"
         warnings = list(_endings(label, reading.ending, "It was left out"))
         if settings.get("head") == "squashed":
@@ -60,44 +75,36 @@ def preset_of(found: Found, label: str, architecture: str, registry: Registry) -
                 f"{label} squashes its scores, which bounds what cross-entropy can reach. That is "
                 "kept, as head: squashed"
             )
-        notes = list(_not_taken(module, reading))
-    if settings["image_size"]:
-        notes.insert(0, f"It takes {side}×{side} images, so any others are resized.")
-    if isinstance(found.maker.target, nn.Module):
-        notes.append("Each seed draws its layers' weights anew, in place of the instance's.")
-    calls = training_calls(ast.parse(found.text))
-    theirs = f" Not taken over from its file: {'; '.join(calls)}." if calls else ""
-    notes.append(f"Training and the pixels' range are {TRAINING}'s unless you set them.{theirs}")
-    outputs = outputs_of(module, shape)
-    follows_data = other_classes and outputs_of(other_classes, shape) != outputs
+        notes = list(_not_taken(made, reading))
+    if height != width or (any_size and image in (None, made.shape)):
+        settings = {"architecture": "mlp", **settings}
+    else:
+        settings["image_size"] = height
+        notes.insert(0, f"It takes {height}×{height} images, so any others are resized.")
+    if plugin in settings.values() and (same := _same_in_every_seed(order, made)):
+        warnings.append(f"every seed of {label} starts from the same {', '.join(same)}")
     return Preset(
         description,
         label,
-        {**PRESETS[TRAINING].settings, **settings},
-        departures=tuple(notes),
+        {**training, **settings},
+        departures=(*notes, *_about_training(found, made)),
         warnings=tuple(warnings),
-        channels=None if other_colour else channels,
-        outputs=None if follows_data else outputs,
+        input=made.shape,
+        outputs=made.caller.outputs,
     )
 
 
-def _at(found: Found, shape: Shape, classes: int = CLASSES) -> nn.Module | None:
-    """The module as made for other data, if it takes that."""
+def _same_in_every_seed(order: Order, made: Made) -> list[str]:
+    """Its trained parameters that are neither drawn by the seed nor one constant."""
+    other = replace(order, seed=1).fitted(made.shape).module
+    pairs = zip(made.module.named_parameters(), other.parameters(), strict=False)
+    return [n for (n, a), b in pairs if a.requires_grad and a.equal(b) and len(a.unique()) > 1]
+
+
+def _reads_alike(made: Made, settings: dict[str, Any]) -> bool:
     with suppress(Exception):
-        outputs_of(module := found.maker(shape, classes), shape)
-        return module
-    return None
-
-
-def _never_reset(module: nn.Module) -> str:
-    owners = {n: m for n, m in module.named_modules() if not hasattr(m, "reset_parameters")}
-    return ", ".join(n for at, m in owners.items() for n, _ in m.named_parameters(at, False))
-
-
-def _reads_alike(module: nn.Module, settings: dict[str, Any], shape: Shape) -> bool:
-    with suppress(Exception):
-        other = settings_of(Reading(deepcopy(module).double().train(), sample(shape)))
-        return other | {"image_size": settings["image_size"]} == settings
+        reading = Reading(made.module.double().train(), made.caller, sample(made.shape))
+        return settings_of(reading, 255 if abs(reading.scale) < 1 / 32 else 1) == settings
     return False
 
 
@@ -107,11 +114,10 @@ def _summary(settings: dict[str, Any]) -> str:
     return f"{settings['layers']}; with {choices}" if "layers" in settings else "one full layer"
 
 
-def _ends_in(module: nn.Module, shape: Shape) -> list[str]:
+def _ends_in(made: Made) -> list[str]:
     """What the scores of a module that was not read show of its last operation."""
     with suppress(Exception), torch.enable_grad():
-        result = deepcopy(module).train()(sample(shape).float())
-        scores = result if isinstance(result, torch.Tensor) else result[0]
+        scores = made.caller(deepcopy(made.module).train(), sample(made.shape).float())
         return [type(scores.grad_fn).__name__.lower().partition("backward")[0]]
     return []
 
@@ -123,27 +129,29 @@ def _endings(label: str, ending: list[str], fate: str) -> Iterator[str]:
             yield f"{label} ends in a {word}, a classic mistake: {_MISTAKES[name]}. {fate}"
 
 
-def _not_taken(module: nn.Module, reading: Reading) -> Iterator[str]:
+def _not_taken(made: Made, reading: Reading) -> Iterator[str]:
     if reading.ending:
         loss = "log" in reading.ending[-1]
         why = ", as part of the loss" if loss else ""
         yield f"Its last {' and '.join(reading.ending)} is left out{why}."
-    weighted = [step for step in reading.steps if step.spec.count]
-    if not all(map(_drawn_by_default, weighted)):
-        yield "Its own initial weights are not taken over: `init` draws them, as PyTorch would."
-    if any(step.tensors["bias"] is None for step in weighted):
-        yield "Layers that have no bias before a norm get one, which the norm cancels."
-    trained = [tensor for step in reading.steps for tensor in step.tensors.values()]
+    trained = [tensor for step in reading.weighted for tensor in step.tensors.values()]
     used = sum(tensor.numel() for tensor in trained if isinstance(tensor, nn.Parameter))
-    if unused := sum(parameter.numel() for parameter in module.parameters()) - used:
+    if unused := sum(parameter.numel() for parameter in made.module.parameters()) - used:
         yield f"{unused:,} of its parameters do not bear on its scores, and are left out."
 
 
-def _drawn_by_default(step: Step) -> bool:
-    """Whether a layer's weights look uniform in ±1/√F, which has a deviation of 0.58/√F."""
-    tensors = [tensor.detach() for tensor in step.tensors.values() if tensor is not None]
-    scaled = [tensor * tensors[0][0].numel() ** 0.5 for tensor in tensors]
-    return all(
-        x.abs().max() <= 1.001 and (x.numel() < 3 or x.std() > (0.45 if x.numel() > 200 else 0))
-        for x in scaled
-    )
+def _about_training(found: Found, made: Made) -> Iterator[str]:
+    if found.maker.shuffled:
+        yield "Each seed shuffles, within each layer, the initial weights that its file gives it."
+    elif isinstance(found.maker.target, nn.Module):
+        yield (
+            "Each seed draws its layers' weights as PyTorch does, in place of the instance's. To "
+            "keep an initialisation of your own, name the class."
+        )
+    elif made.own_weights:
+        yield "It draws its own initial weights, under each run's seed, unless you set init."
+    if made.largest_pixel > 1:
+        yield "It scales its input down, so it gets pixels from 0 to 255."
+    calls = training_calls(ast.parse(found.text))
+    theirs = f" Not taken over from its file: {'; '.join(calls)}." if calls else ""
+    yield f"Training is {TRAINING}'s unless you set it.{theirs}"

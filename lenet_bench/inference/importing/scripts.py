@@ -2,29 +2,37 @@
 
 import ast
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from symtable import symtable
 
 _DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _CHANGES = re.compile(
     r"(add|append|clear|extend|insert|merge|pop|register|remove|reverse|set|sort|update)(_.+)?"
-    r"|apply|setdefault|requires_grad_"
+    r"|apply|setdefault|[a-z]\w*_"
 )
 """Methods that change the object that they are called on."""
+_INITS = re.compile(r"(.+\.)?init\.\w+|(kaiming|xavier|orthogonal|constant|zeros|ones)\w*_")
 _TRAINING = re.compile(
     r"(.+\.)?(optim\.[A-Z]\w+|Adam\w*|SGD|\w+LR|\w+Loss|Normalize|Random[A-Z]\w+)"
 )
 
 
 def defined_names(tree: ast.Module) -> set[str]:
-    return {name for statement in _on_import(tree) for name in _changed(statement)}
+    return {name for statement in _on_import(tree) for name in _bound(statement)}
 
 
 def needed_for(name: str, tree: ast.Module) -> ast.Module:
     """The top-level statements that make or change `name`, and those that these need."""
     body = _on_import(tree)
     functions = {s.name: s for s in body if isinstance(s, ast.FunctionDef)}
-    changes = [{*_changed(s), *_changed_by_calls(s, functions)} for s in body]
+    owners, changes, trained = _owners(body), [], False
+    for statement in body:
+        trained |= _trains(statement, functions)
+        parts = {part for node in _run_at_once(statement) for part in _mutated(node)}
+        parts |= {*_changed_by_calls(statement, functions)}
+        # What a script does to a module from its training on is no part of the net.
+        changes.append({*_bound(statement), *(() if trained else _with_owners(parts, owners))})
     needed, kept = {name, "*", "sys"}, set[int]()
     while new := {at for at, names in enumerate(changes) if names & needed} - kept:
         kept |= new
@@ -61,8 +69,7 @@ def _globals_used(statement: ast.AST) -> set[str]:
     return used
 
 
-def _changed(statement: ast.AST) -> Iterator[str]:
-    """The names that a statement binds, and those whose objects it changes."""
+def _bound(statement: ast.AST) -> Iterator[str]:
     for node in _run_at_once(statement):
         match node:
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
@@ -73,17 +80,18 @@ def _changed(statement: ast.AST) -> Iterator[str]:
                 yield (node.asname or node.name).partition(".")[0]
             case ast.Name(ctx=ast.Store() | ast.Del()):
                 yield node.id
-            case _:
-                yield from _mutated(node)
 
 
 def _mutated(node: ast.AST) -> Iterator[str]:
+    """The names whose objects it changes."""
     match node:
         case (
             ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del())
         ):
             yield from _root(node)
         case ast.Expr(ast.Call(ast.Name("setattr"), [target, *_])):
+            yield from _root(target)
+        case ast.Expr(ast.Call(function, [target, *_])) if _INITS.fullmatch(ast.unparse(function)):
             yield from _root(target)
         case ast.Expr(ast.Call(ast.Attribute(target, method))) if _CHANGES.fullmatch(method):
             yield from _root(target)
@@ -97,11 +105,49 @@ def _changed_by_calls(statement: ast.AST, functions: dict[str, ast.FunctionDef])
         if isinstance(call, ast.Call) and (function := functions.get(ast.unparse(call.func))):
             others = {name: f for name, f in functions.items() if f is not function}
             changed = {name for node in ast.walk(function) for name in _mutated(node)}
+            changed = _with_owners(changed, _owners(function.body))
             changed |= {name for part in function.body for name in _changed_by_calls(part, others)}
             yield from changed & _globals_used(function)
             given = {word.arg: word.value for word in call.keywords}
             given |= zip((a.arg for a in function.args.args), call.args, strict=False)
             yield from (name for word in changed & given.keys() for name in _root(given[word]))
+
+
+def _trains(code: ast.AST, functions: dict[str, ast.FunctionDef]) -> bool:
+    """Whether it calls `backward`, itself or through the file's own functions."""
+    for call in (node for node in _run_at_once(code) if isinstance(node, ast.Call)):
+        others = dict(functions)
+        body = getattr(others.pop(name := ast.unparse(call.func), None), "body", ())
+        if name.endswith(".backward") or any(_trains(statement, others) for statement in body):
+            return True
+    return False
+
+
+def _owners(body: list[ast.stmt]) -> dict[str, set[str]]:
+    """For each name that stands for a part of something else, that thing's name.
+
+    `layer` is a part of `model` after `layer = model[0]`, or `for layer in model.modules()`.
+    """
+    nodes = [node for statement in body for node in _run_at_once(statement)]
+    libraries = {name for node in nodes if isinstance(node, ast.alias) for name in _bound(node)}
+    owners: dict[str, set[str]] = defaultdict(set)
+    for node in nodes:
+        match node:
+            case ast.For(target, whole) | ast.comprehension(target, whole):
+                wholes = {name.id for name in ast.walk(whole) if isinstance(name, ast.Name)}
+            case ast.Assign([target], ast.Attribute() | ast.Subscript() | ast.Name() as whole):
+                wholes = set(_root(whole))
+            case _:
+                continue
+
+        for name in (part.id for part in ast.walk(target) if isinstance(part, ast.Name)):
+            owners[name] |= wholes - libraries
+    return owners
+
+
+def _with_owners(names: set[str], owners: dict[str, set[str]]) -> set[str]:
+    more = {owner for name in names for owner in owners.get(name, ())} - names
+    return _with_owners(names | more, owners) if more else names
 
 
 def _run_at_once(node: ast.AST) -> Iterator[ast.AST]:

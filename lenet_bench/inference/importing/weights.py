@@ -1,18 +1,49 @@
-"""Trained weights, put back into the user's own module."""
+"""Weights on their way between the user's own module and our layers."""
 
 from collections.abc import Mapping
 from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from lenet_bench.engines.torch.calling import Caller
 from lenet_bench.engines.torch.module import LeNet
 from lenet_bench.errors import InputError
-from lenet_bench.inference.importing.finding import trying
-from lenet_bench.inference.importing.proving import agree, paired, sample
+from lenet_bench.inference.importing.making import Maker, Order, sample, trying
+from lenet_bench.inference.importing.proving import WEIGHTED, agree, network_of, paired
 from lenet_bench.inference.importing.reading import Reading
+from lenet_bench.inference.importing.writing import settings_of
+from lenet_bench.networks.layers import Layer, Shape
 from lenet_bench.notices import warn
 from lenet_bench.recipes.plugin_files import described
+
+
+@dataclass
+class OwnWeights:
+    """The `init` of a module that was read: the weights that it would start from if run whole."""
+
+    maker: Maker
+
+    def __call__(
+        self, shape: Shape, classes: int, seed: int, /, **arguments: Any
+    ) -> dict[Layer, dict[str, NDArray]]:
+        """For each layer of the network as it was read."""
+        with trying():
+            made = Order(self.maker, classes, arguments, seed).fitted(shape)
+            reading = Reading(made.module.double().train(), made.caller, sample(made.shape))
+        _, network = network_of(made, settings_of(reading, 1))
+        layers = [layer for layer in network.layers if isinstance(layer, WEIGHTED)]
+        drawn: dict[Layer, dict[str, NDArray]] = {}
+        for layer, step in zip(layers, reading.weighted, strict=True):
+            own = {k: t.detach() for k, t in step.tensors.items() if isinstance(t, nn.Parameter)}
+            if step.spec.word == "full":
+                order = slice(None) if step.columns is None else step.columns.argsort()
+                own["weight"] = own["weight"].flatten(1)[:, order]
+            drawn[layer] = {part: values.numpy() for part, values in own.items()}
+        return drawn
 
 
 def fill_by_name(module: nn.Module, state: Mapping[str, Tensor]) -> None:
@@ -26,25 +57,24 @@ def fill_by_name(module: nn.Module, state: Mapping[str, Tensor]) -> None:
 
 def fill_by_layer(module: nn.Module, model: LeNet) -> None:
     """From our layers, after a copy of the module has given the model's scores with them."""
-    copy, ours = deepcopy(module).cpu().float().eval(), deepcopy(model).cpu().double().eval()
+    copy, ours = deepcopy(module).cpu().float(), deepcopy(model).cpu().double().eval()
     with trying(), torch.enable_grad():
         try:
             x = sample(model.input_shape)
-            copy(x.float())  # gives lazy layers their sizes
-            copy.double().requires_grad_()
-            theirs = Reading(copy, x)
+            caller = Caller(copy, x.float(), len(model.classes))
+            theirs = Reading(copy.double().requires_grad_(), caller, x)
             lacking: Tensor | float = 0.0
-            for mine, their in paired(ours, theirs):
-                if their is None:
-                    lacking = mine.data
+            for pair in paired(ours, theirs):
+                if pair.theirs is None:
+                    lacking = pair.ours.data
                     continue
-                their.data.copy_(mine.data.view(their.shape))
-                if not isinstance(their, nn.Parameter):  # the mean comes first, and takes the bias
-                    their.data -= lacking
+                pair.theirs.data.copy_(pair.as_theirs(pair.ours.data).view(pair.theirs.shape))
+                if not isinstance(pair.theirs, nn.Parameter):  # the mean, which takes the bias
+                    pair.theirs.data -= lacking
                     lacking = 0.0
             background, ink = model.recipe.background, model.recipe.ink
             ends = [(value - theirs.offset) / theirs.scale for value in (background, ink)]
-            same = agree(ours(x), Reading(copy, ends[0] + (ends[1] - ends[0]) * x), [])
+            same = agree(ours(x), Reading(copy, caller, ends[0] + (ends[1] - ends[0]) * x), [])
         except Exception as error:
             raise _misfit(module, described(error).removeprefix("Unreadable: ")) from None
     if not same:

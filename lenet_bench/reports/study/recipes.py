@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from lenet_bench.analysis.tables import portable
-from lenet_bench.inference.modules import is_module, net_name
+from lenet_bench.inference.modules import entry_of, is_module, net_name
 from lenet_bench.networks.effective import inert_settings
 from lenet_bench.notices import counted
 from lenet_bench.recipes.presets import preset_named
@@ -61,8 +61,9 @@ def facts(findings: Findings) -> str:
 
 def module_blocks(plan: Plan) -> Iterator[Block]:
     """What was read from each of the user's modules, and what was not taken over."""
+    firsts = {v.preset: v for v in reversed(plan.variants)}
     for name in dict.fromkeys(v.preset for v in plan.variants if is_module(v.preset)):
-        preset = preset_named(name, plan.registry)
+        preset = entry_of(name, firsts[name].recipe)
         lines = [*preset.departures, *preset.warnings]
         yield Section(Path(name).name, [preset.description, Bullets(lines)])
 
