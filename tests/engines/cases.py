@@ -13,7 +13,7 @@ from lenet_bench.networks.build import build_network
 from lenet_bench.networks.weights import initial_weights
 from lenet_bench.recipes import choices
 from lenet_bench.recipes.recipe import Recipe
-from tests.networks.drawn import random_layers
+from tests.networks.drawn import GraphDrawer, random_layers
 
 BUILT_IN = {setting: list(values) for setting, values in choices.CHOICES.items()}
 BUILT_IN["dense_activation"] = BUILT_IN["activation"]
@@ -33,6 +33,7 @@ def draw_recipe(draw, **allowed):
     """The valid recipe numbered `draw`, uniform in each setting; `allowed` narrows some."""
     rng = random.Random(draw)
     values = DRAWN | {
+        "head": [head for head in DRAWN["head"] if head != "none"],  # which needs fitting layers
         "dense_activation": [None, *BUILT_IN["activation"]],
         "hidden": [(), (13,), (20, 84)],
         "batch_size": [1, 2, 5],
@@ -68,6 +69,27 @@ def draw_layers(draw, **allowed):
     return draw_recipe(draw, **allowed | fixed | {"layers": [layers], "pooling": poolings})
 
 
+def draw_graph(draw, branches=True, **allowed):
+    """A `Case` of random `layers` of any kind. Only those without `branches` can have SDLM."""
+    rng, values = random.Random(draw), DRAWN | allowed
+    poolings = [kind for kind in values["pooling"] if kind != "stride"]
+    channels, plane = rng.choice([1, 1, 3]), rng.choice([(9, 9), (7, 12), (11, 6)])
+    headless = rng.random() < 0.3
+    drawer = GraphDrawer(rng, values["activation"], poolings, branches)
+    fixed = {
+        "architecture": ["mlp"],
+        "layers": [drawer.network((channels, *plane), headless)],
+        "batch_norm": [False],
+        "pooling": poolings,
+        "optimizer": ["sgd", "momentum"] if branches else ["sdlm"],
+        "skips": [True, True, True, False],
+        "norms": [True, True, True, False],
+    }
+    if headless:
+        fixed |= {"head": ["none"], "loss": ["mse", "cross-entropy"]}
+    return Case(draw_recipe(draw, **allowed | fixed), channels=channels, plane=plane)
+
+
 class Case:
     def __init__(self, recipe, count=12, channels=1, classes=10, seed=3, plane=(9, 9), ink=1):
         rng = np.random.default_rng(seed)
@@ -80,8 +102,11 @@ class Case:
         self.weights = initial_weights(self.network, recipe, seed)
         self.seed = seed
 
-    def engine(self, name):
-        members = [Member(self.recipe, self.seed, self.weights)]
+    def engine(self, name, seeds=()):
+        """Of this case's one run, or of a stack of `seeds`."""
+        starts = {seed: initial_weights(self.network, self.recipe, seed) for seed in seeds}
+        starts = starts or {self.seed: self.weights}
+        members = [Member(self.recipe, seed, weights) for seed, weights in starts.items()]
         if name == "native":
             return NativeEngine(self.network, members, self.data)
         return TorchEngine(self.network, members, self.data, "cpu", dtype=torch.float64)

@@ -20,6 +20,7 @@ from tests.engines.cases import (
     Case,
     assert_all_close,
     assert_close,
+    draw_graph,
     draw_layers,
     draw_recipe,
 )
@@ -57,6 +58,8 @@ def assert_passes_agree(case):
     expected = reference.gradients(0, batch)
     assert_all_close(native.gradients(0, batch), expected, DERIVATIVES, floor(case, expected))
 
+    if case.recipe.optimizer != "sdlm":
+        return
     for engine in (native, reference):
         engine.estimate_curvature(np.array([[4, 0, 7]]))
     expected = reference.curvature(0)
@@ -65,8 +68,9 @@ def assert_passes_agree(case):
 
 def test_the_native_engine_declares_every_choice_and_the_draws_try_each():
     assert {name: set(BUILT_IN[name]) for name in SUPPORTED} == SUPPORTED
+    recipes = [*RECIPES, *(draw_graph(draw).recipe for draw in range(10))]
     for name in DRAWN.keys() - {"optimizer"}:  # which has tests of its own
-        assert {getattr(recipe, name) for recipe in RECIPES} >= set(DRAWN[name]), name
+        assert {getattr(recipe, name) for recipe in recipes} >= set(DRAWN[name]), name
 
 
 @pytest.mark.parametrize("draw", range(len(RECIPES)))
@@ -81,6 +85,16 @@ def test_outputs_gradients_and_curvature_agree_for_any_layers(draw):
     recipe = draw_layers(draw, optimizer=["sdlm"])
     plane = [(9, 9), (9, 14), (12, 10)][draw % 3]
     assert_passes_agree(Case(recipe, channels=3 if draw % 4 == 0 else 1, plane=plane))
+
+
+@pytest.mark.parametrize("draw", range(60))
+def test_outputs_gradients_and_curvature_agree_for_any_kernels_and_windows(draw):
+    assert_passes_agree(draw_graph(draw, branches=False))
+
+
+@pytest.mark.parametrize("draw", range(100))
+def test_outputs_and_gradients_agree_for_any_graph(draw):
+    assert_passes_agree(draw_graph(draw))
 
 
 @pytest.mark.parametrize("preset", list(PRESETS))
@@ -150,6 +164,31 @@ def test_smooth_recipes_agree_over_several_steps(drawn, draw):
     optimizers, inits = ["sgd", "momentum", "sdlm"], ["lush", "paper", "xavier"]
     recipe = drawn(draw, **SMOOTH, optimizer=optimizers, init=inits)
     assert_training_agrees(Case(recipe, count=8), 1e-5)
+
+
+@pytest.mark.parametrize("draw", range(20))
+@pytest.mark.parametrize("branches", [False, True])
+def test_smooth_graphs_agree_over_several_steps(branches, draw):
+    assert_training_agrees(draw_graph(draw, branches, **SMOOTH, init=["lush", "xavier"]), 1e-5)
+
+
+@pytest.mark.parametrize("draw", range(12))
+@pytest.mark.parametrize("name", ["native", "torch"])
+def test_a_stack_of_graphs_trains_as_its_runs_do_alone(name, draw):
+    case = draw_graph(draw, **SMOOTH, init=["lush", "xavier"])
+    count = len(case.data)
+
+    def trained(*seeds):
+        engine = case.engine(name, seeds)
+        order = np.stack([np.random.default_rng(seed).permutation(count) for seed in seeds])
+        rates = np.full((len(seeds), -(-count // case.recipe.batch_size)), 1e-4)
+        engine.train_epoch(0, order, rates, np.ones(len(seeds), bool))
+        return engine
+
+    stack = trained(0, 1)
+    for seed in (0, 1):
+        tolerance = 0 if name == "native" else 1e-6
+        assert_all_close(stack.weights(seed), trained(seed).weights(0), tolerance, tolerance * 1e-6)
 
 
 @pytest.mark.parametrize("batch_size", [1, 70])

@@ -235,6 +235,7 @@ EVERY_KERNEL = [
     {"layers": "full 100", "optimizer": "sgd", "batch_size": 1, "background": -1},
     {"layers": "full 100"},
     {"layers": "conv 30 4x4, conv 3 3x3, pool"},
+    {"layers": "conv 20 1x2, add(conv 20 3x3 pad 1 groups 20 | same), pool 2x3 pad 1 relu6"},
 ]
 
 

@@ -64,15 +64,17 @@ def squash_backward(dy: Pointer, y: Pointer, constants: Pointer, size: int, squa
 
 
 @_in_lines
-def relu(y: Pointer, size: int) -> None:
+def relu(y: Pointer, size: int, ceiling: float) -> None:
     for i in range(0, size, LINE):
-        store(y, i, if_greater(0, load_line(y, i), 0, load_line(y, i)))
+        a = if_greater(0, load_line(y, i), 0, load_line(y, i))
+        store(y, i, if_greater(a, ceiling, ceiling, a))
 
 
 @_in_lines
-def relu_backward(dy: Pointer, y: Pointer, size: int) -> None:
+def relu_backward(dy: Pointer, y: Pointer, size: int, ceiling: float) -> None:
     for i in range(0, size, LINE):
-        store(dy, i, if_greater(load_line(y, i), 0, load_line(dy, i), 0))
+        delta = if_greater(load_line(y, i), 0, load_line(dy, i), 0)
+        store(dy, i, if_greater(ceiling, load_line(y, i), delta, 0))
 
 
 @kernel

@@ -5,6 +5,8 @@
 Tables of offsets stand in for unfolding the image. A tile of rows i and lanes j stays in
 registers while t runs. Rows are written one after the other, so with `out` as `base` they may
 overlap, which is how a convolution's gradient is scattered back onto its input.
+
+A `lanewise` tile adds j to the offset in `a` too, which makes a convolution depthwise.
 """
 
 from functools import partial
@@ -39,7 +41,7 @@ _INTERLEAVED = [lane + half for lane in range(LANES) for half in (0, LANES)]
     lambda o: dict(
         out=o.rows[0] + o.width,
         base=o.rows[1] + o.width,
-        a=o.rows[2] + o.terms[0] + 1,
+        a=o.rows[2] + o.terms[0] + (o.width if TILES[o.tile].lanewise else 1),
         b=o.terms[1] + o.width,
     )
 )
@@ -81,7 +83,9 @@ def _emit_tiles(tile: Tile, builder: Any, *arguments: Any) -> None:
     def steps(stop: Any, step: int) -> Any:
         return cgutils.for_range_slice(builder, number(0), stop, number(step))
 
-    def read_a(pointer: Any, lanes: int) -> Any:
+    def read_a(pointer: Any, first: int, lanes: int) -> Any:
+        if tile.lanewise:
+            return emit_load(builder, moved(pointer, j, first), lanes)
         if not tile.paired:
             return emit_splat(builder, builder.load(pointer), lanes)
         pair = emit_load(builder, pointer, 2)
@@ -134,7 +138,7 @@ def _emit_tiles(tile: Tile, builder: Any, *arguments: Any) -> None:
             # Pixel by pixel, so that LLVM merges the loads of each.
             for top, pixel, r, u in reads:
                 for first, lanes in registers:
-                    x = read_a(moved(spans[top], a_term, pixel), lanes)
+                    x = read_a(moved(spans[top], a_term, pixel), first, lanes)
                     cell = sums[u % tile.banks, r, first]
                     operands = x, b_rows[u, first], builder.load(cell)
                     builder.store(emit_call(builder, "fmuladd", *operands), cell)

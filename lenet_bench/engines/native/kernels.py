@@ -1,6 +1,7 @@
 """The compiled loop that runs a program over batch after batch, with no allocation."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -84,10 +85,10 @@ def _perform(
             given = {
                 name: readers[kind](1 + 2 * i) for i, (name, kind) in enumerate(operands.items())
             }
-            for name, value in usual.items():
-                with builder.if_then(builder.icmp_signed("==", given[name], number(value))):
-                    fixed = given | {name: number(value)}
-                    context.get_function(callee, call)(builder, list(fixed.values()))
+            if fixed := {name: number(value) for name, value in usual.items()}:
+                equal = (builder.icmp_signed("==", given[name], fixed[name]) for name in fixed)
+                with builder.if_then(reduce(builder.and_, equal)):
+                    context.get_function(callee, call)(builder, list((given | fixed).values()))
                     builder.branch(done)
             context.get_function(callee, call)(builder, list(given.values()))
             builder.branch(done)

@@ -141,6 +141,12 @@ def multiply(y: Pointer, a: Pointer, b: Pointer, size: int) -> None:
         store(y, i, load(a, i) * load(b, i))
 
 
+@operation(lambda o: alike("y a b", o.size))
+def add(y: Pointer, a: Pointer, b: Pointer, size: int) -> None:
+    for i in range(0, size, LANES):
+        store(y, i, load(a, i) + load(b, i))
+
+
 @operation(lambda o: dict(y=o.rows[0] + o.length, x=o.rows[1] + o.length))
 def copy_rows(y: Pointer, x: Pointer, rows: Offsets, length: int) -> None:
     """`rows` lists each row's offsets in y and in x."""

@@ -1,8 +1,10 @@
 """From a network and a recipe to nodes, and from nodes to programs."""
 
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import pairwise
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -13,15 +15,17 @@ from lenet_bench.engines.native.memory import Layout, Memory, Parameter, States
 from lenet_bench.engines.native.program import Program, Writer
 from lenet_bench.engines.native.sparse_nodes import InkNode, WinnersNode
 from lenet_bench.engines.native.training_kernels import Loss
-from lenet_bench.engines.native.weighted_nodes import ConvolutionNode, DenseNode
+from lenet_bench.engines.native.weighted_nodes import ConvolutionNode, DenseNode, DepthwiseNode
 from lenet_bench.engines.protocol import OFF_TARGETS, RMSPROP_DECAY, RMSPROP_EPSILON
 from lenet_bench.networks.layers import (
+    IMAGE,
     RBF,
     BatchNorm,
     Convolution,
     Dense,
     Dropout,
     Layer,
+    Merge,
     Network,
     Pooling,
 )
@@ -29,7 +33,7 @@ from lenet_bench.recipes.recipe import Recipe
 
 GROUP = 64
 """Samples that go through the network together. A larger batch adds up its groups' gradients."""
-_RISING = {*nodes.SQUASHES, "relu", "leaky-relu", "elu"}
+_RISING = {*nodes.SQUASHES, *nodes.CEILINGS, "leaky-relu", "elu"}
 """The activations that never decrease."""
 
 
@@ -43,20 +47,9 @@ class Lowered:
         self.classes = network.classes
         normalised = any(isinstance(layer, BatchNorm) for layer in network.layers)
         self.memory = memory = Memory(max(GROUP, largest_batch) if normalised else GROUP)
-        self.image = x = replace(memory.states(Layout.map_by_map(network.input)), learns=False)
+        self.image = replace(memory.states(Layout.map_by_map(network.input)), learns=False)
         self.nodes: list[nodes.Node] = []
-        layers = _pooled_before_activation(network.layers)
-        for layer, following in zip(layers, [*layers[1:], None], strict=True):
-            if isinstance(layer, Convolution | Dense) and layer.padding[0]:
-                layout = nodes.bordered_layout(x.layout, layer.padding[0])
-                x = self._add(nodes.CopyNode(memory, x, layout, layer.padding_value))
-            if isinstance(layer, Pooling | BatchNorm) and x.layout.pitch == 1:
-                x = self._add(nodes.CopyNode(memory, x, Layout.channels_last(layer.input)))
-            y = replace(self._output(layer, following, x), learns=x.learns or layer.parameters > 0)
-            x = self._add(self._node(layer, following, x, y))
-            if layer.activation != "none":
-                self._add(self._activation(layer.activation, x))
-        self.scores = x
+        self.scores = self._connect(network.layers)
         self.loss = _loss(recipe, network.layers[-1])
         self._programs = _shared_programs(
             recipe.model_dump_json(), network.input, self.classes, *memory.starts
@@ -105,26 +98,75 @@ class Lowered:
         program.check(self.memory.starts)
         return program
 
+    def _connect(self, layers: Sequence[Layer]) -> States:
+        """Add the nodes of all layers, and return the last one's states."""
+        readers = Counter(source for layer in layers for source in layer.sources)
+        unread = {IMAGE: [self.image] * readers[IMAGE]}
+        for layer, following in _with_following(_pooled_before_activation(layers)):
+            sources = [unread[source].pop() for source in layer.sources]
+            if isinstance(layer, Merge):
+                y = self._merge(layer, sources)
+            else:
+                x = self._input(layer, sources[0])
+                y = self._add(self._node(layer, following, x, self._output(layer, following, x)))
+            if layer.activation != "none":
+                self._add(self._activation(layer.activation, y))
+            unread[layer.name] = [y] * readers[layer.name]
+            if readers[layer.name] > 1:
+                self.nodes.append(fork := nodes.ForkNode(self.memory, y, readers[layer.name]))
+                unread[layer.name] = list(fork.branches)
+        return y
+
     def _add(self, node: nodes.Node) -> States:
         self.nodes.append(node)
         return node.y
+
+    def _input(self, layer: Layer, x: States) -> States:
+        """x, or a copy of it that has the layout and the border that the layer needs."""
+        border, outside, by_map = (0, 0), 0.0, x.layout.pitch == 1
+        match layer:
+            case Convolution():
+                border, outside = layer.padding, layer.padding_value
+                by_map = by_map and not x.learns
+            case Dense():
+                border, outside = layer.padding, layer.padding_value
+            case Pooling():
+                border, outside, by_map = layer.padding, -inf if _is_max(layer) else 0, False
+            case BatchNorm() | Merge():
+                by_map = False
+        if not any(border) and by_map == (x.layout.pitch == 1):
+            return x
+        return self._add(nodes.bordered(self.memory, x, border, outside, by_map))
+
+    def _merge(self, layer: Merge, sources: list[States]) -> States:
+        y = self.memory.states(Layout.channels_last(layer.output))
+        y = replace(y, learns=any(x.learns for x in sources))
+        if layer.kind == "add":
+            return self._add(nodes.AddNode([self._input(layer, x) for x in sources], y))
+        ends = np.cumsum([x.layout.index.size for x in sources])
+        for x, inner in zip(sources, np.split(y.layout.index.ravel(), ends[:-1]), strict=True):
+            self._add(nodes.CopyNode(x, y, inner.reshape(x.layout.index.shape)))
+        return y
 
     def _output(self, layer: Layer, following: Layer | None, x: States) -> States:
         if isinstance(layer, Pooling):
             layout = nodes.pooled_layout(layer)
         elif isinstance(layer, BatchNorm | Dropout):
             layout = x.layout
-        elif isinstance(layer, Convolution) or isinstance(following, Pooling | BatchNorm):
+        elif isinstance(layer, Convolution) or isinstance(following, Pooling | BatchNorm | Merge):
             layout = Layout.channels_last(layer.output)
         else:
             layout = Layout.map_by_map(layer.output)
         # What is made and used up within one sample's loop needs one copy, which stays in cache.
         one_loop = all(isinstance(each, Convolution | Pooling) for each in (layer, following))
         used_up = one_loop and _is_max(following) and layer.activation == "none"
-        return self.memory.states(layout, keep_value=not used_up, keep_gradient=not one_loop)
+        y = self.memory.states(layout, keep_value=not used_up, keep_gradient=not one_loop)
+        return replace(y, learns=x.learns or layer.parameters > 0)
 
     def _node(self, layer: Layer, following: Layer | None, x: States, y: States) -> nodes.Node:
         match layer:
+            case Convolution() if DepthwiseNode.serves(layer, x):
+                return DepthwiseNode(self.memory, layer, x, y)
             case Convolution() if x.learns and WinnersNode.serves(layer, following):
                 return WinnersNode(self.memory, layer, x, y)
             case Convolution():
@@ -153,8 +195,8 @@ class Lowered:
             return nodes.SquashNode(self.memory, name, x)
         if name in nodes.WITH_SLOPES:
             return nodes.SlopeNode(self.memory, name, x)
-        if name == "relu":
-            return nodes.ReLUNode(x, x)
+        if name in nodes.CEILINGS:
+            return nodes.ReLUNode(name, x)
         raise _no_kernel("activation", name)
 
 
@@ -172,13 +214,22 @@ def _is_max(layer: Layer | None) -> bool:
     return isinstance(layer, Pooling) and layer.kind == "max"
 
 
-def _pooled_before_activation(layers: tuple[Layer, ...]) -> list[Layer]:
+def _with_following(layers: Sequence[Layer]) -> Iterator[tuple[Layer, Layer | None]]:
+    """Each layer, with the next one if that is its only reader."""
+    readers = Counter(source for layer in layers for source in layer.sources)
+    for layer, after in zip(layers, [*layers[1:], None], strict=True):
+        follows = after is not None and layer.name in after.sources and readers[layer.name] == 1
+        yield layer, after if follows else None
+
+
+def _pooled_before_activation(layers: Sequence[Layer]) -> list[Layer]:
     """An activation that never decreases can follow max pooling, where it sees fewer units."""
     moved = list(layers)
-    for i, (layer, following) in enumerate(pairwise(layers)):
-        if _is_max(following) and following.activation == "none" and layer.activation in _RISING:
+    for i, (layer, following) in enumerate(_with_following(layers)):
+        takes_it = following and _is_max(following) and following.activation == "none"
+        if takes_it and layer.activation in _RISING:
             moved[i] = replace(layer, activation="none")
-            moved[i + 1] = replace(following, activation=layer.activation)
+            moved[i + 1] = replace(layers[i + 1], activation=layer.activation)
     return moved
 
 

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lenet_bench.engines.native.vectors import LINE, padded
 from lenet_bench.networks.layers import Mask, Shape
+from lenet_bench.recipes.layer_specs import Sides
 
 Index = NDArray[np.int64]
 
@@ -61,6 +62,10 @@ class Layout:
     @property
     def positions(self) -> Index:
         return self.index[0]
+
+    def corners(self, stride: Sides, output: Shape) -> Index:
+        """Where the kernel or window of each of a layer's positions begins."""
+        return self.positions[:: stride[0], :: stride[1]][: output[1], : output[2]]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,8 @@
 """A layer as a node: its places in memory, and the instructions of its two passes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from math import inf, prod
 
 import numpy as np
 
@@ -8,14 +10,16 @@ from lenet_bench.engines.native import activation_kernels as activations
 from lenet_bench.engines.native import batch_norm_kernels as norms
 from lenet_bench.engines.native import layer_kernels as kernels
 from lenet_bench.engines.native import pooling_kernels as pools
-from lenet_bench.engines.native.memory import Layout, Memory, Place, States
+from lenet_bench.engines.native.memory import Index, Layout, Memory, Place, States
 from lenet_bench.engines.native.program import Writer, table
 from lenet_bench.engines.native.vectors import padded
 from lenet_bench.engines.protocol import LEAKY_SLOPE, SCALED_TANH
 from lenet_bench.networks.layers import RBF, BatchNorm, Dropout, Pooling
+from lenet_bench.recipes.layer_specs import Sides
 
 SQUASHES = {"scaled-tanh": (*SCALED_TANH, 0), "tanh": (1, 1, 0), "sigmoid": (0.5, 0.5, 0.5)}
 """A, S and B in A tanh(S a) + B."""
+CEILINGS = {"relu": inf, "relu6": 6}
 WITH_SLOPES = {
     "leaky-relu": (activations.leaky_relu, {"leak": LEAKY_SLOPE}),
     "elu": (activations.elu, {}),
@@ -60,12 +64,15 @@ class SquashNode(Node):
 
 
 class ReLUNode(Node):
+    def __init__(self, name: str, x: States) -> None:
+        super().__init__(x, x)
+        self.operands = dict(y=x.value, size=x.layout.size, ceiling=CEILINGS[name])
+
     def forward(self, code: Writer) -> None:
-        code.each(activations.relu, y=self.y.value, size=self.y.layout.size)
+        code.each(activations.relu, **self.operands)
 
     def backward(self, code: Writer) -> None:
-        y = self.y
-        code.each(activations.relu_backward, dy=y.gradient, y=y.value, size=y.layout.size)
+        code.each(activations.relu_backward, dy=self.y.gradient, **self.operands)
 
 
 class SlopeNode(Node):
@@ -89,19 +96,22 @@ class SlopeNode(Node):
 
 
 class CopyNode(Node):
-    """Copies x into the middle of another layout, whose border is filled once."""
+    """Copies x to the offsets `inner` of y: into another layout, a border or a join."""
 
-    def __init__(self, memory: Memory, x: States, layout: Layout, outside: float = 0) -> None:
-        super().__init__(x, replace(memory.states(layout), learns=x.learns))
-        memory.fill(self.y.value, layout.index, outside)
-        _, height, width = x.layout.index.shape
-        border = (layout.index.shape[1] - height) // 2
-        self.inner = layout.index[:, border : border + height, border : border + width]
-        self.outer, self.length = x.layout.index, 1
-        if layout.pitch == x.layout.pitch:
-            rows = np.s_[: None if layout.pitch == 1 else 1, :, 0]
-            self.inner, self.outer = self.inner[rows], self.outer[rows]
-            self.length = width * layout.pitch
+    def __init__(self, x: States, y: States, inner: Index) -> None:
+        super().__init__(x, y)
+        outer, pitch = x.layout.index, x.layout.pitch
+        maps, _, width = outer.shape
+        starts: tuple[slice | int, ...]
+        if pitch == y.layout.pitch == 1:
+            starts, self.length = np.s_[:, :, 0], width
+        elif pitch == y.layout.pitch and maps == len(y.layout.index):
+            starts, self.length = np.s_[:1, :, 0], width * pitch
+        elif (np.diff(inner, axis=0) == 1).all() and (np.diff(outer, axis=0) == 1).all():
+            starts, self.length = np.s_[:1, :, :], maps
+        else:
+            starts, self.length = np.s_[:, :, :], 1
+        self.inner, self.outer = inner[starts], outer[starts]
 
     def forward(self, code: Writer) -> None:
         rows = table(self.inner, self.outer)
@@ -112,11 +122,52 @@ class CopyNode(Node):
         code.each(kernels.copy_rows, y=dx, x=dy, rows=rows, length=self.length)
 
 
-def bordered_layout(layout: Layout, border: int) -> Layout:
-    maps, height, width = layout.index.shape
-    shape = (maps, height + 2 * border, width + 2 * border)
-    by_map = layout.pitch == 1
-    return Layout.map_by_map(shape) if by_map else Layout.channels_last(shape, layout.lanes)
+def bordered(memory: Memory, x: States, border: Sides, outside: float, by_map: bool) -> CopyNode:
+    """A copy of x amid a border, which is filled once."""
+    maps, height, width = x.layout.index.shape
+    shape = (maps, height + 2 * border[0], width + 2 * border[1])
+    lanes = x.layout.lanes if x.layout.pitch > 1 else None
+    layout = Layout.map_by_map(shape) if by_map else Layout.channels_last(shape, lanes)
+    y = replace(memory.states(layout), learns=x.learns)
+    memory.fill(y.value, layout.index, outside)
+    return CopyNode(x, y, layout.index[:, border[0] :, border[1] :][:, :height, :width])
+
+
+class ForkNode(Node):
+    """Gives each reader of x a gradient of its own, since a backward pass overwrites dx."""
+
+    def __init__(self, memory: Memory, x: States, readers: int) -> None:
+        super().__init__(x, x)
+        gradients = (memory.reserve(x.layout.size, per_sample=True) for _ in range(readers))
+        self.branches = [replace(x, gradient=gradient) for gradient in gradients]
+
+    def forward(self, code: Writer) -> None:
+        pass
+
+    def backward(self, code: Writer) -> None:
+        _sum(code, self.x.gradient, [x.gradient for x in self.branches], self.x.layout.size)
+
+
+class AddNode(Node):
+    """All its sources are laid out as y is."""
+
+    def __init__(self, sources: Sequence[States], y: States) -> None:
+        super().__init__(sources[0], y)
+        self.sources = sources
+
+    def forward(self, code: Writer) -> None:
+        _sum(code, self.y.value, [x.value for x in self.sources], self.y.layout.size)
+
+    def backward(self, code: Writer) -> None:
+        for x in self.sources:
+            _sum(code, x.gradient, [self.y.gradient], self.y.layout.size)
+
+
+def _sum(code: Writer, to: Place, parts: Sequence[Place], size: int) -> None:
+    if len(parts) == 1:
+        code.each(kernels.copy_rows, y=to, x=parts[0], rows=table(0, 0), length=size)
+    for i, part in enumerate(parts[1:]):
+        code.each(kernels.add, y=to, a=to if i else parts[0], b=part, size=size)
 
 
 def pooled_layout(layer: Pooling) -> Layout:
@@ -130,22 +181,22 @@ class _PoolingNode(Node):
         super().__init__(x, y)
         self.copies = range(0, y.layout.pitch, x.layout.pitch)
         """The first lane of each."""
-        self.size, self.stride = layer.size[0], layer.stride[0]
-        corners = x.layout.positions[:: layer.stride[0], :: layer.stride[0]][
-            : layer.output[1], : layer.output[2]
-        ]
-        units, pitch = table(y.layout.positions, corners), x.layout.pitch
+        self.layer, pitch = layer, x.layout.pitch
         self.windows = dict(
-            units=units, side=layer.size[0], pitch=pitch, down=pitch * layer.input[2]
+            units=table(y.layout.positions, x.layout.corners(layer.stride, layer.output)),
+            rows=layer.size[0],
+            columns=layer.size[1],
+            pitch=pitch,
+            down=pitch * x.layout.positions.shape[1],
         )
-        self.overlaps = layer.stride[0] < layer.size[0]
+        self.overlaps = np.less(layer.stride, layer.size).any()
 
     def adds(self, code: Writer, lane: int) -> bool:
         """Whether a copy adds to dx, which is cleared first if need be. An input outside every
         window is never written, and stays zero."""
         if self.overlaps and not lane:
             code.each(kernels.clear, y=self.x.gradient, size=self.x.layout.size)
-        return self.overlaps or lane > 0
+        return bool(self.overlaps or lane)
 
 
 class SubsamplingNode(_PoolingNode):
@@ -160,7 +211,7 @@ class SubsamplingNode(_PoolingNode):
             self.gradients = [p.gradient for p in both]
         else:
             self.weight, self.bias = (
-                memory.constants([layer.size[0] ** -2] * pitch),
+                memory.constants([1 / prod(layer.size)] * pitch),
                 memory.reserve(pitch),
             )
             self.gradients = [memory.reserve(pitch)] * 2

@@ -1,4 +1,4 @@
-"""Pooling over windows of any side. See `layer_kernels` for the names.
+"""Pooling over windows of any size. See `layer_kernels` for the names.
 
 `units` lists each position's offset in y and its window's corner in x, where a row lies `down`
 floats below the last. Backward kernels `add` to dx where an input feeds several units.
@@ -11,34 +11,35 @@ from lenet_bench.engines.native.vectors import LANES, fma, if_greater, load, spl
 
 
 def _reach(o: Any) -> dict[str, int]:
-    inputs = alike("x dx", o.units[1] + (o.side - 1) * o.down + o.side * o.pitch)
+    inputs = alike("x dx", o.units[1] + (o.rows - 1) * o.down + o.columns * o.pitch)
     outputs = alike("y dy winners", o.units[0] + o.pitch)
     return inputs | outputs | alike("weight bias d_weight d_bias", o.pitch)
 
 
-@operation(_reach, side=2)
+@operation(_reach, rows=2, columns=2)
 def subsample(
     y: Pointer,
     x: Pointer,
     weight: Pointer,
     bias: Pointer,
     units: Offsets,
-    side: int,
+    rows: int,
+    columns: int,
     pitch: int,
     down: int,
 ) -> None:
     for lane in range(0, pitch, LANES):
         for i in range(count(units)):
             corner, window = units[2 * i + 1] + lane, splat(0)
-            for row in range(side):
+            for row in range(rows):
                 part = splat(0)
-                for column in range(side):
+                for column in range(columns):
                     part = part + load(x, corner + row * down + column * pitch)
                 window = window + part
             store(y, units[2 * i] + lane, fma(load(weight, lane), window, load(bias, lane)))
 
 
-@operation(_reach, side=2)
+@operation(_reach, rows=2, columns=2)
 def subsample_backward(
     dx: Pointer,
     dy: Pointer,
@@ -47,7 +48,8 @@ def subsample_backward(
     d_weight: Pointer,
     d_bias: Pointer,
     units: Offsets,
-    side: int,
+    rows: int,
+    columns: int,
     pitch: int,
     down: int,
     add: bool,
@@ -59,9 +61,9 @@ def subsample_backward(
         for i in range(count(units)):
             delta, window = load(dy, units[2 * i] + lane), splat(0)
             corner, share = units[2 * i + 1] + lane, coefficient * delta
-            for row in range(side):
+            for row in range(rows):
                 part = splat(0)
-                for column in range(side):
+                for column in range(columns):
                     j = corner + row * down + column * pitch
                     part = part + (load(x, j) * load(x, j) if squared else load(x, j))
                     store(dx, j, load(dx, j) + share if add else share)
@@ -71,17 +73,24 @@ def subsample_backward(
         store(d_bias, lane, load(d_bias, lane) + bias_sum)
 
 
-@operation(_reach, side=2)
+@operation(_reach, rows=2, columns=2)
 def max_pool(
-    y: Pointer, x: Pointer, winners: Pointer, units: Offsets, side: int, pitch: int, down: int
+    y: Pointer,
+    x: Pointer,
+    winners: Pointer,
+    units: Offsets,
+    rows: int,
+    columns: int,
+    pitch: int,
+    down: int,
 ) -> None:
     """`winners` gets each maximum's place in its window, in reading order; a tie goes first."""
     for i in range(count(units)):
         for lane in range(0, pitch, LANES):
             unit, corner = units[2 * i] + lane, units[2 * i + 1] + lane
             best, winner, place = load(x, corner), splat(0), splat(0)
-            for row in range(side):
-                for column in range(side):
+            for row in range(rows):
+                for column in range(columns):
                     value = load(x, corner + row * down + column * pitch)
                     winner = if_greater(value, best, place, winner)
                     best, place = if_greater(value, best, value, best), place + 1
@@ -89,13 +98,14 @@ def max_pool(
             store(winners, unit, winner)
 
 
-@operation(_reach, side=2)
+@operation(_reach, rows=2, columns=2)
 def max_pool_backward(
     dx: Pointer,
     dy: Pointer,
     winners: Pointer,
     units: Offsets,
-    side: int,
+    rows: int,
+    columns: int,
     pitch: int,
     down: int,
     add: bool,
@@ -104,8 +114,8 @@ def max_pool_backward(
         for lane in range(0, pitch, LANES):
             delta, away = load(dy, units[2 * i] + lane), load(winners, units[2 * i] + lane)
             corner = units[2 * i + 1] + lane
-            for row in range(side):
-                for column in range(side):
+            for row in range(rows):
+                for column in range(columns):
                     j = corner + row * down + column * pitch
                     share, away = if_greater(away * away, 0, 0, delta), away - 1
                     store(dx, j, load(dx, j) + share if add else share)

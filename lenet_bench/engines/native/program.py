@@ -115,6 +115,7 @@ class Writer:
         width: int,
         *,
         each: bool,
+        lanewise: bool = False,
     ) -> None:
         """`contraction`'s product: out and base with their rows, a with rows and terms, b with
         its terms."""
@@ -123,12 +124,12 @@ class Writer:
         for block, some in blocks(len(rows), len(terms), width):
             if some.start:  # later terms add to the earlier ones' sums
                 base, rows[:, 1] = out, rows[:, 0]
-            for tile, down, across in tiling(rows[block, 2], terms[some], width):
+            for tile, down, across in tiling(rows[block, 2], terms[some], width, lanewise):
                 (self.each if each else self.once)(
                     contract,
                     out=out[0].plus(across.start),
                     base=base[0].plus(across.start),
-                    a=a[0],
+                    a=a[0].plus(across.start * lanewise),
                     b=b[0].plus(across.start),
                     rows=rows[block][down.start : down.stop],
                     terms=terms[some],

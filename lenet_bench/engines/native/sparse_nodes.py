@@ -1,5 +1,6 @@
 """Convolutions and full layers that skip zeros: below a maximum, and on a blank page."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -45,23 +46,24 @@ class WinnersNode(ConvolutionNode):
         return (
             isinstance(following, Pooling)
             and (following.kind, following.copies, layer.activation) == ("max", 1, "none")
-            and following.stride[0] > 1
+            and min(following.stride) > 1
+            and not any(following.padding)
             and not layer.per_unit_bias
             # With fewer weights a unit, listing the winners costs what it saves.
-            and layer.input[0] * layer.kernel[0] ** 2 >= 256
+            and layer.input[0] * prod(layer.kernel) >= 256
         )
 
     def read_winners(self, memory: Memory, pool: MaxPoolingNode) -> None:
         self.pool = pool
-        in_x = self.x.layout.positions[: self.layer.kernel[0], 0]
+        in_x = self.x.layout.positions[:: self.layer.dilation[0], 0][: self.layer.kernel[0]]
         in_weights = self.span * np.arange(len(in_x))
         self.weight_chunks = _chunks(in_weights, in_x, self.span)
         self.input_chunks = _chunks(in_x, in_weights, self.span)
         self.d_transposed = memory.reserve(self.pitch * self.width)
-        units = pool.y.layout.positions
-        corners = self.corners[:: pool.stride, :: pool.stride][: len(units), : units.shape[1]]
+        units, (down, across) = pool.y.layout.positions, pool.layer.stride
+        corners = self.corners[::down, ::across][: len(units), : units.shape[1]]
         row_floats = self.x.layout.positions[0].size * self.x.layout.pitch
-        band = max(_NEAR // (row_floats * pool.stride * self.layer.stride[0]), 2)
+        band = max(_NEAR // (row_floats * down * self.layer.stride[0]), 2)
         tops = range(0, len(units), band)
         self.bands = [table(units[top:][:band], corners[top:][:band]) for top in tops]
         self.lists = memory.reserve(
@@ -73,9 +75,8 @@ class WinnersNode(ConvolutionNode):
         code.once(kernels.clear, y=self.d_transposed, size=self.pitch * self.width)
 
     def backward(self, code: Writer) -> None:
-        pooled, maps, side = self.pool.y, self.y.layout.lanes, self.pool.size
-        extent = dict(rows=pooled.layout.positions.size, stride=self.width, width=self.width)
-        code.each(kernels.add_rows, y=self.bias.gradient, x=pooled.gradient, **extent)
+        pooled, maps, window = self.pool.y, self.y.layout.lanes, self.pool.layer.size
+        self.bias.backward(code.each, pooled.gradient, pooled.layout.positions.size, self.width)
         x = self.inputs_for_gradient(code)
         for terms in self.bands:
             code.each(
@@ -87,7 +88,7 @@ class WinnersNode(ConvolutionNode):
                 lists=self.lists,
                 rows=table(self.pitch * maps, maps),
                 terms=terms,
-                moves=table(self.corners[:side, :side]),
+                moves=table(self.corners[: window[0], : window[1]]),
                 chunks=self.weight_chunks,
             )
         self.pool.backward(code)

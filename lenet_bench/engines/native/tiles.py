@@ -51,6 +51,7 @@ class Tile(NamedTuple):
     """Sets of sums that take turns, where one set is too few to hide the latency."""
     paired: Literal["rows", "terms"] | None = None
     """Neighbours that share a register of 16 floats, in its even and odd lanes."""
+    lanewise: bool = False
 
 
 _PLAIN = [
@@ -80,7 +81,8 @@ _ON_MAPS = [
     Tile(8, 24, run=4, span=8, steps=(16, 1)),
 ]
 _SLIDING = _ON_IMAGES + (_ON_MAPS if _AVX512 else [])
-TILES = _PLAIN + _SLIDING
+_LANEWISE = [t._replace(lanewise=True) for t in _PLAIN if t.width <= 16 and t.rows in (1, 2, 5, 9)]
+TILES = _PLAIN + _SLIDING + _LANEWISE
 
 
 def _cycles(rows: int, width: int) -> float:
@@ -122,10 +124,12 @@ def blocks(rows: int, terms: int, width: int) -> list[tuple[slice, slice]]:
     return [(slice(row, row + block), slice(term, term + some)) for term, row in starts]
 
 
-def tiling(a_rows: NDArray, terms: NDArray, width: int) -> list[tuple[Tile, range, range]]:
+def tiling(
+    a_rows: NDArray, terms: NDArray, width: int, lanewise: bool = False
+) -> list[tuple[Tile, range, range]]:
     """Cover a product with blocks of equal tiles: (tile, rows, lanes) for each."""
     a_terms, b_terms = terms.T
-    for tile in _SLIDING:
+    for tile in () if lanewise else _SLIDING:
         if (
             width == tile.width
             and len(a_rows) % tile.rows == 0
@@ -134,7 +138,7 @@ def tiling(a_rows: NDArray, terms: NDArray, width: int) -> list[tuple[Tile, rang
             and _in_runs(b_terms, tile.run, b_terms[1] - b_terms[0])
         ):
             return [(tile, range(len(a_rows)), range(width))]
-    return _plain_tiling(len(a_rows), width)
+    return _plain_tiling(len(a_rows), width, lanewise)
 
 
 def _in_runs(offsets: NDArray, run: int, step: int) -> bool:
@@ -142,17 +146,19 @@ def _in_runs(offsets: NDArray, run: int, step: int) -> bool:
 
 
 @cache
-def _plain_tiling(rows: int, width: int) -> list[tuple[Tile, range, range]]:
+def _plain_tiling(rows: int, width: int, lanewise: bool) -> list[tuple[Tile, range, range]]:
+    tiles = _LANEWISE if lanewise else _PLAIN
     strips = {
-        w: _cheapest_cover(rows, {t.rows: _cycles(t.rows, w) for t in _PLAIN if t.width == w})
-        for w in sorted({tile.width for tile in _PLAIN})
+        w: _cheapest_cover(rows, {t.rows: _cycles(t.rows, w) for t in tiles if t.width == w})
+        for w in sorted({tile.width for tile in tiles})
     }
     parts, lane = [], 0
     _, columns = _cheapest_cover(width, {w: cost for w, (cost, _) in strips.items()})
     for w, across in columns.items():
         row = 0
         for r, down in strips[w][1].items():
-            parts.append((Tile(r, w), range(row, row + r * down), range(lane, lane + w * across)))
+            tile = Tile(r, w, lanewise=lanewise)
+            parts.append((tile, range(row, row + r * down), range(lane, lane + w * across)))
             row += r * down
         lane += w * across
     return parts

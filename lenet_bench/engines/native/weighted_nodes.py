@@ -1,9 +1,15 @@
 """Convolutions and full layers, as tables of offsets for the one matrix product."""
 
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import product
+from math import prod
+
 import numpy as np
 
 from lenet_bench.engines.native import layer_kernels as kernels
 from lenet_bench.engines.native.memory import (
+    Index,
     Layout,
     Memory,
     Parameter,
@@ -53,35 +59,49 @@ class WeightedNode(Node):
         return self.x_squared
 
 
+class Bias:
+    """A layer's biases, or zeros if it has none."""
+
+    def __init__(self, memory: Memory, layer: Convolution | Dense, index: Index, size: int) -> None:
+        self.size = size
+        self.trained = memory.parameter(f"{layer.name}.bias", index, size) if layer.biased else None
+        self.value = self.trained.value if self.trained else memory.reserve(size)
+
+    def backward(self, call: Callable[..., None], dy: Place, rows: int, stride: int) -> None:
+        if self.trained:
+            gradient = self.trained.gradient
+            call(kernels.add_rows, y=gradient, x=dy, rows=rows, stride=stride, width=self.size)
+
+
 class ConvolutionNode(WeightedNode):
     """The weights have a row for each (kernel row, kernel column, input lane).
 
-    Each kernel row's are padded to whole vectors, its `span`.
+    Each kernel row's are padded to whole vectors, its `span`. The columns that dilation leaps over
+    have rows too, and weights between different groups are zeros.
     """
 
     packs = True
     """Whether the input's padding lanes are left out of those rows."""
+    lanewise = False
 
     def __init__(self, memory: Memory, layer: Convolution, x: States, y: States) -> None:
-        side, maps = layer.kernel[0], np.arange(layer.output[0])
+        maps, (down, across) = np.arange(layer.output[0]), _kernel_reach(layer)
         lanes = x.layout.lanes if x.learns else np.arange(layer.input[0])
         self.packed_pitch = int(lanes.max()) + 1 if self.packs else x.layout.pitch
-        self.span = padded(side * self.packed_pitch)
-        super().__init__(memory, x, y, side * self.span, y.layout.pitch)
+        self.span = padded((int(across[-1]) + 1) * self.packed_pitch)
+        super().__init__(memory, x, y, len(down) * self.span, y.layout.pitch)
         self.layer = layer
-        source, row, column = np.indices((len(lanes), side, side))
-        rows = self.width * (row * self.span + column * self.packed_pitch + lanes[source])
-        self.weight = memory.parameter(
-            f"{layer.name}.weight", np.add.outer(maps, rows), self.rows * self.width, layer.mask
-        )
-        bias = y.layout if layer.per_unit_bias else Layout.channels_last((len(maps), 1, 1))
-        index = bias.index.reshape(layer.bias_shape)
-        self.bias = memory.parameter(f"{layer.name}.bias", index, bias.size)
+        source, row, column = np.ix_(lanes, np.arange(len(down)), across)
+        rows = self.width * (row * self.span + column * self.packed_pitch + source)
+        groups = rows.reshape(layer.groups, -1, *layer.kernel)
+        index = maps[:, None, None, None] + groups.repeat(len(maps) // layer.groups, axis=0)
+        size = self.rows * self.width
+        self.weight = memory.parameter(f"{layer.name}.weight", index, size, layer.mask)
+        self.bias = _map_biases(memory, layer, y)
         # A tap is one weight of a kernel: where it reads x, from a corner, and its row of weights.
-        self.taps = x.layout.index[:, :side, :side].swapaxes(0, 1)
+        self.taps = x.layout.index[:, down[:, None], across].swapaxes(0, 1)
         self.tap_rows = rows.swapaxes(0, 1)
-        _, height, width = layer.output
-        self.corners = x.layout.positions[:: layer.stride[0], :: layer.stride[0]][:height, :width]
+        self.corners = x.layout.corners(layer.stride, layer.output)
         self.packed_dx = memory.reserve(x.layout.size + LANES)
 
     def forward(self, code: Writer) -> None:
@@ -93,12 +113,12 @@ class ConvolutionNode(WeightedNode):
             b=(self.weight.value, self.tap_rows),
             width=self.width,
             each=True,
+            lanewise=self.lanewise,
         )
 
     def backward(self, code: Writer) -> None:
         size = self.bias.size
-        extent = dict(rows=self.y.layout.size // size, stride=size, width=size)
-        code.each(kernels.add_rows, y=self.bias.gradient, x=self.y.gradient, **extent)
+        self.bias.backward(code.each, self.y.gradient, self.y.layout.size // size, size)
         gradient = (self.weight.gradient, self.tap_rows)
         code.product(
             out=gradient,
@@ -107,35 +127,112 @@ class ConvolutionNode(WeightedNode):
             b=(self.y.gradient, self.y.layout.positions),
             width=self.width,
             each=True,
+            lanewise=self.lanewise,
         )
         if self.x.learns:
-            self._scatter(code)
+            self._input_gradient(code)
 
-    def _scatter(self, code: Writer) -> None:
+    def _input_gradient(self, code: Writer) -> None:
         """dx, one row at a time. With no gaps between positions, all the inputs of one kernel row
         are adjacent, and form the lanes."""
         layer, positions, maps = self.layer, self.y.layout.positions, self.y.layout.lanes
-        height, width = self.x.layout.positions.shape
-        packed = self.packed_pitch * np.arange(height * width).reshape(height, width)
-        columns = np.arange(layer.output[2])
-        code.each(kernels.clear, y=self.packed_dx, size=self.packed_pitch * packed.size + LANES)
-        inside = slice(layer.padding[0], -layer.padding[0] or None)
-        for row in range(height)[inside]:
-            kernel_rows = row - layer.stride[0] * np.arange(len(positions))
-            reads = (kernel_rows >= 0) & (kernel_rows < layer.kernel[0])
-            if reads.any():
-                dx = (self.packed_dx.plus(packed[row, 0]), packed[0, layer.stride[0] * columns])
+        pitch = self.x.layout.pitch
+        packed = self.x.layout.positions // pitch * self.packed_pitch
+        dx = self.x.gradient if self.packed_pitch == pitch else self.packed_dx
+        spill = 0 if self.packed_pitch == pitch else LANES
+        code.each(kernels.clear, y=dx, size=self.packed_pitch * packed.size + spill)
+        columns = packed[0, :: layer.stride[1]][: layer.output[2]]
+        for row, (reads, kernel_rows) in _readers(layer, 0).items():
+            if len(reads):
+                out = (dx.plus(packed[row, 0]), columns)
                 code.product(
-                    out=dx,
-                    base=dx,
+                    out=out,
+                    base=out,
                     a=(self.y.gradient, positions[0], positions[reads, :1] + maps),
-                    b=(self.transposed, self.span * kernel_rows[reads, None] + self.pitch * maps),
+                    b=(self.transposed, self.span * kernel_rows[:, None] + self.pitch * maps),
                     width=self.span,
                     each=True,
                 )
-        rows = table(self.x.layout.positions[inside, inside], packed[inside, inside])
-        pitch = self.x.layout.pitch
-        code.each(kernels.copy_rows, y=self.x.gradient, x=self.packed_dx, rows=rows, length=pitch)
+        if spill:
+            inside = tuple(slice(border, -border or None) for border in layer.padding)
+            rows = table(self.x.layout.positions[inside], packed[inside])
+            code.each(kernels.copy_rows, y=self.x.gradient, x=dx, rows=rows, length=pitch)
+
+
+class DepthwiseNode(ConvolutionNode):
+    """Each map reads the input map in its own lane. The weights have a row for each tap."""
+
+    lanewise = True
+
+    @staticmethod
+    def serves(layer: Convolution, x: States) -> bool:
+        return x.layout.pitch > 1 and layer.groups == layer.input[0] == layer.output[0] > 1
+
+    def __init__(self, memory: Memory, layer: Convolution, x: States, y: States) -> None:
+        WeightedNode.__init__(self, memory, x, y, prod(layer.kernel), y.layout.pitch)
+        self.layer, self.bias = layer, _map_biases(memory, layer, y)
+        self.taps = x.layout.positions[np.ix_(*_kernel_reach(layer))]
+        self.tap_rows = self.width * np.arange(self.rows).reshape(layer.kernel)
+        self.corners = x.layout.corners(layer.stride, layer.output)
+        index = np.add.outer(y.layout.lanes[:, None], self.tap_rows)
+        self.weight = memory.parameter(f"{layer.name}.weight", index, self.rows * self.width)
+        self.zeros = memory.reserve(self.width)
+
+    def prepare(self, code: Writer) -> None:
+        if code.squared:
+            w = self.weight.value
+            code.once(kernels.multiply, y=self.transposed, a=w, b=w, size=self.weight.size)
+
+    def _input_gradient(self, code: Writer) -> None:
+        """One product for all the inputs that the same taps read. If none does, dx stays zero."""
+        inputs, outputs = self.x.layout.positions, self.y.layout.positions
+        alike = product(_by_taps(self.layer, 0).items(), _by_taps(self.layer, 1).items())
+        for (tap_rows, rows), (tap_columns, columns) in alike:
+            firsts = outputs[np.ix_(rows[:, 1], columns[:, 1])]
+            readers = outputs[np.ix_(rows[0, 1:], columns[0, 1:])]
+            code.product(
+                out=(self.x.gradient, inputs[np.ix_(rows[:, 0], columns[:, 0])]),
+                base=(self.zeros, 0),
+                a=(self.y.gradient, firsts, readers - readers[0, 0]),
+                b=(
+                    self.transposed if code.squared else self.weight.value,
+                    self.tap_rows[np.ix_(tap_rows, tap_columns)],
+                ),
+                width=self.width,
+                each=True,
+                lanewise=True,
+            )
+
+
+def _map_biases(memory: Memory, layer: Convolution, y: States) -> Bias:
+    layout = y.layout if layer.per_unit_bias else Layout.channels_last((layer.output[0], 1, 1))
+    return Bias(memory, layer, layout.index.reshape(layer.bias_shape), layout.size)
+
+
+def _kernel_reach(layer: Convolution) -> list[Index]:
+    """The input rows, and the columns, that a kernel reads, counted from its corner."""
+    return [
+        apart * np.arange(side) for apart, side in zip(layer.dilation, layer.kernel, strict=True)
+    ]
+
+
+def _readers(layer: Convolution, axis: int) -> dict[int, tuple[Index, ...]]:
+    """For each input row inside the border, the output rows that read it and their kernel rows.
+
+    With an `axis` of 1 it is the same for columns.
+    """
+    corners = layer.stride[axis] * np.arange(layer.output[1 + axis])
+    read = np.add.outer(corners, _kernel_reach(layer)[axis])
+    inside = layer.padding[axis] + np.arange(layer.input[1 + axis])
+    return {int(row): np.nonzero(read == row) for row in inside}
+
+
+def _by_taps(layer: Convolution, axis: int) -> dict[tuple[int, ...], Index]:
+    """For each set of kernel rows, a table: an input row that they read, then its readers."""
+    alike = defaultdict(list)
+    for row, (reads, taps) in _readers(layer, axis).items():
+        alike[tuple(taps)].append([row, *reads])
+    return {taps: np.array(rows) for taps, rows in alike.items() if taps}
 
 
 class DenseNode(WeightedNode):
@@ -145,7 +242,7 @@ class DenseNode(WeightedNode):
         index = self.outputs[:, None] + self.width * inputs
         size = self.rows * self.width
         self.weight = memory.parameter(f"{layer.name}.weight", index, size, layer.wiring)
-        self.bias = memory.parameter(f"{layer.name}.bias", self.outputs, self.width)
+        self.bias = Bias(memory, layer, self.outputs, self.width)
         self.zeros = memory.reserve(self.rows)
         self.is_wired = layer.wiring is not None
         self.inputs = np.sort(inputs)
@@ -171,8 +268,7 @@ class DenseNode(WeightedNode):
 
     def backward(self, code: Writer) -> None:
         dx, dy, samples = self.x.gradient, self.y.gradient, np.arange(code.samples)
-        extent = dict(rows=code.samples, stride=dy.stride, width=self.width)
-        code.once(kernels.add_rows, y=self.bias.gradient, x=dy, **extent)
+        self.bias.backward(code.once, dy, code.samples, dy.stride)
         if code.fused:
             self._descend(code)
             return
