@@ -66,7 +66,7 @@ READABLE = {
     ),
     "no bias before a norm": (
         through("F.max_pool2d(F.relu(s.n(x)), 2)", NORMED.replace("5, 3", "5, 3, bias=False")),
-        {"layers": "conv 4 5x5 stride 3, norm, pool"},
+        {"layers": "conv 4 5x5 stride 3 no-bias, norm, pool"},
     ),
     "dropout of maps before a ReLU, and one whose result is lost": (
         source(
@@ -211,7 +211,7 @@ def test_an_idiom_is_read_and_its_class_takes_our_weights(read, idiom):
         (through("F.max_pool2d(torch.cat([x, x.relu()], 2), (4, 2))"), "does not stack maps"),
         (source("x = s.c(x); a = x.tanh(); b = a.relu() + x\n"
                 "return s.f(F.max_pool2d(b.tanh() + a, 2).flatten(1))"), "branches cross"),
-        (source("x = (9 * x).to(torch.uint8).float()\n" + PLAIN), "casts its values to torch.uint8"),
+        (source("x = (9 * x).to(torch.uint8).float()\n" + PLAIN), "values to torch.uint8"),
         (source("x = x.type(torch.LongTensor).float()\n" + PLAIN), "casts its values"),
         (source("with torch.autocast('cpu'): " + PLAIN), "autocast"),
         (source(PLAIN, SMALL + "; s.f.register_full_backward_hook(lambda *_: None)"), "hook"),

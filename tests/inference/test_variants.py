@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from lenet_bench import InputError, build_model
+from lenet_bench.data.prepare import prepared_shape
 from lenet_bench.data.sources import DataOptions
 from lenet_bench.inference.ablation import ablation_of
 from lenet_bench.inference.modules import resolve_base
@@ -113,7 +114,7 @@ def test_a_setting_that_cannot_reach_a_whole_module_is_refused_with_those_that_c
 
 
 def test_a_whole_module_too_large_for_memory_is_refused():
-    settings = {"Net.odd": True, "Net.maps": 1024, "batch_size": 4000, "image_size": 100}
+    settings = {"Net.odd": True, "Net.maps": 64, "batch_size": 4000, "image_size": 200}
     with pytest.raises(InputError, match="lower batch_size to"):
         planned({"base": Net, "set": settings})
 
@@ -187,8 +188,6 @@ def test_an_instance_keeps_its_frozen_layers_and_the_spread_of_its_own_weights(t
     ],
 )
 def test_a_module_takes_the_data_as_it_is_if_it_can(tmp_path, pools, inputs, data, taken):
-    from lenet_bench.data.prepare import prepared_shape
-
     images = np.random.default_rng(0).integers(0, 256, (30, *data), dtype=np.uint8)
     np.savez(tmp_path / "own.npz", images=images, labels=np.arange(30) % 10)
     forward = (

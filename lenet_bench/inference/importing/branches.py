@@ -38,8 +38,8 @@ def as_sequence(last: Call, calls: list[Call]) -> list[Call]:
                     return [*ends[:start], earlier, *ends[stop:]]
         for at, (a, b) in enumerate(pairwise(ends)):
             if len(common([a, b])) > len(common(ends)):
-                inner = replace(join, sources=[a, b], shape=(a.shape[0], a.shape[1] + b.shape[1]))
-                inner.shape += a.shape[2:]
+                shape = a.shape[0], a.shape[1] + b.shape[1], *a.shape[2:]
+                inner = replace(join, arguments=((), 1), named={}, sources=[a, b], shape=shape)
                 return regrouped(replace(join, sources=[*ends[:at], inner, *ends[at + 2 :]]))
         return ends
 

@@ -64,8 +64,6 @@ class Reading:
     def __init__(self, module: nn.Module, caller: Caller, images: Tensor) -> None:
         watcher = Watcher(images)
         last, self.scores = watcher.watch(partial(caller, module))
-        if watcher.doubts:
-            raise watcher.doubts[0]
         chain = as_sequence(last, watcher.calls)
         self.ending = _ending_of(chain)
         self.scale, self.offset, start = _scaling(chain)

@@ -62,11 +62,15 @@ class Watcher(TorchFunctionMode):
         self._made = {id(images): (self.calls[0], images, images._version)}
 
     def watch(self, scores_of: Callable[[Tensor], Tensor]) -> tuple[Call, Tensor]:
-        """The scores, with nothing dropped out, after the call that made them."""
-        with self:
-            scores = scores_of(self._images)
-        if not (last := self._source_of(scores)):
-            raise Unreadable("its scores come from code that cannot be watched")
+        """The last call and its scores, with nothing dropped out. Raises `Unreadable`."""
+        try:
+            with self:
+                scores = scores_of(self._images)
+        finally:  # a doubt may be why it failed
+            if self.doubts:
+                raise self.doubts[0]
+        if not (last := self._source_of(scores)) or self.doubts:
+            raise next(iter(self.doubts), Unreadable("its scores come from code that is not seen"))
         return last, scores
 
     def __torch_function__(
@@ -91,6 +95,8 @@ class Watcher(TorchFunctionMode):
             self._doubt(f'"{name}" casts its values to {kind}')
 
         sources = [source for t in tensors if (source := self._source_of(t))]
+        # A module may go on to change a list that it has passed.
+        arguments = tuple(list(a) if isinstance(a, list) else a for a in arguments)
         call = Call(name, function, arguments, named, sources, _line(), (), torch.is_grad_enabled())
         self.calls.append(call)
         if name in DROPOUTS:
