@@ -88,8 +88,9 @@ def plan_study(
         with document.at("plugins", i):
             add_plugin_file(registry, home.code / file, files)
     options = Document.of(overrides, data.base, registry)
-    changed = read_mapping(options.data, options, ("--set",))
+    read_mapping({k: v for k, v in options.data.items() if k == "base"}, options, ("--set",))
     study = read_settings(study, document)
+    changed = read_mapping(options.data, options, ("--set",))  # some may be a module's arguments
     former |= stored and not (changed or tune or _says_tuning(study))
     study = _with_flags(study, seeds, test_images, tune)
     if study.test_images == "all" and metrics_of(registry)[study.metric].part != "test":

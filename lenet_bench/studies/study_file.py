@@ -67,10 +67,8 @@ def read_settings(study: Study, document: Document) -> Study:
     """The study with every setting and value checked, and in the form that a recipe holds."""
     if "base" in study.set:
         raise document.error(("set", "base"), "base is a key of the study; move it out of set:")
-    with document.at("base"):
-        read: dict[str, Any] = {
-            "base": read_value("base", study.base, document.registry, document.folder)
-        }
+    read = read_mapping({"base": study.base}, document, ())
+    _read_other_bases(study, document)
     read["seeds"] = _seeds(study.seeds, document)
     if "metric" in study.model_fields_set or study.target is not None:
         read["metric"] = _metric(study, document)
@@ -91,6 +89,15 @@ def read_settings(study: Study, document: Document) -> Study:
             validated(SearchKeys, study.search, document, ("search",)), document
         )
     return study.model_copy(update=read)
+
+
+def _read_other_bases(study: Study, document: Document) -> None:
+    """They come first, since the arguments of a module are settings anywhere in the study."""
+    for key in ("grid", "ablate"):
+        _axes({k: v for k, v in getattr(study, key).items() if k == "base"}, document, (key,))
+    for key in ("variants", "ladder", "attribute"):
+        for label, settings in getattr(study, key).items():
+            read_mapping({k: v for k, v in settings.items() if k == "base"}, document, (key, label))
 
 
 def read_mapping(settings: Settings, document: Document, place: Place) -> Settings:

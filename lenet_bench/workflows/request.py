@@ -180,8 +180,9 @@ def _has_runs(plan: Plan, store: Store) -> bool:
 
 def _former_nets(report: Path, store: Store) -> FormerNets:
     settings: dict[str, dict[str, Any]] = {}
-    with suppress(OSError, KeyError), (report / "runs.csv").open(encoding="utf-8-sig") as table:
-        for row in csv.DictReader(table):
+    with suppress(OSError, KeyError):
+        text = (report / "runs.csv").read_text("utf-8-sig", "replace")
+        for row in csv.DictReader(text.split("\n")):
             if row["variant"] not in settings and (record := store.get(row["run_id"])):
                 # A label that a spreadsheet would take for a formula follows an apostrophe.
                 labels = row["variant"], row["variant"].removeprefix("'")

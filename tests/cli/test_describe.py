@@ -73,8 +73,11 @@ def test_set_changes_only_the_first_of_two_presets(tmp_path):
     assert found["differences"] == [{"setting": "width", "value": 2, "against": None}]
 
 
-def test_a_module_for_colour_is_refused_on_grey_data(tmp_path):
+def test_a_module_for_colour_is_described_unless_grey_data_is_named(tmp_path):
     (tmp_path / "net.py").write_text(TAUGHT.replace("Conv2d(1,", "Conv2d(3,"))
-    said = invoke("describe", "net.py:Net", cwd=tmp_path, status=2).stderr
+    assert facts("net.py:Net", cwd=tmp_path)["input"] == [3, 32, 32]
+    said = invoke(
+        "describe", "net.py:Net", "--set", "dataset=mnist-5k", cwd=tmp_path, status=2
+    ).stderr
     assert "takes colour images, of 3 channels, and the data has grey" in said
     assert '"net.py:Net"' in invoke("describe", "net.py", cwd=tmp_path, status=2).stderr

@@ -85,12 +85,13 @@ def test_a_resized_layer_keeps_its_scale_and_its_constants_until_init_is_set():
         assert norm.weight.unique().tolist() == [1]
 
 
-def test_arguments_are_settings_in_grids_and_searches_and_ids_follow_their_effect():
-    plain = class_of(source(
+def test_arguments_are_settings_in_grids_and_searches_and_ids_follow_their_effect(tmp_path):
+    text = source(
         "return s.f(s.c(x).relu().mean((2, 3)))",
         "s.c = nn.Conv2d(1, maps, 3); s.f = nn.Linear(maps, 10)",
         ", maps, name='a'",
-    ))  # fmt: skip
+    )
+    plain = class_of(text)
     plan = planned({"base": plain, "grid": {"Net.maps": [2, 3], "Net.name": ["a", "b"]}})
     assert [v.recipe.layers[:6] for v in plan.variants] == ["conv 2"] * 2 + ["conv 3"] * 2
     assert len({variant.identity for variant in plan.variants}) == 2
@@ -99,6 +100,10 @@ def test_arguments_are_settings_in_grids_and_searches_and_ids_follow_their_effec
     (variant,) = planned({"base": plain, "set": {"activation": "tanh"}, "search": search}).variants
     trial = variant.recipe.with_settings({"Net.maps": 3})
     assert (trial.layers[:6], trial.activation) == ("conv 3", "tanh")
+    late = {"set": {"Net.name": "b"}, "variants": {"own": {"base": "net.py:Net"}}}
+    (tmp_path / "net.py").write_text(text)
+    plan = plan_study(late, overrides={"Net.maps": "5"}, data=DataOptions(base=tmp_path))
+    assert plan.variants[0].recipe.layers.startswith("conv 5")
     with pytest.raises(InputError, match=r'needs the argument "maps"; set Net\.maps'):
         planned({"base": plain})
 

@@ -198,11 +198,41 @@ def test_layers_that_yaml_has_split_at_their_commas_are_noticed():
 
 
 def test_a_batch_too_large_for_memory_is_refused_only_where_it_must_be_held_whole():
-    def check(images, **settings):
+    def check(images, engine="auto", **settings):
         large = recipe("caffe", batch_size=65536, **settings)
-        return check_trainable(large, build_network(large), images)
+        return check_trainable(large, build_network(large), images, engine)
 
     assert check(60_000) == check(1000, batch_norm=True) == []
     with pytest.raises(SettingError, match=r"about 2\d\.\d GiB.* lower batch_size to") as refused:
         check(60_000, batch_norm=True)
     assert refused.value.settings[0] == "batch_size"
+    with pytest.raises(SettingError, match="lower batch_size to"):
+        check(60_000, engine="torch")
+
+
+RESIDUAL = "conv 4 3x3, add(conv 4 3x3 pad 1 no-bias, norm, conv 4 3x3 pad 1, norm none | same)"
+PROJECTED = "add(conv 4 1x1 none | conv 4 3x3 pad 1 none)"
+
+
+@pytest.mark.parametrize(
+    ("layers", "settings", "expected"),
+    [
+        (RESIDUAL, {}, "C1:relu<input C2<C1 C2-norm:relu C3 C3-norm add1:relu<C3-norm+C1"),
+        (RESIDUAL, {"skips": False}, "C1:relu<input C2<C1 C2-norm:relu C3 C3-norm add1:relu"),
+        (RESIDUAL, {"norms": False}, "C1:relu<input C2:relu<C1 C3 add1:relu<C3+C1"),
+        (PROJECTED, {"skips": False}, "C2<input add1:relu"),
+        ("join(norm activated | same)", {"norms": False}, "input-activation:relu<input "
+         "join1<input-activation+input"),
+    ],
+)  # fmt: skip
+def test_branches_start_from_one_input_and_settings_reach_into_them(layers, settings, expected):
+    built = network(layers=layers, **settings).layers[:-1]
+    for layer, written in zip(built, expected.split(), strict=True):
+        named, _, sources = written.partition("<")
+        assert f"{layer.name}:{layer.activation}".removesuffix(":none") == named
+        assert "+".join(layer.sources) == sources or not sources
+
+
+def test_branches_are_read_as_people_lay_them_out():
+    typed = "conv 4 3x3\nADD (\n conv 4 3×3 no-bias pad 1x1; norm,\n conv 4 3x3 pad 1, norm none"
+    assert recipe(layers=typed + "\n|same\n)").layers == RESIDUAL

@@ -1,13 +1,14 @@
 """What release 1.1 stored gives the same tables and scores, and nothing is trained for them."""
 
 import io
+import runpy
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
-from lenet_bench import load_model, load_study
+from lenet_bench import InputError, load_model, load_study
 from lenet_bench.results.store import Store
 from tests.cli.workspaces import stored
 from tests.commands import invoke
@@ -57,3 +58,18 @@ def test_its_networks_give_their_recorded_scores(old, study):
         np.testing.assert_allclose(
             scores, Store(old).get(run_id).arrays()["test_scores"], atol=1e-4
         )
+
+
+def test_modules_open_as_the_networks_that_it_read_them_as_until_they_are_edited(tmp_path):
+    old = unpack(tmp_path, "modules")
+    released = pd.read_csv(old / "reports/nets/runs.csv")
+    for study in (old / "reports/nets/study.yaml", old / "nets.yaml"):
+        assert list(load_study(study, old).runs.run_id) == list(released.run_id)
+    model = load_model(released.run_id[0], old)
+    x = torch.rand(2, *model.input_shape)
+    pooled = runpy.run_path(old / "nets.py")["Pooled"]()
+    pooled[2] = torch.nn.Tanh()
+    torch.testing.assert_close(model.into(pooled)(x), model(x))
+    (old / "nets.py").write_text((old / "nets.py").read_text().replace("3, 3,", "3, 5,"))
+    with pytest.raises(InputError):
+        load_study(old / "nets.yaml", old)

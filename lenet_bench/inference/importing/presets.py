@@ -63,7 +63,10 @@ def preset_of(
         settings = whole | ({"ink": made.largest_pixel} if made.largest_pixel > 1 else {})
         any_size = isinstance(larger, Made)
         description = f"Your module, which trains whole on PyTorch because {why}"
-        warnings = [f"{label} trains whole on PyTorch, and its layers cannot be varied: {why}"]
+        warnings = [
+            f"{label} is not read as layers, so it trains as it is, on PyTorch: {why}. Of the net "
+            "itself, only skips, init and its constructor's arguments can be varied"
+        ]
         warnings += _endings(label, _ends_in(made), "It is kept")
     else:
         any_size = isinstance(larger, Made) and _reads_alike(larger, settings)
