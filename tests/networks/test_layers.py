@@ -207,7 +207,7 @@ def test_a_batch_too_large_for_memory_is_refused_only_where_it_must_be_held_whol
         check(60_000, batch_norm=True)
     assert refused.value.settings[0] == "batch_size"
     with pytest.raises(SettingError, match="lower batch_size to"):
-        check(60_000, engine="torch")
+        check(60_000, engine="torch", width=2)
 
 
 RESIDUAL = "conv 4 3x3, add(conv 4 3x3 pad 1 no-bias, norm, conv 4 3x3 pad 1, norm none | same)"
