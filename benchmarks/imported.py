@@ -58,6 +58,7 @@ def imported_errors(make: Callable[[], nn.Module], seeds: int) -> tuple[list[flo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     nets = ["examples/my_net.py:Net", "benchmarks/imported.py:normalised"]
+    nets.append("examples/residual.py:ResNet")
     parser.add_argument("nets", nargs="*", default=nets, help="for 28×28, with no arguments")
     parser.add_argument("--seeds", type=int, default=10)
     options = parser.parse_args()

@@ -38,6 +38,15 @@ RECIPES = {
         label_smoothing=0.1,
         batch_size=8,
     ),
+    "graph": make_recipe(
+        "lenet5-modern",
+        layers="conv 4 3x1, add(conv 4 3x3 pad 2 dilation 2 groups 2 no-bias, norm none | same), "
+        "join(pool 3x3 pad 1 stride 1 | same), conv 10 1x1, pool global average",
+        head="none",
+        image_size=8,
+        optimizer="momentum",
+        batch_size=4,
+    ),
     "adamw": make_recipe(
         "net3", optimizer="adamw", weight_decay=0.1, batch_norm=True, batch_size=4
     ),

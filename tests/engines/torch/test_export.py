@@ -12,8 +12,12 @@ from lenet_bench import InputError, build_model
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 EVERY_LAYER = {
-    "layers": "conv 3 3x3 pad 1, norm, pool 3x3 stride 2, dropout-maps 0.5, pool max, full 84",
+    "layers": "conv 4 3x3 pad 1, norm, pool 3x3 stride 2, dropout-maps 0.5, "
+    "add(conv 4 1x3 pad 0x2 dilation 2 groups 2 no-bias relu6 | same), "
+    "join(pool 3x3 pad 1 stride 2 max | pool 3x3 pad 1 stride 2 average), "
+    "join(pool global average | pool to 2x2 max), full 84 no-bias",
     "batch_size": 2,
+    "optimizer": "sgd",
 }
 
 
@@ -47,8 +51,9 @@ def test_torchscript_and_onnx_runtime_give_a_presets_scores(preset):
     exports_alike(build_model(preset).eval(), dynamo=False)
 
 
-def test_torch_export_and_onnx_runtime_give_the_scores_of_every_kind_of_layer():
-    exports_alike(build_model("lenet5", **EVERY_LAYER).eval(), dynamo=True)
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_both_exporters_give_the_scores_of_every_kind_of_layer(dynamo):
+    exports_alike(build_model("lenet5", **EVERY_LAYER).eval(), dynamo)
 
 
 def test_scripting_does_not_freeze_training_mode_in_silence():
