@@ -128,10 +128,6 @@ def _ablation(reference: str, folder: Path) -> str:
         ).as_posix()
     variants = []
     for label, settings in study["variants"].items():
-        if "layers" in settings:
-            variants.append(
-                "  # A copy of the module's layers: after changing those, change it too."
-            )
         pairs = ", ".join(f"{setting}: {_yaml(value)}" for setting, value in settings.items())
         variants.append(f"  {label}: {{{pairs}}}")
     sentences = " ".join((f"{preset.description}.", *preset.departures))

@@ -7,7 +7,7 @@ from lenet_bench.errors import SettingError
 from lenet_bench.inference.modules import check_module, entry_of
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.effective import effective_settings
-from lenet_bench.recipes.layer_specs import as_text, each_sequence, flattened
+from lenet_bench.recipes.layer_specs import flattened
 from lenet_bench.recipes.presets import make_recipe
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.recipes.registry import Registry
@@ -78,8 +78,7 @@ def _of_layers(recipe: Recipe) -> Variants:
         kernel = 5 if all(spec.size == (3, 3) for spec in specs if spec.word == "conv") else 3
         yield f"{kernel}x{kernel} kernels", {"kernel": kernel}
     if any(spec.rate for spec in specs):
-        kept = each_sequence(recipe.layer_specs(), lambda own: (s for s in own if not s.rate))
-        yield "no dropout", {"layers": as_text(kept)}
+        yield "no dropout", {"dropouts": False}
     elif is_plain:
         yield "with dropout", {"dropout": 0.25}
     if not specs:

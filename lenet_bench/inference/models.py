@@ -46,7 +46,7 @@ class Model(LeNet):
         It must have this network's layers, and then give its scores. Raises `InputError`.
         """
         if hasattr(self, "module"):
-            fill_by_name(_instance(module), self.module.state_dict())
+            fill_by_name(_instance(module), self.module.state_dict(), self)
         else:
             fill_by_layer(_instance(module), self)
         return module.eval()
@@ -151,7 +151,11 @@ class _Codeless(Model):
 
     def into(self, module: Module) -> Module:
         state = {name: torch.tensor(values) for name, values in self._record.weights().items()}
-        fill_by_name(_instance(module), state)
+        fill_by_name(_instance(module), state, None)
+        settings = self._record.settings
+        changed = [f"{name}={x}" for name, x in settings.items() if "." in name]
+        if changed := changed + ["skips=false"] * (not settings.get("skips", True)):
+            warn(f"the run had {', '.join(changed)}; make sure that your module is that net")
         return module.eval()
 
 

@@ -144,7 +144,7 @@ def _layer(recipe: Recipe, spec: LayerSpec, shapes: list[Shape], below: list[Lay
             if len(set(shapes)) > 1:
                 given = " and ".join("{} maps of {}×{}".format(*x) for x in dict.fromkeys(shapes))
                 raise SettingError(
-                    f"{spec.name} cannot sum {given}; its branches must give one shape",
+                    f"{spec.name} cannot sum {given}; pad or stride its branches to one shape",
                     *_sizing(recipe),
                 )
             return Merge(**_fields(spec, shape, shape), kind="add")

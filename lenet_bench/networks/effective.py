@@ -14,7 +14,7 @@ from lenet_bench.recipes.registry import plain_name
 _DEFAULTS = Recipe().settings()
 OF_LAYERS = (
     "layers width kernel hidden pooling activation dense_activation connections biases "
-    "padding_value batch_norm norms dropout head prototypes output_bias subsample_init"
+    "padding_value batch_norm norms dropout dropouts head prototypes output_bias subsample_init"
 )
 """The settings that cannot reach into a module that trains whole."""
 
@@ -56,6 +56,7 @@ def inert_settings(recipe: Recipe) -> dict[str, str]:
         ),
         ("padding_value", not any(any(s.padding) for s in convs), f"{name} pads no layer"),
         ("padding_value", recipe.padding_value == recipe.background, "it equals background"),
+        ("dropouts", not any(spec.rate for spec in specs), f"{name} has no dropout"),
         ("skips", "add" not in words and not own_module, f"{name} adds no branches"),
         (
             "norms",

@@ -21,11 +21,11 @@ from lenet_bench.recipes.recipe import Recipe
 
 def with_settings(recipe: Recipe, specs: Specs) -> Specs:
     """The specs with their final sizes, names, poolings and activations."""
-    had_norms = any(spec.word == "norm" for spec in flattened(specs))
     specs = each_sequence(written_out(resized(recipe, specs)), partial(_activated, recipe))
     if not recipe.norms:
         specs = each_sequence(specs, _without_norms)
-        specs = each_layer(specs, lambda spec: replace(spec, biased=spec.biased or had_norms))
+    if not recipe.dropouts:
+        specs = each_sequence(specs, lambda own: (s for s in own if s.word not in DROPOUTS))
     specs = each_sequence(specs, _with_strides)
     specs = named(_with_dropout(specs, recipe.dropout), IMAGE, [])
     return specs if recipe.skips else each_layer(specs, _without_skips)
@@ -130,9 +130,10 @@ def _activated(recipe: Recipe, specs: Specs) -> Iterator[LayerSpec]:
 def _without_norms(specs: Specs) -> list[LayerSpec]:
     """A norm's activation passes to the layer below it, or else stands alone."""
     kept: list[LayerSpec] = []
-    for spec in specs:
+    for spec, following in zip(specs, (*specs[1:], None), strict=False):
         if spec.word != "norm":
-            kept.append(spec)
+            normed = following is not None and following.word == "norm"
+            kept.append(replace(spec, biased=spec.biased or normed))
         elif kept and kept[-1].activation == "none" and kept[-1].word not in DROPOUTS:
             kept[-1] = replace(kept[-1], activation=spec.activation)
         elif spec.activation != "none":

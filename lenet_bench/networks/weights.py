@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_bench.networks.layers import (
+    OUTPUT,
     RBF,
     BatchNorm,
     Convolution,
@@ -63,11 +64,13 @@ def _as_in_module(
 ) -> Parts:
     """The module's own values for a layer, where settings have left it in its shape.
 
-    Otherwise they are drawn from those of that layer, or else of the module's last layer of its
-    kind, and keep their size relative to 1/√F for fan-in F. A constant stays that constant.
+    Otherwise they are drawn from those of that layer, and keep their size relative to 1/√F for
+    fan-in F. A constant stays that constant. A new layer takes after the module's last hidden layer
+    of its kind that has random weights, since a constant or the output's would not suit it.
     """
     alike = [other for other in own if type(other) is type(layer)]
-    model = next((other for other in alike if other.name == layer.name), alike and alike[-1])
+    usual = [other for other in alike if other.name != OUTPUT and np.ptp(own[other]["weight"])]
+    model = next((other for other in alike if other.name == layer.name), usual and usual[-1])
     if not model:
         return {}
     theirs, taken = own[model], {}

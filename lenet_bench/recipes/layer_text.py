@@ -26,6 +26,8 @@ FORMS = {
     "join": "join(LAYERS | LAYERS ...) [ACTIVATION]",
 }
 
+_OTHER_WORDS = dict.fromkeys(("identity", "input", "skip", "x"), "same")
+_OTHER_WORDS |= dict.fromkeys(("cat", "concat"), "join") | {"sum": "add"}
 _COUNT, _NUMBER = r"[1-9]\d{0,8}", r"(\d+\.?\d*|\.\d+)(e-\d+)?"
 _WINDOW, _SIDES = r"\d{1,9}x\d{1,9}", r"\d{1,9}(x\d{1,9})?"
 _OPTIONS = {
@@ -110,7 +112,8 @@ class _Parser:
     def _spec(self, item: str, branches: tuple[Specs, ...] | None) -> LayerSpec:
         word, *rest = re.sub(r"(?<=\d) ?[x×*] ?(?=\d)", "x", item).split()
         if word not in FORMS:
-            raise ValueError(unknown("layer", word, FORMS))
+            meant = f"activation {word}" if word in self._activations else _OTHER_WORDS.get(word)
+            raise ValueError(f'write "{meant}"' if meant else unknown("layer", word, FORMS))
         misread = ValueError(f'write it as "{FORMS[word]}"')
         if self.tokens[:1] == ["("] or (word in ("add", "join") and not branches):
             raise misread

@@ -1,7 +1,9 @@
 """Recipe: every setting of a run, frozen and validated."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from math import isfinite
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
 from pydantic import (
@@ -91,7 +93,8 @@ class Recipe(BaseModel):
         None, "What padded layers read outside the plane; `background` if unset.", ge=-100, le=100
     )
     batch_norm: bool = _setting(False, "Normalise each convolution and hidden layer by batch.")
-    norms: bool = _setting(True, "If false, every norm is left out, and every layer has a bias.")
+    norms: bool = _setting(True, "If false, every norm is left out; the layer below gets a bias.")
+    dropouts: bool = _setting(True, "If false, every dropout that `layers` lists is left out.")
     skips: bool = _setting(True, "If false, every sum of branches keeps only its deepest one.")
     dropout: float = _setting(
         0.0, "Share of inputs dropped at the first full layer above a hidden one.", ge=0, lt=1
@@ -375,6 +378,14 @@ def _parameter_value(name: str, value: Any, registry: Registry) -> Any:
     if name not in defaults:
         raise SettingError(unknown_setting(name, registry), name)
     default = defaults[name]
+    if name in registry.arguments and isinstance(default, tuple | None):
+        if isinstance(value, list | tuple):
+            if any(isinstance(item, list | tuple | dict) for item in value):
+                raise SettingError(f"{name} takes a list of plain values", name)
+            return tuple(map(_as_literal, value))
+        if default is not None:
+            raise SettingError(f"{name} takes a list; in a grid, write [[1, 2], [3, 4]]", name)
+        value = _as_literal(value)
     if default is None and (value is None or isinstance(value, bool)):
         return value
     if isinstance(value, bool) and not isinstance(default, bool):
@@ -386,6 +397,17 @@ def _parameter_value(name: str, value: Any, registry: Registry) -> Any:
         except ValidationError as error:
             refusal = _refusal(name, error)
     raise refusal
+
+
+def _as_literal(value: Any) -> Any:
+    """For an argument whose type no default shows. The text "false" would count as true."""
+    if not isinstance(value, str):
+        return value
+    with suppress(ValueError):
+        return int(value)
+    with suppress(ValueError):
+        return float(value) if isfinite(float(value)) else value
+    return {"true": True, "false": False, "none": None}.get(value.lower(), value)
 
 
 def _refusal(name: str, error: ValidationError) -> SettingError:

@@ -82,7 +82,8 @@ def read_value(setting: str, value: Any, registry: Registry, folder: Path = Path
     optional = type(None) in get_args(_ANNOTATIONS.get(setting)) or "." in setting
     if value is None and not optional:
         raise InputError(f"{setting} has no value")
-    if isinstance(value, dict | list) and setting not in LISTED:
+    takes_list = setting in LISTED or isinstance(registry.arguments.get(setting, 0), tuple | None)
+    if isinstance(value, dict) or (isinstance(value, list) and not takes_list):
         raise InputError(f"{setting} takes one value here; to compare several, list them in grid:")
     if setting == "base":
         return resolve_base(value, folder, registry)

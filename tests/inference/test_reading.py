@@ -132,6 +132,13 @@ READABLE = {
             " | conv 4 3x3 pad 2 dilation 2 groups 4)), pool global max"
         },
     ),
+    "a sum that is worked out twice": (
+        source(
+            "x = s.c(x)\ny = x.relu()\n"
+            "return s.f(F.max_pool2d(x + y + (x + y).tanh(), 2).flatten(1))"
+        ),
+        {"pooling": "max", "architecture": None},
+    ),
     "two scales joined once flat": (
         source(
             "x = F.relu6(s.c(x))\n"
@@ -141,7 +148,10 @@ READABLE = {
         {"layers": "conv 4 5x5 stride 3, join(same | pool)", "activation": "relu6"},
     ),
     "channels last before flattening, and a head without biases": (
-        through("F.max_pool2d(x.relu(), 2).permute(0, 2, 3, 1)", SMALL[:-1] + ", False)"),
+        through(
+            "F.max_pool2d(x.relu(), 2).permute(0, 2, 3, 1).contiguous().view(len(x), -1)",
+            SMALL[:-1] + ", False)",
+        ),
         {"layers": POOLED + ", full 10 no-bias", "head": "none"},
     ),
     "no full layer at all": (
@@ -316,7 +326,7 @@ def test_ids_follow_the_net_and_not_the_rest_of_its_file(tmp_path, forward):
         ("def f(:", "Net", "net.py:1: SyntaxError"),
         ("import absent\nNet = absent.Net", "Net", "net.py:1: ModuleNotFoundError"),
         ("def Net(): return 3", "Net", "must give an nn.Module, not int"),
-        (source(PLAIN, arguments=", depth"), "Net", 'needs the argument "depth"'),
+        (source(PLAIN, arguments=", depth"), "Net", "needs values for depth"),
         ("import torch\nNet = torch.nn.Linear(2, 2).to('cuda:99')", "Net", "Name the module's cl"),
         (source(PLAIN, SMALL + "; 1 / 0"), "Net", "net.py:9: ZeroDivisionError"),
         (

@@ -104,7 +104,7 @@ def test_arguments_are_settings_in_grids_and_searches_and_ids_follow_their_effec
     (tmp_path / "net.py").write_text(text)
     plan = plan_study(late, overrides={"Net.maps": "5"}, data=DataOptions(base=tmp_path))
     assert plan.variants[0].recipe.layers.startswith("conv 5")
-    with pytest.raises(InputError, match=r'needs the argument "maps"; set Net\.maps'):
+    with pytest.raises(InputError, match=r"needs values for maps.* set Net\.maps"):
         planned({"base": plain})
 
 
@@ -203,3 +203,50 @@ def test_a_module_takes_the_data_as_it_is_if_it_can(tmp_path, pools, inputs, dat
     (variant,) = plan.variants
     assert variant.recipe.layers
     assert prepared_shape(plan.dataset(variant), variant.recipe)[1:] == taken
+
+
+def test_an_argument_with_no_telling_default_gets_booleans_numbers_and_lists_as_typed(tmp_path):
+    (tmp_path / "net.py").write_text(
+        f"{HEADER}def Net(drop, sizes=(3,)):\n  full = map(nn.LazyLinear, [*sizes, 10])\n"
+        "  return nn.Sequential(nn.Flatten(), nn.Dropout(0.5 if drop else 0), *full)"
+    )
+    (tmp_path / "study.yaml").write_text(
+        "base: net.py:Net\nset: {Net.sizes: [4, 5]}\ngrid: {Net.drop: [False, true, 0.1, none]}"
+    )
+    layers = [v.recipe.layers for v in planned(tmp_path / "study.yaml").variants]
+    assert layers == [drops * "dropout 0.5, " + "full 4, full 5" for drops in (0, 1, 1, 0)]
+
+
+def test_a_layer_that_a_setting_adds_does_not_take_after_a_layer_of_zeros():
+    layers = f"{SMALL}; s.n = nn.BatchNorm2d(4); [nn.init.zeros_(m.weight) for m in (s.f, s.n)]"
+    Zeros = class_of(source("return s.f(F.max_pool2d(s.n(s.c(x)), 2).flatten(1))", layers))
+    model = build_model(Zeros, layers="conv 4 5x5, norm, full 9, norm")
+    assert model.F2.weight.all() and getattr(model, "F2-norm").weight.all()
+    assert not model.output.weight.any()
+
+
+def test_a_whole_module_keeps_a_deeper_branch_whose_weights_are_computed():
+    layers = "s.a, s.b, s.p = (nn.Linear(784, n) for n in (784, 10, 10))"
+    forward = "x = x.flatten(1)\nreturn s.p(x) + F.linear(F.linear(x, 2 * s.a.weight), -s.b.weight)"
+    Computed = class_of(source(forward, layers))
+    model = build_model(Computed, skips=False)
+    model(IMAGES).sum().backward()
+    assert model.module.a.weight.grad.any() and model.module.p.weight.grad is None
+    with pytest.raises(InputError, match="gives other scores"):
+        model.into(Computed())
+
+
+def test_a_script_is_never_trained(tmp_path):
+    script = (
+        f"{HEADER}model = nn.Sequential({POOL}, nn.Linear(144, 10))\n"
+        "def fit(net): net(torch.zeros(1, 1, 28, 28)).sum().backward(); return 1 / 0\n"
+    )
+    assert built(tmp_path, script + "model = fit(model)", "model").recipe.layers
+    with pytest.raises(InputError, match=r"net\.py:7: this trains"):
+        built(tmp_path, script + "model = (lambda: fit(model))()", "model")
+
+
+def test_a_module_whose_backward_pass_fails_is_refused_before_training():
+    forward = "y = s.c(x).relu()\ny += 1\nreturn s.f(F.max_pool2d(y, 2).flatten(1))"
+    with pytest.raises(InputError, match=r"fails in training mode.* inplace"):
+        planned({"base": class_of(source(forward))})

@@ -75,6 +75,7 @@ def test_sizes_follow_width_kernel_and_strides(settings, shapes):
         ("conv 2 3x3 none, pool activated", {}, "C1 S2:relu"),
         ("conv 2 3x3 none, norm, pool activated", {"pooling": "stride"}, "C1 C1-norm:relu"),
         ("pool subsample, full 9", {"dense_activation": "tanh"}, "S1:relu F2:tanh"),
+        ("dropout 0.1, full 9, dropout 0.2", {"dropouts": False}, "F1:relu"),
         ("full 9, norm, full 9", {"batch_norm": True}, "F1 F1-norm:relu F2 F2-norm:relu"),
         ("dropout 0.1, dropout 0, full 9", {"dropout": 0.5}, "input-dropout F1:relu dropout"),
     ],
@@ -122,6 +123,7 @@ def test_no_setting_that_changes_a_drawn_network_is_called_inert():
     changes = {
         **{"pooling": "subsample", "activation": "tanh", "dense_activation": "sigmoid"},
         **{"batch_norm": True, "dropout": 0.5, "width": 2, "biases": "per-unit"},
+        **{"norms": False, "dropouts": False},
     }
     for draw in range(40):
         drawn = recipe(layers=random_layers(random.Random(draw), 32))
@@ -152,6 +154,7 @@ def test_no_setting_that_changes_a_drawn_network_is_called_inert():
         ({"layers": "add(conv 1 1x1 | )"}, 'a branch is empty; .* "same"'),
         ({"layers": "add(conv 1 1x1, same)"}, "needs 2 to 64 branches"),
         ({"layers": "add(conv 1 1x1 | pol)"}, 'layer 3 of layers, "pol"'),
+        ({"layers": "add(pool | identity)"}, 'write "same"'),
         ({"layers": "add"}, "write it as .add.LAYERS"),
         ({"layers": "conv(6, 5x5)"}, 'write it as "conv MAPS'),
         ({"layers": "pool | pool"}, "outside any add"),

@@ -79,13 +79,13 @@ class WithoutSkips(TorchFunctionMode):
             result = given[0].copy_(kept) if function.__name__ == "add_" else kept.clone()
         else:
             result = function(*arguments, **named or {})
-        if depths:
-            areas = [
-                prod(t.shape[2:]) for t in given if isinstance(t, nn.Parameter) and t.dim() > 1
-            ]
-            layers, area = max(depths)
-            for tensor in tensors_in(result):
-                vars(tensor)["depth"] = layers + len(areas), area + sum(areas)
+        weights = [t for t in given if isinstance(t, nn.Parameter) or "of_weights" in vars(t)]
+        for tensor in tensors_in(result):
+            if depths:
+                areas = [prod(t.shape[2:]) for t in weights if t.dim() > 1]
+                vars(tensor)["depth"] = max(depths)[0] + len(areas), max(depths)[1] + sum(areas)
+            elif weights:  # as under weight normalisation
+                vars(tensor)["of_weights"] = True
         return result
 
 

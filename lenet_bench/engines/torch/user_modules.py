@@ -85,7 +85,7 @@ class WholeModule:
         with seeded(0), torch.enable_grad():
             self.module.train()
             count = 2 if self._needs_two else min(batch_size, 2)
-            self._tried(torch.zeros(count, *self._layer.input))
+            self._tried(torch.zeros(count, *self._layer.input), backward=True)
         warning = (
             f"{self._label} gives the same images different scores in evaluation mode, which adds "
             "noise to its errors; F.dropout stays on unless it is given training=self.training"
@@ -143,9 +143,12 @@ class WholeModule:
             )
         return scores
 
-    def _tried(self, x: Tensor) -> Tensor:
+    def _tried(self, x: Tensor, backward: bool = False) -> Tensor:
         try:
-            return self._scores(x)
+            scores = self._scores(x)
+            if backward:
+                scores.sum().backward()
+            return scores
         except InputError as error:
             raise InputError(f"{self._label} {str(error).removeprefix('it ')}") from None
         except Exception as error:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 
+from lenet_bench.engines.torch.calling import tensors_in
 from lenet_bench.inference.importing.watching import Call
 
 JOINS = ("cat", "concat", "concatenate")
@@ -14,7 +15,14 @@ def as_sequence(last: Call, calls: list[Call]) -> list[Call]:
 
     Each merge gets its `branches`, which all start from the call before it in the sequence.
     """
-    joins = {tuple(call.sources): call for call in calls if call.name in JOINS}
+    # A sum or a join that is worked out twice counts once.
+    merges: dict[tuple[object, ...], Call] = {}
+    firsts: dict[Call, Call] = {}
+    for call in calls:
+        call.sources = [firsts.get(source, source) for source in call.sources]
+        if (call.name in JOINS or (call.name == "add" and not call.named)) and _is_plain(call):
+            firsts[call] = merges.setdefault((call.name, call.shape, *call.sources), call)
+    joins = {tuple(call.sources): call for call in merges.values() if call.name in JOINS}
     visited: set[Call] = set()
 
     @cache
@@ -58,4 +66,11 @@ def as_sequence(last: Call, calls: list[Call]) -> list[Call]:
 
     for call in calls:  # in order, so that no recursion goes deep
         gates(call)
-    return between(calls[0], last)
+    return between(calls[0], firsts.get(last, last))
+
+
+def _is_plain(merge: Call) -> bool:
+    """Whether all that it merges comes from the images."""
+    return len(merge.sources) == (
+        2 if merge.name == "add" else len(list(tensors_in(merge.arguments)))
+    )

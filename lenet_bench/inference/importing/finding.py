@@ -26,6 +26,8 @@ from lenet_bench.recipes.plugin_files import module_at, source_text
 from lenet_bench.recipes.plugins import Registration, add_plugins, collected
 from lenet_bench.recipes.registry import Registry
 
+_TRAINS = "this trains while the module is being made; name its class, or a function that makes it"
+
 
 @dataclass(frozen=True)
 class Found:
@@ -67,7 +69,8 @@ def found_at(place: str, name: str, folder: Path) -> Iterator[Found]:
                 if is_file:
                     tree = ast.parse(text, file)
                     name = _spelled(name, defined_names(tree))
-                    exec(compile(needed_for(name, tree), file, "exec"), vars(module))
+                    with patch("torch.autograd.backward", side_effect=InputError(_TRAINS)):
+                        exec(compile(needed_for(name, tree), file, "exec"), vars(module))
                 else:
                     module = import_module(place)
                     name = _spelled(name, set(vars(module)))

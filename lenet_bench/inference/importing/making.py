@@ -21,7 +21,10 @@ from lenet_bench.inference.importing.reading import largest_pixel
 from lenet_bench.networks.layers import Shape
 from lenet_bench.recipes.plugin_files import loading_fault
 
-_CLASSES = ("classes", "n_class", "n_classes", "nb_classes", "nclasses", "num_class", "num_classes")
+_CLASSES = (
+    *("classes", "class_num", "n_class", "n_classes", "nb_classes", "nclasses", "nClasses"),
+    *("num_class", "num_classes", "num_labels"),
+)
 _CHANNELS = ("in_channel", "in_channels", "in_chans", "input_channels")
 _OUTPUTS = ("n_outputs", "num_outputs", "out_features", "output_dim", "output_size")
 """These are filled in only where they are required."""
@@ -47,31 +50,31 @@ class Maker:
 
     def keywords(self) -> dict[str, Any]:
         """The arguments that a study may set, with their defaults. A required one has None."""
-        free = [
-            p for p in self._parameters() if not self._is_filled_in(p) and p.kind != p.VAR_KEYWORD
-        ]
+        free = [p for p in self._parameters() if not self._is_filled_in(p)]
         defaults = {p.name: None if p.default is p.empty else p.default for p in free}
-        return {k: v for k, v in defaults.items() if isinstance(v, bool | int | float | str | None)}
+        plain = bool | int | float | str | None
+        return {
+            name: tuple(x) if isinstance(x, list) else x
+            for name, x in defaults.items()
+            if all(isinstance(item, plain) for item in (x if isinstance(x, list | tuple) else [x]))
+        }
 
     def __call__(self, shape: Shape, classes: int, **arguments: Any) -> nn.Module:
         if isinstance(self.target, nn.Module):
             return self._redrawn(self.target)
         known = dict.fromkeys((*_CLASSES, *_OUTPUTS), classes) | {"shape": shape}
         known |= dict.fromkeys(_CHANNELS, shape[0])
-        parameters = self._parameters()
-        for parameter in parameters:
-            if self._is_filled_in(parameter):
-                arguments[parameter.name] = known[parameter.name]
-            elif parameter.kind == parameter.VAR_KEYWORD:
-                # torchvision's functions hand the count on without naming it.
-                if str(getattr(self.target, "__module__", "")).startswith("torchvision."):
-                    arguments.setdefault("num_classes", classes)
-            elif parameter.default is parameter.empty and parameter.name not in arguments:
-                name = getattr(self.target, "__name__", "")
-                raise InputError(
-                    f'it needs the argument "{parameter.name}"; set {name}.{parameter.name}, or '
-                    "name a function that returns the module"
-                )
+        parameters = {p.name: p for p in self._parameters()}
+        arguments |= {name: known[name] for name, p in parameters.items() if self._is_filled_in(p)}
+        if str(getattr(self.target, "__module__", "")).startswith("torchvision."):
+            arguments["num_classes"] = classes  # which its functions hand on without naming it
+        required = (name for name, p in parameters.items() if p.default is p.empty)
+        if missing := [name for name in required if name not in arguments]:
+            own = getattr(self.target, "__name__", "")
+            raise InputError(
+                f"it needs values for {', '.join(missing)}. Name a function that returns the "
+                f"module, give defaults, or in a study set {own}.{missing[0]} and so on"
+            )
         module = self.target(**arguments)
         if not isinstance(module, nn.Module):
             raise InputError(f"it must give an nn.Module, not {type(module).__name__}")
@@ -79,7 +82,7 @@ class Maker:
 
     def _parameters(self) -> list[Parameter]:
         own = {} if isinstance(self.target, nn.Module) else signature(self.target).parameters
-        return [p for p in own.values() if p.kind != p.VAR_POSITIONAL]
+        return [p for p in own.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
     @staticmethod
     def _is_filled_in(parameter: Parameter) -> bool:

@@ -84,8 +84,8 @@ def preset_of(
     else:
         settings["image_size"] = height
         notes.insert(0, f"It takes {height}×{height} images, so any others are resized.")
-    if plugin in settings.values() and (same := _same_in_every_seed(order, made)):
-        warnings.append(f"every seed of {label} starts from the same {', '.join(same)}")
+    if plugin in settings.values():
+        warnings += _about_seeds(label, order, made)
     return Preset(
         description,
         label,
@@ -97,11 +97,15 @@ def preset_of(
     )
 
 
-def _same_in_every_seed(order: Order, made: Made) -> list[str]:
-    """Its trained parameters that are neither drawn by the seed nor one constant."""
-    other = replace(order, seed=1).fitted(made.shape).module
-    pairs = zip(made.module.named_parameters(), other.parameters(), strict=False)
-    return [n for (n, a), b in pairs if a.requires_grad and a.equal(b) and len(a.unique()) > 1]
+def _about_seeds(label: str, order: Order, made: Made) -> Iterator[str]:
+    """Warnings of initial weights that do not follow the run's seed."""
+    again, other = (replace(order, seed=seed).fitted(made.shape).module for seed in (0, 1))
+    own = zip(made.module.named_parameters(), again.parameters(), other.parameters(), strict=False)
+    drawn = [(n, a, b, c) for (n, a), b, c in own if a.requires_grad and a.min() < a.max()]
+    if fixed := [name for name, first, _, other in drawn if first.equal(other)]:
+        yield f"every seed of {label} starts from the same {', '.join(fixed)}"
+    if loose := [name for name, first, again, _ in drawn if not first.equal(again)]:
+        yield f"{label} draws {', '.join(loose)} from a generator of its own, so no run repeats"
 
 
 def _reads_alike(made: Made, settings: dict[str, Any]) -> bool:

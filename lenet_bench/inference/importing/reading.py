@@ -25,7 +25,10 @@ ENDINGS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 """What may follow the output layer, and is left out."""
 
-_RESHAPES = ("view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", "clone")
+_RESHAPES = (
+    *("view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze"),
+    *("clone", "contiguous"),
+)
 _REORDERS = ("permute", "transpose", "movedim")
 _ACTIVATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "relu": ("relu", {}),
@@ -223,7 +226,8 @@ class _Sequence:
     def _pad(self, op: Call) -> None:
         given = op.given("pad mode value")
         _require(op, given | {"value": given.get("value") or 0}, mode="constant", value=0)
-        left, right, top, bottom, *others = [*given["pad"], 0, 0]
+        sides: list[int] = [*given["pad"], 0, 0]
+        left, right, top, bottom, *others = sides
         if (left, top) != (right, bottom) or min(left, top) < 0 or any(others):
             raise op.refusal('"pad" does more than add an even border')
         self._padding = top, left

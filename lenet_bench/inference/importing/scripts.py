@@ -28,11 +28,12 @@ def needed_for(name: str, tree: ast.Module) -> ast.Module:
     functions = {s.name: s for s in body if isinstance(s, ast.FunctionDef)}
     owners, changes, trained = _owners(body), [], False
     for statement in body:
-        trained |= _trains(statement, functions)
+        trained |= (trains := _trains(statement, functions))
         parts = {part for node in _run_at_once(statement) for part in _mutated(node)}
         parts |= {*_changed_by_calls(statement, functions)}
         # What a script does to a module from its training on is no part of the net.
-        changes.append({*_bound(statement), *(() if trained else _with_owners(parts, owners))})
+        changed = {*_bound(statement), *(() if trained else _with_owners(parts, owners))}
+        changes.append(set() if trains else changed)
     needed, kept = {name, "*", "sys"}, set[int]()
     while new := {at for at, names in enumerate(changes) if names & needed} - kept:
         kept |= new

@@ -14,10 +14,19 @@ from lenet_bench.engines.torch.calling import tensors_in
 
 DROPOUTS = ("dropout", "dropout2d", "feature_dropout")
 
-_CONVERSIONS = ("to", "float", "double", "type", "type_as", "cpu", "contiguous")
+_CONVERSIONS = ("to", "float", "double", "type", "type_as", "cpu")
 _ABOUT_A_TENSOR = {
     *("size", "shape", "dim", "ndim", "ndimension", "numel", "nelement", "len", "is_contiguous"),
-    *("device", "dtype", "is_cuda", "is_floating_point", "requires_grad", "repr", "format"),
+    *(
+        "device",
+        "dtype",
+        "is_cuda",
+        "is_nested",
+        "is_floating_point",
+        "requires_grad",
+        "repr",
+        "format",
+    ),
 }
 """What can be asked of a tensor without looking at its values."""
 

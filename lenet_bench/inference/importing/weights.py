@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from lenet_bench.engines.torch.calling import Caller
 from lenet_bench.engines.torch.module import LeNet
+from lenet_bench.engines.torch.user_code import seeded
 from lenet_bench.errors import InputError
 from lenet_bench.inference.importing.making import Maker, Order, sample, trying
 from lenet_bench.inference.importing.proving import WEIGHTED, agree, network_of, paired
@@ -19,6 +20,8 @@ from lenet_bench.inference.importing.writing import settings_of
 from lenet_bench.networks.layers import Layer, Shape
 from lenet_bench.notices import warn
 from lenet_bench.recipes.plugin_files import described
+
+_OTHER_SCORES = "with them it gives other scores, so its layers are not the run's"
 
 
 @dataclass
@@ -46,12 +49,20 @@ class OwnWeights:
         return drawn
 
 
-def fill_by_name(module: nn.Module, state: Mapping[str, Tensor]) -> None:
-    """From a module that trained whole. One that does not fit is left as it was."""
+def fill_by_name(module: nn.Module, state: Mapping[str, Tensor], model: LeNet | None) -> None:
+    """From a module that trained whole, whose `model` can check it. A misfit is left as it was."""
     try:
-        deepcopy(module).load_state_dict(state)
+        (copy := deepcopy(module).cpu().float()).load_state_dict(state)
     except RuntimeError as error:
         raise _misfit(module, " ".join(str(error).split())) from None
+    if model:
+        with trying():
+            x, ours = sample(model.input_shape).float(), deepcopy(model).cpu().float().eval()
+            pixels = model.recipe.background + (model.recipe.ink - model.recipe.background) * x
+            caller = Caller(copy, pixels, len(model.classes))
+            theirs, mine = seeded(0)(caller)(copy, pixels), seeded(0)(ours)(x)
+        if not torch.allclose(theirs, mine, rtol=1e-3, atol=1e-4):
+            raise _misfit(module, _OTHER_SCORES)
     module.load_state_dict(state)
 
 
@@ -78,7 +89,7 @@ def fill_by_layer(module: nn.Module, model: LeNet) -> None:
         except Exception as error:
             raise _misfit(module, described(error).removeprefix("Unreadable: ")) from None
     if not same:
-        raise _misfit(module, "with them it gives other scores, so its layers are not the run's")
+        raise _misfit(module, _OTHER_SCORES)
     if abs(ends[0]) + abs(ends[1] - 1) > 1e-9:
         warn(f"give {type(module).__name__} pixels from {ends[0]:g} (blank) to {ends[1]:g} (ink)")
     module.load_state_dict(copy.state_dict())
