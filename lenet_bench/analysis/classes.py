@@ -7,20 +7,15 @@ import pandas as pd
 
 from lenet_bench.analysis.measurements import Sample
 from lenet_bench.analysis.metrics import joined
-from lenet_bench.results.record import Record
-from lenet_bench.studies.plan import Plan
 
 _COLUMNS = ("variant", "class", "images", "error", "never_chosen")
 
 
-def class_table(
-    plan: Plan, records: Mapping[str, Record], samples: Mapping[str, Sample]
-) -> pd.DataFrame:
+def class_table(samples: Mapping[str, Sample]) -> pd.DataFrame:
     """On the seeds and images of `samples`. A class with no image there has no error."""
-    part, rows = plan.measured_by.part, []
-    for variant in plan.variants:
-        seeds = samples[variant.label].readings
-        judged = [[records[run.id] for run in plan.judged(variant, seed)] for seed in seeds]
+    rows = []
+    for label, sample in samples.items():
+        part, judged = sample.metric.part, sample.judged
         if not judged:
             continue
         names, labels = judged[0][0].classes, joined(judged[0], f"{part}_labels")
@@ -30,6 +25,6 @@ def class_table(
             wrong += np.bincount(labels[guesses != labels], minlength=len(names))
             unchosen += np.bincount(guesses[guesses >= 0], minlength=len(names)) == 0
         images = np.bincount(labels, minlength=len(names))
-        errors = 100 * wrong / np.where(images, images * len(seeds), np.nan)
-        rows += [(variant.label, *row) for row in zip(names, images, errors, unchosen, strict=True)]
+        errors = 100 * wrong / np.where(images, images * len(judged), np.nan)
+        rows += [(label, *row) for row in zip(names, images, errors, unchosen, strict=True)]
     return pd.DataFrame(rows, columns=_COLUMNS)

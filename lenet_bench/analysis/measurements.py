@@ -23,6 +23,8 @@ class Sample:
     """Equal for variants that are measured on the same examples."""
     readings: dict[int, Observation] = field(default_factory=dict)
     """By seed."""
+    judged: list[list[Record]] = field(default_factory=list)
+    """For each of those seeds, the records whose images together give its value."""
     groups: NDArray | None = None
     """Of those examples, unless each stands alone."""
     failed: int = 0
@@ -60,6 +62,7 @@ def measure(
                 judged = usable[1:] if probe else usable
                 if not sample.readings and len(groups := joined(judged, f"{metric.part}_groups")):
                     sample.groups = groups
+                sample.judged.append(judged)
                 sample.readings[seed] = metric.observe(judged, metric.part, plan.target)
             elif len(usable) < sum(map(bool, found)):
                 sample.failed += 1

@@ -45,7 +45,6 @@ class Metric:
     """As in "lowers …"."""
     title: str = ""
     """For a column or an axis, if not the noun."""
-    whose: str = "whose {noun} is {value}"
     unit: str = ""
     """Of a difference."""
     digits: int | None = None
@@ -194,7 +193,6 @@ METRICS = {
         _samples,
         "the number of samples needed for {target:g}% validation error",
         title="Samples to {target:g}% error",
-        whose="which needs {value} samples for {target:g}% validation error",
         unit="samples",
         digits=0,
         by_example=False,

@@ -9,9 +9,12 @@ from typing import Any, Literal
 from lenet_bench.analysis.differences import CENSORED
 from lenet_bench.analysis.picks import deciding_rows
 from lenet_bench.analysis.tables import Tables
+from lenet_bench.data.dataset import FOLDS
 from lenet_bench.data.published import EMBEDDED
 from lenet_bench.studies.changes import EMBEDDED_TRAINING, Change
+from lenet_bench.studies.keys import Study
 from lenet_bench.studies.plan import FIRST_ROUND, Plan
+from lenet_bench.studies.walk import PILOTS, Pilot, Walk
 
 Obstacle = Literal["seeds", "images", "target", "noise"]
 
@@ -49,6 +52,29 @@ def next_step(plan: Plan, tables: Tables) -> Change | None:
 def seeds_wanted(rows: Sequence[Any]) -> int:
     """The most seeds that any of these rows needs; 0 if seeds would settle none."""
     return max((int(row.seeds_needed) for row in rows if isfinite(row.seeds_needed)), default=0)
+
+
+def runs_needed(plan: Plan, tables: Tables, change: Change) -> tuple[int, int]:
+    """About how many more nets a next step trains: the fewest, and under `seeds: auto` the most."""
+    search, anew = plan.search, change.tune or change.settings
+    each_seed, beforehand = 1.0, 0.0
+    if plan.walks or (change.tune and (not search or search.settings == ["lr"])):
+        each_seed, beforehand = Walk.budget.usual, PILOTS * Pilot.budget.usual
+    elif search and (change.tune or not search.once):
+        each_seed = search.trials
+    elif search:
+        beforehand = search.trials
+    done = 0 if anew else len(plan.folds) * (beforehand + each_seed * tables.summary["n"].mean())
+    variants = len(plan.folds) * (FOLDS if change.test_images and plan.foldable else 1)
+
+    seeds = change.seeds or ("auto" if plan.max_seeds else plan.seeds)
+    if isinstance(seeds, str):
+        cap = plan.resolved.get("max_seeds", Study.model_fields["max_seeds"].default)
+        counts = [max(min(FIRST_ROUND, cap), 0 if anew else len(plan.seeds)), cap]
+    else:
+        counts = [seeds if isinstance(seeds, int) else len(seeds)]
+    runs = [max(round(variants * (beforehand + each_seed * n) - done), 0) for n in counts]
+    return min(runs), max(runs)
 
 
 def _candidates(plan: Plan, tables: Tables) -> Iterator[Change]:

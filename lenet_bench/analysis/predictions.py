@@ -12,17 +12,8 @@ from lenet_bench.studies.plan import Plan, Variant
 
 _ARRAYS = ("labels", "predictions", "losses")
 _COLUMNS = (
-    "variant",
-    "seed",
-    "run_id",
-    "part",
-    "example",
-    "label",
-    "prediction",
-    "correct",
-    "loss",
-    "fold",
-    "source",
+    *("variant", "seed", "run_id", "part", "example", "label", "prediction", "correct", "loss"),
+    *("fold", "source"),
 )
 
 

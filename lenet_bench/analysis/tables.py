@@ -110,7 +110,7 @@ def tabulate(plan: Plan, records: Mapping[str, Record], trials: Sequence[Trial] 
         trials=_trials(plan, trials),
         importances=_importances(plan, trials),
         probes=probe_table(plan, records),
-        classes=class_table(plan, records, samples),
+        classes=class_table(samples),
     )
 
 
@@ -213,8 +213,7 @@ def _curves(plan: Plan, records: Mapping[str, Record]) -> pd.DataFrame:
 
 
 def _summary(plan: Plan, label: str, sample: Sample, runs: pd.DataFrame) -> dict[str, Any]:
-    own = runs.loc[runs["variant"] == label, ["seed", "status", "at_chance"]]
-    own = own[own["seed"].isin(sample.readings)]
+    own = runs[runs["variant"].eq(label) & runs["seed"].isin(sample.readings)]
     diverged = set(own.loc[own["status"].eq("diverged"), "seed"])  # on any fold
     values = [reading.value for reading in sample.readings.values()]
     result, low, high = level(sample)
@@ -234,6 +233,9 @@ def _summary(plan: Plan, label: str, sample: Sample, runs: pd.DataFrame) -> dict
         "metric": plan.metric,
         "images": sample.images or nan,
         "groups": nan if sample.groups is None else len(np.unique(sample.groups)),
+        "parameters": own["parameters"].astype(float).max(),
+        "multiply_adds": own["multiply_adds"].astype(float).max(),
+        "train_seconds": own["train_seconds"].astype(float).mean(),
     }
 
 

@@ -143,7 +143,7 @@ def _print_preview(
 
 def _print_scorecard(card: "Scorecard") -> None:
     from lenet_bench.reports.scorecard import listings
-    from lenet_bench.reports.terminal import print_table, print_text
+    from lenet_bench.reports.terminal import print_notes, print_table, print_text
 
     console = Console(highlight=False)
     columns = ("id", "measure", "paper", "ours", "interval", "seeds", "verdict")
@@ -154,10 +154,7 @@ def _print_scorecard(card: "Scorecard") -> None:
                 console.print()
                 print_text(console, table.caption, "bold")
             print_table(console, table)
-    console.print()
-    for line in listings.cautions(card):
-        print_text(console, f"Note: {line}", "yellow")
-        console.print()
+    print_notes(console, listings.cautions(card))
     print_text(console, listings.answer(card), "bold")
 
 

@@ -63,7 +63,7 @@ _LENET5 = {
 }
 _LENET5_GAPS = (
     "Which loss gave the results: we use equation 8 with fixed prototypes; equation 9 is "
-    "`loss: map`.",
+    'the setting "loss: map".',
     "Initial biases and subsampling coefficients: we use zero and a constant.",
     "Which 500 patterns estimate the curvature: we draw them anew before each pass.",
 )

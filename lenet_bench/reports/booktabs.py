@@ -5,9 +5,8 @@ let TeX wrap the labels and split a table that is too wide or too long for the p
 """
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from importlib.resources import files
-from operator import call
 from textwrap import wrap
 
 from lenet_bench.notices import counted
@@ -26,6 +25,8 @@ MARKS = {
 _BLANK = "\u2007"
 _LONGEST_LABEL_WORD, _LONGEST_HEADING_WORD = 12, 16
 """In letters. A longer word may be broken."""
+_NUMBER = re.compile(rf"(.*?)(±.*?| \[.*?|\*)?(?: ([{''.join(MARKS.values())}{_BLANK}]))?")
+"""A cell's number, what follows it, and its mark."""
 
 
 def marked(text: str, verdict: str | None) -> str:
@@ -53,8 +54,11 @@ def booktabs(table: Table) -> str:
     """The text of the file. The caption becomes a note under the table."""
     formats, last_place = _column_formats(table)
     headings = (_heading(table, i) for i in range(len(table.columns)))
-    writers = [_label if kind == "text" else _number for _, kind in table.columns]
-    rows = [_row(map(call, writers, row)) + r" \cr" for row in table.rows]
+    columns = [
+        list(map(_label, cells)) if kind == "text" else _numbers(cells)
+        for (_, kind), cells in zip(table.columns, zip(*table.rows, strict=True), strict=False)
+    ]
+    rows = [_row(cells) + r" \cr" for cells in zip(*columns, strict=True)]
     rows[-3:-1] = [row + r"\noalign{\nobreak}" for row in rows[-3:-1]]  # the last is never alone
     lines = [
         r"% Needs \usepackage{booktabs}.",
@@ -110,8 +114,14 @@ def _label(text: str) -> str:
     return breakable_latex(text, _LONGEST_LABEL_WORD)
 
 
-def _number(text: str) -> str:
-    """A number's mark, or the blank in its place, gets a box of one width."""
-    if found := re.fullmatch(rf"(.*[\d*∞–]) ([{''.join(MARKS.values())}{_BLANK}])", text):
-        return _number(type(text)(found[1])) + rf"\makebox[1em][r]{{{latex(found[2])}}}"
-    return rf"\textbf{{{latex(text)}}}" if isinstance(text, Best) else latex(text)
+def _numbers(cells: Sequence[str]) -> list[str]:
+    """A column's cells. What follows each number gets one width, so that the numbers line up."""
+    parts = [_NUMBER.fullmatch(cell).groups() for cell in cells]  # type: ignore[union-attr]
+    tails = ["~" * (tail or "").startswith(" ") + latex(tail or "") for _, tail, _ in parts]
+    widest = max(tails, key=len)
+    texts = []
+    for cell, (number, _, mark), tail in zip(cells, parts, tails, strict=True):
+        text = rf"\textbf{{{latex(number)}}}" if isinstance(cell, Best) else latex(number)
+        text += tail if len(tail) == len(widest) else rf"\rlap{{{tail}}}\hphantom{{{widest}}}"
+        texts.append(text + (rf"\makebox[1em][r]{{{latex(mark)}}}" if mark else ""))
+    return texts

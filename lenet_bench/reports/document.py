@@ -14,6 +14,8 @@ from lenet_bench.reports.escaping import markdown, one_line
 from lenet_bench.reports.files import FIGURES
 
 Kind = Literal["text", "number", "verdict", "code"]
+_LINKS = b":root { --in-folder: inline-block; --alone: none; }\n"
+"""A style sheet beside the page. A page that cannot load it hides its links to other files."""
 
 
 class Link(str):
@@ -73,8 +75,6 @@ class Picture:
     pdf: bytes
     size: tuple[int, int]
     """Width and height in pixels."""
-    shaded: bool
-    """Whether light and dark mean something in it, so that a dark theme must not swap them."""
 
 
 @dataclass(frozen=True)
@@ -126,15 +126,16 @@ class Page:
     cautions: Sequence[str]
     sections: Sequence[Section]
     advice: Sequence[Block] = ()
-    """What to do about the answer."""
+    """What follows the answer on the first screen."""
 
 
 def render(document: Page) -> dict[str, bytes]:
-    """`figures/`, `report.md` and a self-contained `index.html`, ready for `publish`."""
+    """`figures/`, `report.md` and `index.html`, ready for `publish`."""
     files = {}
     for picture in _pictures(document.sections):
         files[f"{FIGURES}/{picture.name}.png"] = picture.png
         files[f"{FIGURES}/{picture.name}.pdf"] = picture.pdf
+    files["links.css"] = _LINKS
     files["report.md"] = _markdown(document).encode()
     files["index.html"] = html(document).encode()
     return files

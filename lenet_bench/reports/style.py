@@ -13,9 +13,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
-from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike, NDArray
@@ -29,7 +27,7 @@ from lenet_bench.reports.fonts import FONT, fallback_fonts
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 BLUE, VERMILION, GREEN = "#0072b2", "#d55e00", "#009e73"
 ORANGE, PURPLE, SKY = "#e69f00", "#cc79a7", "#56b4e9"
-INK, GREY, PALE = "#1c2026", "#737b86", "#c9ced5"
+INK, GREY, PALE = "#1c2026", "#737b86", "#adb4be"
 COLOURS = (INK, BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY)
 MARKERS = "os^DvPX"
 VERDICT_COLOURS = {"better": BLUE, "worse": VERMILION, "equivalent": GREEN, "reproduced": GREEN}
@@ -103,8 +101,7 @@ def picture(figure: Figure, name: str, caption: str) -> Picture:
     png, pdf = BytesIO(), BytesIO()
     figure.savefig(png, format="png")
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    shaded = bool(figure.findobj(lambda artist: isinstance(artist, AxesImage | QuadMesh)))
-    return Picture(name, caption, png.getvalue(), pdf.getvalue(), Image.open(png).size, shaded)
+    return Picture(name, caption, png.getvalue(), pdf.getvalue(), Image.open(png).size)
 
 
 def shorten(text: str, width: int) -> str:

@@ -11,11 +11,10 @@ from lenet_bench.processes import command_line
 from lenet_bench.reports.document import Column, Table, table_of
 from lenet_bench.reports.escaping import one_line
 from lenet_bench.reports.study.advice import advice
-from lenet_bench.reports.study.answer import answer, question
+from lenet_bench.reports.study.answer import answer, numbers, question
 from lenet_bench.reports.study.cautions import cautions
 from lenet_bench.reports.study.findings import Findings
 from lenet_bench.reports.study.listings import difference_columns, summary_columns
-from lenet_bench.reports.study.scale import p_text
 from lenet_bench.studies.command import Command
 
 _MOST_ROWS = 64
@@ -31,41 +30,45 @@ _VERDICT_STYLES = {
 
 def print_report(findings: Findings, console: Console, command: Command) -> None:
     """The tables first and the answer last, where the eye ends up."""
-    plan, tables = findings.plan, findings.tables
+    tables = findings.tables
     columns = summary_columns(findings)
     shown = ["variant", "mean", "interval", "official", "other", "n", "run"]
     if any(map(findings.trouble, findings.summary)):
         shown.insert(3, "median")
-    tuned = [", ".join(map("=".join, findings.chosen[v.label].items())) for v in plan.variants]
-    columns["tuned"] = ("Tuned", "text", tuned)
+    columns["tuned"] = ("Tuned", "text", list(map(findings.tuned, findings.variants)))
     _print_columns(console, [columns[key] for key in (*shown, "tuned", "flags")], "summary.csv")
 
-    effects = tables.effects if findings.factorial else findings.effects("share")
-    for table, name in ((tables.comparisons, "comparisons.csv"), (effects, "effects.csv")):
+    compared = (tables.comparisons, findings.shown_effects, tables.probes)
+    for name, table in zip(("comparisons", "effects", "probes"), compared, strict=True):
         if table["n"].any():
             columns = difference_columns(findings, table)
-            shown = ["label", "cell", "baseline", "difference", "wide", "p", "verdict"]
-            if table["baseline"].nunique() == 1:
+            shown = ["label", "baseline", "mean", "difference", "wide", "p", "verdict"]
+            if len(baselines := table["baseline"].dropna().unique()) == 1:
                 title, kind, cells = columns["label"]
-                columns["label"] = (f"{title} (against {table['baseline'].iloc[0]})", kind, cells)
+                columns["label"] = (f"{title} (against {baselines[0]})", kind, cells)
                 shown.remove("baseline")
-            _print_columns(console, [columns[key] for key in shown], name)
-    if tables.probes["n"].any():
-        _print_columns(console, _probe_columns(findings), "probes.csv")
+            _print_columns(console, [columns[key] for key in shown], f"{name}.csv")
 
-    console.print()
-    for line in cautions(findings):
-        print_text(console, f"Note: {line}", "yellow")
-        console.print()
-    print_text(console, question(findings), "bold")
-    print_text(console, answer(findings))
-    text, step = advice(findings, command)
-    if text:
+    if text := numbers(findings):
         console.print()
         print_text(console, text)
+    print_notes(console, cautions(findings))
+    print_text(console, question(findings), "bold")
+    print_text(console, answer(findings))
+    points, step = advice(findings, command)
+    for heading, text in points.items():
+        console.print()
+        print_text(console, f"{heading}: {text}")
     if step:  # never folded or transliterated, so that it can be pasted
         typed = one_line(command_line(step.words()))
         console.print(Text(f"  {typed}", "bold"), soft_wrap=True)
+
+
+def print_notes(console: Console, lines: Sequence[str]) -> None:
+    console.print()
+    for line in lines:
+        print_text(console, f"Note: {line}", "yellow")
+        console.print()
 
 
 def print_text(console: Console, text: str, style: str = "") -> None:
@@ -95,20 +98,6 @@ def print_table(console: Console, table: Table) -> None:
         grid.width = console.measure(grid, options=console.options.update_width(_UNLIMITED)).maximum
     console.print()
     console.print(grid, crop=False)
-
-
-def _probe_columns(findings: Findings) -> list[Column]:
-    scale, table = findings.probe_scale, findings.tables.probes
-    rows = list(table.itertuples())
-    return [
-        ("Probe", "text", list(table["probe"])),
-        ("Variant", "text", list(table["variant"])),
-        (scale.heading, "number", [scale.number(row.mean) for row in rows]),
-        (scale.difference_heading, "number", [scale.number(row.difference, "+") for row in rows]),
-        ("95% interval", "number", [scale.span(r.wide_low, r.wide_high, "+") for r in rows]),
-        ("p (Holm)", "number", [p_text(row.p_holm) for row in rows]),
-        ("Verdict", "verdict", list(table["verdict"].fillna(""))),
-    ]
 
 
 def _print_columns(console: Console, columns: Sequence[Column], file: str) -> None:

@@ -8,7 +8,7 @@ from scipy import stats
 
 from lenet_bench.analysis.metrics import at_chance
 from lenet_bench.analysis.tables import tabulate
-from lenet_bench.reports.study.answer import answer
+from lenet_bench.reports.study.answer import numbers
 from lenet_bench.reports.study.findings import Findings
 from tests.analysis.made_up import by_label, planned, record, records_of
 
@@ -37,8 +37,9 @@ def test_the_answer_gives_the_balanced_error_and_names_the_class_that_is_never_c
     findings = found(MISSES)
     assert list(findings.tables.comparisons.verdict) == ["worse"]
     assert (
-        "is 33.33% for “blind” and 20.00% for “fair”. “blind” never chooses the class “rare”."
-    ) in answer(findings)
+        "is 33.33% for “blind” and 20.00% for “fair”. "
+        "On most seeds, “blind” never chooses the class “rare”."
+    ) in numbers(findings)
     assert findings.tables.classes.query("variant == 'blind'").values.tolist() == [
         ["blind", "a", 450, 0, 0],
         ["blind", "b", 450, 0, 0],

@@ -219,3 +219,15 @@ def test_variants_that_both_miss_the_target_are_not_equivalent():
     _, tables = tabulated(lambda *_: 5, grid=POOLINGS, **study)
 
     assert tables.comparisons["verdict"].item() == "inconclusive"
+
+
+def test_the_summary_gives_each_variants_size_and_the_mean_seconds_of_a_run():
+    def make(variant, run):
+        made = record(run, first(30), parameters=1000 * variant.recipe.width)
+        made.metrics["train_seconds"] = variant.recipe.width + run.seed
+        return made
+
+    summary = tabulated(make, grid={"width": [1, 2]}, seeds=3)[1].summary
+
+    costs = summary[["parameters", "multiply_adds", "train_seconds"]]
+    assert costs.values.tolist() == [[1000, 6000, 2], [2000, 12_000, 3]]

@@ -12,25 +12,21 @@ import pytest
 
 from lenet_bench import register
 from lenet_bench.analysis.tables import tabulate
-from lenet_bench.reports.study.advice import Advice, advice
-from lenet_bench.reports.study.answer import answer as with_scope
-from lenet_bench.reports.study.answer import question
+from lenet_bench.reports.study.advice import advice
+from lenet_bench.reports.study.answer import answer, numbers, question
 from lenet_bench.reports.study.cautions import cautions
 from lenet_bench.reports.study.findings import Findings
 from lenet_bench.reports.study.listings import difference_columns
 from lenet_bench.studies.command import Command
 from tests.analysis.made_up import by_label, first, planned, record, records_of, tabulated
 
-BY_2 = "by 2.00 points (95% interval 1.13 to 3.07)"
-BY_3 = "by 3.00 points (95% interval 1.94 to 4.26)"
-BY_5 = "by 5.00 points (95% interval 3.65 to 6.54)"
+UP_2 = "+2.00 points (95% interval +1.13 to +3.07)"
+UP_3 = "+3.00 points (95% interval +1.94 to +4.26)"
+UP_5 = "+5.00 points (95% interval +3.65 to +6.54)"
+MATTERS = "The choice matters for test error:"
 CHANGES = {"a": {"epochs": 3}, "b": {"activation": "tanh"}}
-GRID = {"pooling": ["max", "average"], "activation": ["relu", "tanh"]}
-
-
-def answer(findings):
-    """Without its last sentence, which test_advice.py covers."""
-    return with_scope(findings).partition(" This compares")[0]
+POOLING = {"pooling": ["max", "average"]}
+GRID = POOLING | {"activation": ["relu", "tanh"]}
 
 
 def found(make, **study):
@@ -42,61 +38,69 @@ def among(mistakes, **study):
     return found(make, variants=variants, **study)
 
 
-def test_each_verdict_gets_its_clause():
-    assert answer(among({"base": 50, "a": 30, "b": 80, "c": 50, "d": 52}, margin=0.4)) == (
-        f"Against “base”, whose test error is 5.00%, “a” is better {BY_2}; “b” is worse {BY_3}; "
-        "“c” is equivalent to within 0.4 points. "
-        "“d” is inconclusive, but it is not worse by more than 0.73 points."
+def test_the_answer_is_one_sentence_that_names_the_clear_verdicts_and_the_numbers_follow():
+    findings = among({"base": 50, "a": 30, "b": 80, "c": 50, "d": 52}, margin=0.4)
+
+    assert answer(findings) == f"{MATTERS} compared with “base”, “a” is better, while “b” is worse."
+    assert numbers(findings).startswith(
+        "Each variant is compared with the baseline, “base”. For that, test error is 5.00%. "
+        f"“a” has the lowest mean, 3.00%. “b”, against “base”, makes a difference of {UP_3}"
     )
 
 
-def test_many_variants_are_counted_and_the_largest_named():
-    assert answer(among({"base": 80, "a": 60, "b": 30, "c": 55, "d": 50})) == (
-        f"Against “base”, whose test error is 8.00%, 4 variants are better, above all “b”, {BY_5}."
+def test_of_many_winners_the_largest_are_named():
+    findings = among({"base": 80, "a": 60, "b": 30, "c": 55, "d": 50})
+
+    assert answer(findings).endswith("“b”, “d” and 2 more are better.")
+
+
+def test_an_inconclusive_study_says_that_it_cannot_tell_and_offers_no_interval_as_comfort():
+    findings = found(
+        lambda v, run: first(50 + 80 * run.seed * bool(v.baseline)), grid=POOLING, seeds=2
     )
-
-
-def test_an_inconclusive_study_says_what_it_rules_out():
-    findings = among({"base": 50, "a": 48})
 
     assert answer(findings) == (
-        "The result is inconclusive: “a” cannot be told apart from “base”, whose test error is "
-        "5.00%. The difference is −0.20 points (95% interval −0.73 to +0.17), so it is not "
-        "worse by more than 0.17 points."
+        "This study cannot tell whether the choice of pooling matters: compared with "
+        "“pooling=max”, nothing is clearly better or worse."
     )
+    opening = [numbers(findings), *advice(findings, Command("study.yaml")).points.values()]
+    assert "−46.82 to +54.82" in opening[0] and "not worse" not in " ".join(opening)
 
 
-def test_an_interval_that_misses_zero_is_explained_when_holm_overrules_it():
-    text = answer(among({"base": 50, "a": 54, "b": 52, "c": 51}))
-
-    assert text.endswith("(95% interval +0.01 to +1.03), which could be luck among 3 comparisons.")
+def test_a_choice_hardly_matters_only_if_every_variant_is_equivalent():
+    assert answer(among({"base": 50, "a": 50}, margin=1)) == (
+        "The choice hardly matters: compared with “base”, every difference is below "
+        "1 percentage point."
+    )
+    assert "cannot tell" in answer(among({"base": 50, "a": 50, "b": 52}, margin=0.4))
+    assert "cannot tell" in answer(among({"base": 50, "a": 50, "b": 900}, margin=1))
 
 
 def test_one_seed_of_an_inert_change_still_gets_an_answer():
     findings = found(lambda *_: 3, attribute=CHANGES | {"c": {"targets": "one-hot"}}, seeds=1)
 
-    assert answer(findings).startswith("With one seed")
+    assert answer(findings).startswith("There is no answer")
 
 
 def test_identical_variants_are_called_one_recipe():
     findings = found(lambda *_: first(50), grid={"targets": ["plus-minus", "one-hot"]})
 
     assert question(findings) == "How does targets affect test error?"
-    assert answer(findings).endswith("“targets=one-hot” is the same recipe.")
+    assert answer(findings).startswith("The choice of targets changes nothing")
 
 
 def test_one_seed_gets_no_verdict():
-    assert answer(among({"base": 50, "a": 10}, seeds=1)) == (
-        "With one seed there is no interval and no verdict. "
-        "“a” has the lowest mean test error, 1.00%."
-    )
+    findings = among({"base": 50, "a": 10}, seeds=1)
+
+    assert answer(findings).startswith("There is no answer")
+    assert numbers(findings).endswith("“a” has the lowest mean, 1.00%.")
 
 
 def test_a_lone_variant_gets_its_mean_and_interval():
-    assert answer(found(lambda _, run: first(40 + 10 * run.seed))) == (
-        "For lenet5-modern, test error came to 5.00% (95% interval 2.52 to 7.48), "
-        "as a mean over 3 seeds."
-    )
+    findings = found(lambda _, run: first(40 + 10 * run.seed))
+
+    assert answer(findings) == "For lenet5-modern, test error is 5.00%."
+    assert numbers(findings).endswith("95% interval over 3 seeds, 2.52 to 7.48.")
 
 
 def test_a_lone_variant_is_named_by_the_network_that_was_trained():
@@ -109,42 +113,36 @@ def test_a_lone_variant_is_named_by_the_network_that_was_trained():
 def test_a_ladder_gives_its_total_and_then_its_steps():
     findings = found(lambda v, _: first([80, 30, 50][len(v.changes)]), ladder=CHANGES)
 
-    assert answer(findings) == (
-        f"Together, the 2 steps lower test error from 8.00% to 5.00%, {BY_3}. "
-        f"Step by step, “a” helps {BY_5}; “b” hurts {BY_2}."
-    )
+    assert answer(findings) == "Together, the changes lower test error: “a” helps, while “b” hurts."
+    assert "from 8.00% to 5.00%: −3.00 points (95% interval −4.26 to −1.94)" in numbers(findings)
 
 
 def test_an_attribution_gives_its_total_and_then_the_shares():
     findings = found(lambda v, _: first(30 + 50 * ("b" in v.changes)), attribute=CHANGES, margin=1)
 
-    assert answer(findings) == (
-        f"Together, the 2 changes raise test error from 3.00% to 8.00%, {BY_5}. Averaged over "
-        f"every order of making them, “b” hurts {BY_5}; “a” matters by less than 1 points."
-    )
+    assert answer(findings) == "Together, the changes raise test error: on average, “b” hurts."
+    assert f"every order of making the changes, makes a difference of {UP_5}" in numbers(findings)
 
 
 def test_a_grid_gives_main_effects_and_says_when_they_interact():
     def make(variant, _):
         return first(90 if list(variant.cell.values()) == ["average", "tanh"] else 30)
 
-    text = answer(found(make, grid=GRID))
+    findings = found(make, grid=GRID)
 
-    assert "“pooling=average” is worse than “pooling=max” by 3.00 points" in text
-    assert "The interaction “pooling=average × activation=tanh” is clear" in text
+    assert answer(findings).endswith("hurt; what one setting does depends on another.")
+    assert "averaged over the rest of the grid, makes a difference of +3.00" in numbers(findings)
+    assert "“pooling=average × activation=tanh”, beyond the sum" in numbers(findings)
 
 
 def test_a_design_across_a_grid_names_each_variants_own_baseline():
     def make(variant, _):
         return first(30 + 20 * (variant.label == "pooling=average, activation=tanh"))
 
-    text = answer(
-        found(make, ablate={"pooling": ["average"]}, grid={"activation": GRID["activation"]})
-    )
+    findings = found(make, ablate={"pooling": ["average"]}, grid={"activation": GRID["activation"]})
 
-    assert (
-        f"“pooling=average, activation=tanh” is worse than “base, activation=tanh” {BY_2}" in text
-    )
+    assert answer(findings).endswith("the change, “pooling=average, activation=tanh” is worse.")
+    assert f"against “base, activation=tanh”, makes a difference of {UP_2}" in numbers(findings)
 
 
 def test_a_grid_over_data_sets_gives_no_verdict_between_them():
@@ -170,10 +168,10 @@ def test_a_miss_gives_only_a_bound():
     variants = by_label(dict.fromkeys(["fast", "slow"]))[1]
     study = {"set": {"epochs": 3}, "metric": "samples_to_target", "target": 2, "seeds": 6}
 
-    assert answer(found(make, variants=variants, **study)).endswith(
-        "“slow” (6 of 6 seeds missed the target) is worse by 8,000 samples or more "
-        "(95% interval from 8,000)."
-    )
+    findings = found(make, variants=variants, **study)
+
+    assert answer(findings).endswith("“slow” (6 of 6 seeds missed the target) is worse.")
+    assert "+8,000 samples or more (95% interval at least +8,000)" in numbers(findings)
 
 
 def test_a_variant_that_diverged_is_flagged_where_it_is_named():
@@ -183,12 +181,12 @@ def test_a_variant_that_diverged_is_flagged_where_it_is_named():
 
     findings = found(make, grid={"lr": [0.001, 9]}, metric="test_loss", seeds=6)
 
-    assert answer(findings).count("“lr=9” (6 of 6 seeds diverged) learned on no seed") == 1
+    assert answer(findings).endswith("; “lr=9” learned nothing.")
     assert cautions(findings)[0].startswith("6 seeds of “lr=9” diverged.")
 
 
 def test_a_study_in_which_nothing_learned_says_so():
-    assert answer(among({"a": 900, "b": 900})) == "Nothing was learned: every run stayed at chance."
+    assert answer(among({"a": 900, "b": 900})).startswith("Nothing was learned")
 
 
 def test_a_race_to_a_target_is_told_in_samples():
@@ -199,17 +197,15 @@ def test_a_race_to_a_target_is_told_in_samples():
 
     findings = found(make, variants=variants, metric="samples_to_target", target=2, seeds=6)
 
-    assert answer(findings) == (
-        "Against “slow”, which needs 12,000 samples for 2% validation error, "
-        "“fast” is better by 8,000 samples on every seed."
-    )
+    assert "samples needed for 2% validation error is 12,000." in numbers(findings)
+    assert "a difference of −8,000 samples on every seed" in numbers(findings)
     assert "sign test" in cautions(findings)[0]
 
 
 def test_an_unfinished_study_says_how_far_it_is():
     findings = found(lambda _, run: None if run.seed else first(30), grid=GRID)
 
-    assert answer(findings).startswith("There is no verdict yet")
+    assert answer(findings).startswith("There is no answer")
     assert "8 of 12 runs still to train" in cautions(findings)[0]
 
 
@@ -246,9 +242,8 @@ def test_losses_that_do_not_compare_get_no_verdict(grid):
 
     (row,) = findings.tables.comparisons.to_dict("records")
     assert pd.isna([row["verdict"], row["difference"], row["p"]]).all()
-    assert answer(findings).startswith("There is no verdict")
-    assert f"variants that differ in {setting}." in answer(findings)
-    assert advice(findings, Command("study.yaml")) == Advice("")
+    assert answer(findings) == f"There is no answer, as losses do not compare if {setting} changes."
+    assert list(advice(findings, Command("study.yaml")).points) == ["How sure"]
 
 
 def test_beside_a_loss_that_does_not_compare_the_others_keep_their_verdicts():

@@ -1,5 +1,6 @@
 import random
 import re
+import subprocess
 
 import pytest
 
@@ -39,6 +40,21 @@ def test_a_studys_table_fits_a_column_with_whole_labels_the_best_in_bold_and_mar
     assert list(rows) == [f"pooling={name}" for name in POOLINGS]
     assert list(rows.values())[1:] == ["↑", "↓", "≈"]
     assert re.findall(r"\\textbf{([\d.]+)", table) == ["0.55"]
+
+
+@needs_latex
+def test_means_line_up_whatever_follows_them(tmp_path):
+    cells = ["1.11", "2.22±0.10", "3.33 [0.00, 9.00]", "4.44*"]
+    typeset(
+        tmp_path, booktabs(Table([("Net", "text"), ("Error", "number")], [("a", x) for x in cells]))
+    )
+
+    words = subprocess.check_output(["pdftotext", "-bbox", "paper.pdf", "-"], cwd=tmp_path).decode()
+
+    starts = [
+        float(x) for x in re.findall(r'xMin="([\d.]+)"[^>]*>(?:1\.11|2\.22|3\.33|4\.44)', words)
+    ]
+    assert starts == pytest.approx(starts[:1] * 4, abs=0.05)
 
 
 def test_an_interval_that_reaches_past_0_or_100_is_given_by_its_ends():
@@ -109,7 +125,7 @@ def test_tables_of_any_width_and_length_fit_and_lose_no_row(tmp_path):
 def test_the_methods_cite_their_sources(awkward):
     methods = (awkward / "methods.tex").read_text("utf-8")
 
-    assert r"\cite{satterthwaite1946approximate}" in methods and "(@" not in methods
+    assert r"\cite{satterthwaite1946approximate-" in methods and "(@" not in methods
 
 
 @needs_latex

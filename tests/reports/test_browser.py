@@ -19,7 +19,7 @@ def test_the_page_stands_alone_fits_the_screen_and_runs_nothing(browser, awkward
     page = browser.new_page(viewport={"width": width, "height": 740}, offline=True)
     requests, events = [], []
     page.on("request", lambda request: requests.append(request.url))
-    for event in ("dialog", "pageerror", "console"):
+    for event in ("dialog", "pageerror"):
         page.on(event, lambda happening: events.append(happening))
 
     page.goto(f"file://{alone}")
@@ -31,18 +31,25 @@ def test_the_page_stands_alone_fits_the_screen_and_runs_nothing(browser, awkward
     assert page.evaluate("document.documentElement.scrollWidth") == width
     assert page.evaluate("[...document.images].filter(i => i.naturalWidth && i.alt).length") == 7
     assert page.locator("script").count() == 0
-    assert [url for url in requests if not url.startswith("data:")] == [page.url]
-    assert events == []
+    assert page.locator("a:visible:not([href^='#'])").count() == 0
+    assert "you need the whole folder" in page.inner_text("header")
+    fetched = [url.rpartition("/")[2] for url in requests if not url.startswith("data:")]
+    assert fetched == ["index.html", "links.css"] and events == []
 
 
-def test_a_figure_opens_at_full_size_on_a_phone(browser, awkward):
+def test_on_a_phone_a_figure_opens_at_full_size_and_names_stay_in_view(browser, awkward):
     page = browser.new_page(viewport={"width": 360, "height": 740})
     page.goto((awkward / "index.html").as_uri())
     figure = page.locator("#seeds img")
 
     figure.dispatch_event("click")
+    page.evaluate("document.querySelectorAll('.scroll').forEach(x => x.scrollLeft = 999)")
 
     assert figure.bounding_box()["width"] > 700
+    for name in page.locator("td:visible", has_text="a|b").all():
+        assert 0 < name.bounding_box()["x"] < 60 and name.bounding_box()["width"] < 180
+    assert page.locator("a[href='summary.csv']").is_visible()
+    assert "you need the whole folder" not in page.inner_text("header")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 

@@ -53,6 +53,6 @@ def test_the_folder_alone_gives_the_same_runs_once_the_sender_is_gone(tmp_path, 
 
     assert run_ids(tmp_path / "received/study.yaml") == expected
     command = Command("work/study.yaml", flags={"seeds": 2, "engine": "torch"})
-    assert Code("lenet-bench run study.yaml --engine torch") in rerun_blocks(carried, command)
+    assert Code("lenet-bench run study.yaml --engine torch") in rerun_blocks(carried, command, plan)
     assert len(carried.files) == 5 and not carried.lacking
     assert b"private" not in carried.files["study.yaml"]

@@ -1,15 +1,20 @@
 import re
+import shutil
+import subprocess
+
+import pytest
 
 from lenet_bench.analysis.tables import tabulate
 from lenet_bench.reports.study.findings import Findings
 from lenet_bench.reports.study.methods import methods
 from tests.analysis.made_up import first, planned, records_of
+from tests.reports.typeset import needs_latex, typeset
 
 
 def methods_of(make, **study):
     plan = planned(**study)
     records = records_of(plan, make)
-    return methods(Findings(plan, tabulate(plan, records), records), records)
+    return methods(Findings(plan, tabulate(plan, records), records))
 
 
 def test_the_paragraph_states_what_the_records_hold_and_cites_what_it_names():
@@ -28,8 +33,8 @@ def test_the_paragraph_states_what_the_records_hold_and_cites_what_it_names():
     ):
         assert fact in text
     assert "@" not in text + files["methods.tex"].decode()
-    cited = set(re.findall(r"\\cite{(\w+)}", files["methods.tex"].decode()))
-    assert cited == set(re.findall(r"@\w+{(\w+),", files["methods.bib"].decode()))
+    cited = set(re.findall(r"\\cite{([\w-]+)}", files["methods.tex"].decode()))
+    assert cited == set(re.findall(r"@\w+{([\w-]+),", files["methods.bib"].decode()))
     assert len(cited) == 4 and files["methods.bib"] in files["methods.md"]
 
 
@@ -46,3 +51,30 @@ def test_it_says_that_the_seeds_stopped_at_their_cap_only_if_a_comparison_was_st
 
 def test_there_is_no_paragraph_before_any_run_has_finished():
     assert methods_of(lambda *_: None) == ("", {})
+
+
+@pytest.mark.parametrize(
+    ("design", "against"), [("ladder", "the net just before it"), ("attribute", "the baseline")]
+)
+def test_it_says_what_each_change_is_and_what_it_is_compared_with(design, against):
+    changes = {"wide": {"width": 2}, "smooth": {"activation": "tanh"}}
+
+    text, _ = methods_of(lambda *_: 3, seeds=2, **{design: changes})
+
+    assert "“wide” (width=2) and “smooth” (activation=tanh)." in text
+    assert f"is compared with {against}." in text
+
+
+@needs_latex
+@pytest.mark.skipif(not shutil.which("bibtex"), reason="bibtex is not on PATH")
+def test_two_studies_go_into_one_paper_which_lists_each_source_once(tmp_path):
+    for name, optimizer in (("a", "adam"), ("b", "adamw")):
+        _, files = methods_of(lambda *_: 3, name=name, set={"optimizer": optimizer}, seeds=1)
+        for suffix in ("tex", "bib"):
+            (tmp_path / f"{name}.{suffix}").write_bytes(files[f"methods.{suffix}"])
+
+    typeset(tmp_path, r"\input{a}\input{b}\bibliographystyle{plain}\bibliography{a,b}")
+    subprocess.run(["bibtex", "paper"], cwd=tmp_path, check=True, capture_output=True)
+
+    listed = re.findall(r"\\bibitem{([a-z]+)", (tmp_path / "paper.bbl").read_text("utf-8"))
+    assert listed == ["kingma", "lecun", "loshchilov"]

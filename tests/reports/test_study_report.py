@@ -165,7 +165,7 @@ def test_a_width_study_says_how_small_the_net_can_be_and_names_unlike_engines():
         (curves,) = learning_curves(FigureContext(findings))
 
     assert "“width=1” is “width=0.5”, with 50% of its parameters" in sentence
-    assert "do not compare across engines: native trained “width=1”; torch" in curves.caption
+    assert "the times do not compare" in curves.caption
     assert [row[1] for row in paper_tables(findings)["table.tex"].rows] == ["60k", "30k", "15k"]
 
 
@@ -177,13 +177,13 @@ def test_losses_that_do_not_compare_have_no_best_and_need_no_differences():
     unknown = ["difference", "ci_low", "ci_high", "wide_low", "wide_high", "p", "p_holm"]
     for table in (tables.comparisons, tables.effects):
         table[unknown], table["verdict"] = np.nan, None
-    findings = Findings(plan, tables)
+    findings = Findings(plan, tables, records)
 
     papers = paper_tables(findings)
     with plot_style():
         context = FigureContext(findings)
         drawn = [*forest(context, tables.comparisons, ""), *waterfall(context), *heat_map(context)]
-        drawn += examples(context, records)
+        drawn += examples(context)
 
     assert [name for name, _ in papers["table.tex"].columns] == [*grid, "Test loss"]
     assert not any("textbf" in booktabs(x) or "bold" in x.caption for x in papers.values())
@@ -196,7 +196,7 @@ def test_a_notebook_gets_the_answer_with_labels_as_text_and_no_links():
 
     html = notebook_html(Findings(*tabulated(make, variants=variants, seeds=3)), Command("a.yaml"))
 
-    assert "is worse by" in html and "&lt;b&gt;" in html
+    assert "“other” is worse" in html and "&lt;b&gt;" in html
     assert "<b>" not in html and "href" not in html
 
 
@@ -208,6 +208,7 @@ def test_a_new_report_takes_away_old_figures_and_leaves_the_users_files(awkward,
 
     assert figures(folder) == {"training-images"}
     assert "no run has finished" in text(folder / "index.html")
+    assert "<pre>lenet-bench run study.yaml</pre>\n</details>" in text(folder / "index.html")
     assert text(folder / "notes.txt") == "mine"
 
 

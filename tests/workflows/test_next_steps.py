@@ -14,6 +14,7 @@ from lenet_bench.cli import run as run_command
 from lenet_bench.reports.study.advice import advice
 from lenet_bench.reports.study.bundle import bundle
 from lenet_bench.reports.study.findings import Findings
+from lenet_bench.reports.study.recipes import in_folder
 from lenet_bench.workflows.request import Options, Request, plan_request
 from tests.analysis.made_up import evaluated, first, records_of
 from tests.commands import invoke
@@ -38,7 +39,10 @@ MISTAKES = {
 
 
 def steps_of(design, seeds, flags, out, lacking):
-    """The study's plan, and those of the next commands that the terminal and the page give."""
+    """The study's plan, and those of the next commands that the terminal and the page give.
+
+    The last is for whoever receives the folder.
+    """
     Path("a study.yaml").write_text(json.dumps({"base": "net1", "seeds": seeds, **design}))
     plan, command, _ = plan_request(Request("a study.yaml", **flags), Options(Path(out)))
 
@@ -51,7 +55,11 @@ def steps_of(design, seeds, flags, out, lacking):
         (report / name).write_bytes(content)
     forms = command, command.portable(plan.name), command.of_stored(plan.name)
     steps = filter(None, (advice(findings, form).command for form in forms))
-    return plan, [planned(step) for step in steps]
+    plans = [planned(step) for step in steps]
+    if findings.next_step:
+        with chdir(report):
+            plans.append(planned(in_folder(command, plan, findings.next_step)))
+    return plan, plans
 
 
 def planned(command):
@@ -107,5 +115,5 @@ def test_there_is_a_step_though_flags_alone_would_change_the_study(
 ):
     with chdir(tmp_path):
         plan, steps = steps_of(design, seeds, flags, "work", lacking)
-    assert len(steps) == 3
+    assert len(steps) == 4
     assert_same_question(plan, steps)

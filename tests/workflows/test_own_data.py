@@ -10,7 +10,7 @@ from lenet_bench import InputError, load_dataset, load_study
 from lenet_bench.data.prepare import prepare, seed_split
 from lenet_bench.data.sources import DataOptions
 from lenet_bench.reports.study.advice import advice
-from lenet_bench.reports.study.answer import answer
+from lenet_bench.reports.study.answer import numbers
 from lenet_bench.studies.planning import plan_study
 from lenet_bench.workflows import request
 from tests.cli.workspaces import logged, stored
@@ -59,14 +59,14 @@ def folded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("folds")
     single = run(saved(folder, digits(), **TWO, set=settings))
     before = stored(folder)
-    text, command = advice(single._findings, single._command)
+    points, command = advice(single._findings, single._command)
     invoke(*(word for word in command.words()[1:] if word != "--no-tracking"), cwd=folder)
-    return folder, single, before, text
+    return folder, single, before, points["Next step"]
 
 
 def test_the_next_step_cross_validates_and_keeps_the_first_fold(folded):
     folder, single, before, text = folded
-    assert "Cross-validation judges all 150 images" in text
+    assert "Test on all 150 images, a fifth at a time (cross-validation)" in text
     result = load_study("tuned", folder)
     assert before.items() < stored(folder).items()
     assert list(result.runs.query("fold == 0").run_id) == list(single.runs.run_id)
@@ -99,7 +99,7 @@ def test_a_tuned_net_for_a_rare_class_is_chosen_by_the_studys_metric(tmp_path):
     keys = {"metric": "balanced_error", "tune": True, "set": {"epochs": 1}}
     result = run(saved(tmp_path, rare, **keys))
     assert result.summary["mean"][0] == pytest.approx(result.classes.error.mean())
-    assert "The plain error, in which every image counts alike" in answer(result._findings)
+    assert "The plain error, in which every image counts alike" in numbers(result._findings)
     for _, walk in result.trials.query("not pilot").groupby("seed"):
         arrays = [result._findings.records[run_id].arrays() for run_id in walk.run_id]
         wrong = [pd.Series(x["validation_predictions"] != x["validation_labels"]) for x in arrays]

@@ -10,7 +10,7 @@ from lenet_bench.recipes.presets import PRESETS
 TUTORIALS = PaperTable(
     "tutorials",
     "What popular tutorials build under the LeNet name, beside the real networks",
-    "The tutorials that `lenet-bench describe` names, and LeCun et al. 1998",
+    "The tutorials that lenet-bench describe names, and LeCun et al. 1998",
     "mnist",
     MNIST,
     (

@@ -24,17 +24,6 @@ from lenet_bench.reports.document import (
 
 _OWN_TABLE = 4
 """A metric with this many claims has a table to itself."""
-_HEADINGS: dict[str, tuple[str, Kind]] = {
-    "id": ("Claim", "code"),
-    "label": ("Classifier", "text"),
-    "measure": ("Measure", "text"),
-    "paper": ("Paper", "number"),
-    "ours": ("Ours", "number"),
-    "interval": ("95% interval", "number"),
-    "seeds": ("Seeds", "number"),
-    "verdict": ("Verdict", "verdict"),
-    "notes": ("Notes", "text"),
-}
 
 
 def number(value: float | None, like: float | None = None) -> str:
@@ -109,7 +98,7 @@ def by_metric(card: Scorecard) -> list[list[Score]]:
 
 
 def claims_table(scores: Sequence[Score], columns: Sequence[str]) -> Table:
-    """`columns` are keys of `_HEADINGS`. A measure that all the scores share is the caption."""
+    """`columns` are keys of `_cells`. A measure that all the scores share is the caption."""
     known, shared = _columns(scores), _shared_measure(scores)
     return table_of([known[key] for key in columns if key != "measure" or not shared], shared)
 
@@ -175,10 +164,11 @@ def _shared_measure(scores: Sequence[Score]) -> str:
 
 def _columns(scores: Sequence[Score]) -> dict[str, Column]:
     rows = [_cells(score, with_measure=not _shared_measure(scores)) for score in scores]
-    return {key: (*heading, [row[key] for row in rows]) for key, heading in _HEADINGS.items()}
+    return {key: (*cell[:2], [row[key][2] for row in rows]) for key, cell in rows[0].items()}
 
 
-def _cells(score: Score, with_measure: bool) -> dict[str, str]:
+def _cells(score: Score, with_measure: bool) -> dict[str, tuple[str, Kind, str]]:
+    """Each with its column's heading and kind."""
     row, claim, measure = score.row, score.claim, METRICS[score.claim.metric]
     like = claim.paper or score.measured
     paper = "–" if claim.paper is None else f"{claim.paper:,g}"
@@ -187,16 +177,18 @@ def _cells(score: Score, with_measure: bool) -> dict[str, str]:
     notes = ["why"] if score.reason else []
     if score.departures:
         notes.append(counted(len(score.departures), "departure"))
+    label = f"{row.label}. {measure}" if with_measure else row.label
+    tolerance = f" ± {number(claim.tolerance, like)}" if claim.tolerance else ""
     return {
-        "id": row.id,
-        "label": Noted(f"{row.label}. {measure}" if with_measure else row.label, row.id),
-        "measure": measure,
-        "paper": f"{paper} ± {number(claim.tolerance, like)}" if claim.tolerance else paper,
-        "ours": number(score.measured, like),
-        "interval": f"{low} to {high}" if low != high else "",
-        "seeds": "fixed" if row.seeds is None and score.n else seeds,
-        "verdict": score.verdict,
-        "notes": Link(", ".join(notes), f"#row-{row.id}") if notes else "",
+        "id": ("Claim", "code", row.id),
+        "label": ("Classifier", "text", Noted(label, row.id)),
+        "measure": ("Measure", "text", measure),
+        "paper": ("Paper", "number", paper + tolerance),
+        "ours": ("Ours", "number", number(score.measured, like)),
+        "interval": ("95% interval", "number", f"{low} to {high}" if low != high else ""),
+        "seeds": ("Seeds", "number", "fixed" if row.seeds is None and score.n else seeds),
+        "verdict": ("Verdict", "verdict", score.verdict),
+        "notes": ("Notes", "text", Link(", ".join(notes), f"#row-{row.id}") if notes else ""),
     }
 
 

@@ -1,81 +1,72 @@
-"""The pick and the next step, in words."""
+"""What follows the answer: the pick, how sure it is, and the next step with its cost."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from math import isnan
 from typing import Any, NamedTuple
 
-from lenet_bench.analysis.differences import UNLIKE
-from lenet_bench.analysis.next_step import Obstacle, obstacles, seeds_wanted
-from lenet_bench.analysis.picks import Pick, picks
-from lenet_bench.reports.study.findings import MOST_NAMED, Findings, listed, quoted
-from lenet_bench.reports.study.scale import Scale
+from lenet_bench.analysis.next_step import Obstacle, obstacles, runs_needed, seeds_wanted
+from lenet_bench.notices import counted
+from lenet_bench.reports.study.findings import MOST_NAMED, Findings, listed, named, quoted, rounded
+from lenet_bench.reports.study.probes import under_probes
 from lenet_bench.studies.command import Command
 from lenet_bench.studies.plan import Variant
 from lenet_bench.studies.values import label_of
 
 
 class Advice(NamedTuple):
-    text: str
-    command: Command | None = None
-    """The next step, if a command takes it."""
+    points: dict[str, str]
+    """Paragraphs, by heading. The next step, if there is one, is the last."""
+    command: Command | None
+    """It takes the next step."""
 
 
 def advice(findings: Findings, command: Command) -> Advice:
     """`command` runs the study as it is."""
-    plan, tables, change = findings.plan, findings.tables, findings.next_step
-    step = command.with_change(change, plan) if change else None
-    if tables.summary["missing"].any():
-        return Advice("The study is unfinished, so this may change. Finish it:", step)
-    if len(plan.variants) == 1 or not tables.learned:
-        return Advice("Another rate may do better. Tune it:" if step else "", step)
-    if len(plan.seeds) == 1:
-        return Advice("A verdict needs more seeds" + (":" if step else "."), step)
-    return Advice(" ".join([*_pick(findings), *_what_is_left(findings)]), step)
-
-
-def rules_out(findings: Findings, row: Any, scale: Scale | None = None) -> str:
-    """Such as "not worse by more than 0.13", for an inconclusive row."""
-    if row.verdict != "inconclusive" or isnan(row.wide_high):
-        return ""
-    scale = scale or findings.scale
-    if getattr(row, "kind", "") == "interaction":  # it has no better or worse side
-        return f"at most {scale.number(max(row.wide_high, -row.wide_low))} either way"
-    size = scale.number(row.wide_high)
-    return "not worse" + f" by more than {size}" * (row.wide_high > 0)
+    points = {
+        "What to use": _pick(findings),
+        "Under the probes": under_probes(findings),
+        "How sure": _doubts(findings),
+        "Next step": _next_step(findings),
+    }
+    change = findings.next_step
+    return Advice(
+        {heading: text for heading, sentences in points.items() if (text := " ".join(sentences))},
+        command.with_change(change, findings.plan) if change else None,
+    )
 
 
 def _pick(findings: Findings) -> Iterator[str]:
-    plan = findings.plan
-    chosen = picks(plan, findings.tables)
-    doubts = obstacles(plan, findings.tables) or findings.tables.never_learned
-    for_now = " for now" if doubts or _needs_tuning(findings) else ""
-    if not chosen:
+    plan, tables, change = findings.plan, findings.tables, findings.next_step
+    if not findings.picks:
         return
+    doubts = obstacles(plan, tables) or tables.never_learned or (change and change.tune)
+    for_now = " for now" if doubts else ""
     if sum(variant.baseline is None for variant in plan.variants) > 1:
-        yield _pick_by_cell(findings, chosen, for_now)
+        yield _pick_by_cell(findings, for_now)
         return
 
     def name(variant: Variant) -> str:
-        return _steps(findings, variant) + findings.named(variant.label)
+        return _steps(findings, variant) + findings.flagged(variant.label)
 
-    (pick,) = chosen
-    text = f"Keep {name(pick.variant)}{for_now}" if pick.keeps else f"Use {name(pick.variant)}"
+    (pick,) = findings.picks
+    if pick.keeps:
+        yield f"Keep {name(pick.variant)}{for_now}, as nothing has clearly beaten it."
+    else:
+        yield f"Use {name(pick.variant)}."
     if pick.equivalent:
         names = listed(list(map(name, pick.equivalent)), MOST_NAMED, "or")
-        text += f", or use {names}, which {_is(pick.equivalent)} equivalent"
-    yield f"{text}."
+        yield f"You would do as well with {names}, to within {findings.margin}."
+    baseline = quoted(pick.baseline.label)
     if pick.despite:
-        harmful = listed(list(map(quoted, pick.despite)))
-        yield f"It beats the baseline, although on average {harmful} {_is(pick.despite)} worse."
+        yield f"It beats {baseline}, although on average it hurts to use {named(pick.despite)}."
     if pick.untested:
-        rivals = listed([quoted(variant.label) for variant in pick.untested], MOST_NAMED)
-        yield f"It was not tested against {rivals}, which also beat the baseline."
+        rivals = listed(list(map(name, pick.untested)), MOST_NAMED)
+        yield f"It was not tested against {rivals}, which also beat {baseline}."
 
 
-def _pick_by_cell(findings: Findings, chosen: Sequence[Pick], for_now: str) -> str:
+def _pick_by_cell(findings: Findings, for_now: str) -> str:
     cells, repeats = defaultdict(list), findings.plan.repeats
-    for pick in chosen:
+    for pick in findings.picks:
         best = pick.variant
         own = {axis: value for axis, value in best.cell.items() if axis not in repeats}
         cell = {axis: value for axis, value in best.cell.items() if best.arm or axis in repeats}
@@ -83,11 +74,7 @@ def _pick_by_cell(findings: Findings, chosen: Sequence[Pick], for_now: str) -> s
         cells[f"keep {name}{for_now}" if pick.keeps else f"use {name}"].append(label_of(cell))
     if len(cells) > MOST_NAMED:
         return "What to use differs across the grid."
-    if len(cells) == 1 and len(chosen) == sum(v.baseline is None for v in findings.plan.variants):
-        text = f"{next(iter(cells)).removesuffix(for_now)} throughout" + for_now * chosen[0].keeps
-    else:
-        places = {choice: listed(list(map(quoted, x)), MOST_NAMED) for choice, x in cells.items()}
-        text = "; ".join(f"{choice} with {where}" for choice, where in places.items())
+    text = "; ".join(f"{choice} with {named(places)}" for choice, places in cells.items())
     return f"{text[0].upper()}{text[1:]}."
 
 
@@ -96,59 +83,101 @@ def _steps(findings: Findings, variant: Variant) -> str:
     return "the steps up to " if piled else ""
 
 
-def _what_is_left(findings: Findings) -> Iterator[str]:
+def _doubts(findings: Findings) -> Iterator[str]:
     plan, tables, change = findings.plan, findings.tables, findings.next_step
-    lacking = obstacles(plan, tables)
-    if _needs_tuning(findings):
-        yield from (_undecided(findings, obstacle, rows) for obstacle, rows in lacking.items())
-        what = "The rate was not tuned, and it"
-        if plan.search and plan.search.once:
-            what = "The luck of one search"
-        yield f"{what} can make or hide a difference. Next, tune every seed's rate:"
+    if tables.summary["missing"].any():
+        yield "The study is unfinished, so this may change."
+    if tables.summary["missing"].any() or not findings.ranking:
         return
-    if not lacking:
-        unjudged = any(UNLIKE in note for note in tables.comparisons["note"])
+    lacking, verdicts = obstacles(plan, tables), tables.comparisons["verdict"]
+    clear, untuned = verdicts.isin(("better", "worse")).any(), change and change.tune
+    if lacking or untuned or len(plan.seeds) == 1:
+        yield "Part of the answer is still open." if clear else "Not sure yet."
+    elif plan.tunes_each_rate and len(verdicts) and verdicts.notna().all():
         open_probes = tables.probes["verdict"].eq("inconclusive").any()
-        doubts = unjudged or open_probes or tables.summary["failed"].any() or tables.never_learned
-        if plan.tunes_each_rate and not doubts:
+        if not (open_probes or tables.summary["failed"].any() or tables.never_learned):
             yield "Nothing is left undecided."
-        return
-    for obstacle, rows in lacking.items():
-        yield _undecided(findings, obstacle, rows)
-    if "seeds" not in lacking and (seeds := seeds_wanted(list(tables.comparisons.itertuples()))):
-        yield f"About {seeds} seeds would settle single variants against the baseline."
-    if change and change.settings:
-        yield "Full MNIST leaves far more images to judge on."
-    elif change and change.test_images and plan.foldable:
-        yield f"Cross-validation judges all {plan.foldable:,} images, for five times the training."
-    elif change and change.test_images:
-        yield f"{plan.unused_images:,} unused images can be judged with no training."
-    if change:
-        yield "Next:"
+    yield _scope(findings)
+    if tables.never_learned:
+        yield "Where nothing was learned, the training settings may be at fault, not the design."
+    elif untuned:
+        yield "Another learning rate could make or hide a difference."
+    elif clear and plan.tunes_each_rate:
+        yield "Luck alone would show a clear difference in at most one study in 20."
+    yield from (_undecided(findings, obstacle, rows) for obstacle, rows in lacking.items())
+    seeds = seeds_wanted(list(tables.comparisons.itertuples()))
+    if seeds and lacking and "seeds" not in lacking:
+        yield f"About {seeds} seeds would settle some comparisons of single variants."
 
 
-def _needs_tuning(findings: Findings) -> bool:
-    return bool(findings.next_step and findings.next_step.tune)
+def _scope(findings: Findings) -> str:
+    """What the answer holds for."""
+    plan = findings.plan
+    recipes = [run.recipe for run in plan.runs()]
+    rates = sorted({recipe.lr for recipe in recipes})
+    how = f"at a learning rate of {listed(list(map(rounded, rates)), MOST_NAMED, 'or')}"
+    if plan.tunes_each_rate:
+        how = "each at its own best learning rate"
+    elif plan.search and plan.search.once:
+        how = "at the settings that one search found"
+    budgets = {
+        "epoch": {r.epochs for r in recipes if not r.presentations},
+        "presentation": {r.presentations for r in recipes if r.presentations},
+    }
+    spans = [
+        f"{min(own):,} to " * (len(own) > 1) + counted(max(own), unit)
+        for unit, own in budgets.items()
+        if own
+    ]
+    best = all(recipe.keep_epoch == "best" for recipe in recipes)
+    return (
+        f"The study has {counted(len(plan.seeds), 'seed')} (random starts of training), {how}, "
+        f"judged {'at the best point in' if best else 'after'} {listed(spans, joint='or')}."
+    )
 
 
 def _undecided(findings: Findings, obstacle: Obstacle, rows: Sequence[Any]) -> str:
-    names = list(dict.fromkeys(quoted(getattr(row, "effect", None) or row.variant) for row in rows))
-    them = "it" if len(names) == 1 else "them"
     match obstacle:
         case "seeds":
-            why = f"about {seeds_wanted(rows)} seeds would settle {them}"
+            why = f"about {seeds_wanted(rows)} seeds would settle it"
         case "images":
-            images = f"{min(row.images for row in rows):,.0f} images"
+            images = f"{min(row.images for row in rows):,.0f} {findings.metric.part} images"
             if (groups := findings.tables.summary["groups"].min()) > 0:
                 images += f" in {groups:,.0f} groups"
-            why = f"{images} are too few to settle {them}, and more seeds will not help"
+            why = f"{images} are too few to settle it, and more seeds will not help"
         case "target":
             why = "too many runs missed the target, so train for longer or set an easier one"
         case "noise":
-            why = f"even hundreds of seeds may not settle {them}"
+            why = "even hundreds of seeds may not settle it"
             why += "" if findings.plan.margin else ", as the study sets no margin"
-    return f"{listed(names, MOST_NAMED)} {_is(names)} undecided: {why}."
+    names = named(dict.fromkeys(getattr(row, "effect", None) or row.variant for row in rows))
+    return f"For {names} the result is inconclusive: {why}."
 
 
-def _is(subjects: Sequence[Any]) -> str:
-    return "is" if len(subjects) == 1 else "are"
+def _next_step(findings: Findings) -> Iterator[str]:
+    plan, change = findings.plan, findings.next_step
+    if change is None:
+        return
+    if change.tune:
+        yield "Let every seed find its own best learning rate."
+    elif change.settings:
+        yield "Run the study on full MNIST, a 12 MB download with far more images to test on."
+    elif change.test_images and plan.foldable:
+        yield f"Test on all {plan.foldable:,} images, a fifth at a time (cross-validation)."
+    elif change.test_images:
+        yield f"Also test on the {plan.unused_images:,} images that training left unused."
+    else:
+        yield "Train more seeds." if change.seeds else "Finish the study."
+    least, most = runs_needed(plan, findings.tables, change)
+    if not most:
+        yield "That needs no more training."
+        return
+    runs = f"about {_roughly(least)}" + f" to {_roughly(most)}" * (least < most)
+    seconds = findings.tables.summary["train_seconds"].mean()
+    each = f" of {_roughly(seconds)} s each" * bool(seconds > 0)
+    until = ": seeds are added until more would not help" * (least < most)
+    yield f"That takes {runs} more training runs{each}{until}."
+
+
+def _roughly(number: float) -> str:
+    return f"{float(f'{number:.2g}'):,g}"

@@ -4,9 +4,15 @@ from collections.abc import Iterator
 
 from lenet_bench.analysis.differences import NO_SPREAD, UNPAIRED
 from lenet_bench.notices import counted
-from lenet_bench.reports.study.findings import MOST_NAMED, TROUBLES, Findings, listed, quoted
+from lenet_bench.reports.study.findings import TROUBLES, Findings, listed, named, quoted
 
 _MOST_NAMED = 5
+_KEPT = "It stays in the mean, so read the medians too."
+_MEANINGS = {
+    "diverged": f"Such a run blew up in training. {_KEPT}",
+    "at_chance": f"Such a run does little better than guessing. {_KEPT}",
+    "missed_target": "Such a run needs more samples than it got, so the mean is a lower bound.",
+}
 
 
 def cautions(findings: Findings) -> list[str]:
@@ -39,21 +45,12 @@ def _about_runs(findings: Findings) -> Iterator[str]:
         yield "Some probes have not been measured on every seed: run the study again."
     if summary["failed"].any():
         yield f"{tally('failed', 'crashed')} Crashed runs are left out until they are run again."
-    for column in ("diverged", "at_chance"):
+    for column, meaning in _MEANINGS.items():
         if summary[column].any():
-            kept = "Such runs stay in the means, so read the medians too."
-            yield f"{tally(column, TROUBLES[column])} {kept}"
-    if summary["missed_target"].any():
-        yield (
-            f"{tally('missed_target', 'never reached the target')} Such a run is known only to "
-            "need more samples than it trained on, so those means are lower bounds."
-        )
-    if findings.mixed_engines:
-        engines = findings.tables.runs.dropna(subset="engine").groupby("engine")["variant"]
-        which = [
-            f"{engine} for {listed([quoted(label) for label in labels.unique()], MOST_NAMED)}"
-            for engine, labels in engines
-        ]
+            yield f"{tally(column, TROUBLES[column])} {meaning}"
+    engines = findings.tables.runs.dropna(subset="engine").groupby("engine")["variant"]
+    if len(engines) > 1:
+        which = [f"{engine} for {named(labels.unique())}" for engine, labels in engines]
         yield f"Training times do not compare, as the engines differ: {'; '.join(which)}."
 
 
@@ -80,7 +77,7 @@ def _about_images(findings: Findings) -> Iterator[str]:
         )
     if plan.test_images == "all":
         bare = [v.label for v in plan.variants if not plan.judged(v, plan.seeds[0])[1:]]
-        which = f" for {listed(list(map(quoted, bare)), MOST_NAMED)}" * findings.all_images
+        which = f" for {named(bare)}" * findings.all_images
         if bare:
             yield f"No training image is unused{which}, so only the official test set is judged."
 
@@ -90,22 +87,16 @@ def _about_search(findings: Findings) -> Iterator[str]:
         return
     trials = findings.tables.trials
     decided = trials.loc[trials["runoff_error"].notna(), "variant"]
-    trials = trials[~trials["variant"].isin(decided)]
-    close = (
-        trials[trials["within_noise"]].groupby(["variant", "fold"], sort=False)["run_id"].nunique()
-    )
-    close = close.groupby("variant", sort=False).max()
-    if counts := {label: count for label, count in close.items() if count > 1}:
-        several = len(findings.plan.variants) > 1
-        which = [f"{count}{f' for {quoted(label)}' * several}" for label, count in counts.items()]
+    close = trials[trials["within_noise"] & ~trials["variant"].isin(decided)]
+    counts = close.groupby(["variant", "fold"], sort=False)["run_id"].nunique()
+    counts = counts[counts > 1].groupby("variant", sort=False).max()
+    if which := [f"{count} for {quoted(str(label))}" for label, count in counts.items()]:
+        alone = len(findings.variants) == 1
+        remedy = "Under search:, runoff: 4 lets four more seeds choose."
         yield (
             f"The top trials are within noise of each other ({listed(which, _MOST_NAMED)}): on "
             "other validation images, any of them could have won. "
-            + (
-                "The verdicts do not allow for that luck."
-                if several
-                else "Under search:, runoff: 4 lets four more seeds choose."
-            )
+            + (remedy if alone else "The verdicts do not allow for that luck.")
         )
 
 
@@ -113,10 +104,7 @@ def _about_comparisons(findings: Findings) -> Iterator[str]:
     plan, comparisons = findings.plan, findings.tables.comparisons
 
     def noted(note: str) -> str:
-        labels = comparisons.loc[
-            comparisons["note"].map(lambda text: note in text).astype(bool), "variant"
-        ]
-        return listed([quoted(label) for label in labels], _MOST_NAMED)
+        return named((r.variant for r in comparisons.itertuples() if note in r.note), _MOST_NAMED)
 
     part = findings.metric.part
     if names := noted(UNPAIRED):
@@ -132,4 +120,4 @@ def _about_comparisons(findings: Findings) -> Iterator[str]:
             "interval is a point, and p comes from the sign test."
         )
     if unlike := findings.metric.unlike(variant.recipe for variant in plan.variants):
-        yield f"Some variants differ in {listed(unlike)}, so their losses do not compare."
+        yield f"Some variants differ in {listed(unlike)}, so compare test_error, not their losses."

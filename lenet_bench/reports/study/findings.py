@@ -1,7 +1,7 @@
 """A study's results, with the look-ups that its sentences, tables and figures share."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import median
@@ -13,7 +13,8 @@ import pandas as pd
 from lenet_bench.analysis.contrasts import is_factorial
 from lenet_bench.analysis.metrics import TEST_ERROR, Metric
 from lenet_bench.analysis.next_step import next_step
-from lenet_bench.analysis.tables import Tables, value_column
+from lenet_bench.analysis.picks import Pick, picks
+from lenet_bench.analysis.tables import Tables
 from lenet_bench.networks.effective import inert_settings
 from lenet_bench.notices import counted
 from lenet_bench.reports.escaping import one_line
@@ -49,6 +50,18 @@ class Findings:
         return next_step(self.plan, self.tables)
 
     @cached_property
+    def picks(self) -> list[Pick]:
+        """There are none until the study is finished."""
+        return [] if self.tables.summary["missing"].any() else picks(self.plan, self.tables)
+
+    @cached_property
+    def margin(self) -> str:
+        """Such as "0.1 percentage points"."""
+        size, scale = self.plan.margin, self.scale
+        unit = "percentage point" + "s" * (size != 1) if scale.percent else scale.unit
+        return f"{size:,g} {unit}".strip()
+
+    @cached_property
     def metric(self) -> Metric:
         return self.plan.measured_by
 
@@ -59,11 +72,6 @@ class Findings:
     @cached_property
     def probe_scale(self) -> Scale:
         return replace(scale_of(TEST_ERROR, self.plan, self.tables), noun="error", name="Error")
-
-    @cached_property
-    def column(self) -> str:
-        """The column of `runs` that holds the values on which the study is judged."""
-        return value_column(self.plan)
 
     @cached_property
     def all_images(self) -> bool:
@@ -107,9 +115,10 @@ class Findings:
         }
 
     @cached_property
-    def mixed_engines(self) -> bool:
-        """Whether runs were trained by different engines, so that their times do not compare."""
-        return self.tables.runs["engine"].nunique() > 1
+    def first_runs(self) -> dict[str, str]:
+        """The id of each variant's first run that did not crash."""
+        runs = self.tables.runs.query("status != 'failed'")
+        return runs.groupby("variant", sort=False)["run_id"].first().to_dict()
 
     @cached_property
     def variants(self) -> dict[str, Variant]:
@@ -137,6 +146,11 @@ class Findings:
         return is_factorial(self.plan)
 
     @cached_property
+    def shown_effects(self) -> pd.DataFrame:
+        """Along one axis, main effects only repeat the comparisons."""
+        return self.tables.effects if self.factorial else self.effects("share")
+
+    @cached_property
     def chosen(self) -> dict[str, dict[str, str]]:
         """By label, what tuning chose: the median and range, if seeds or folds each chose."""
         return {label: self._chosen(variant) for label, variant in self.variants.items()}
@@ -159,10 +173,14 @@ class Findings:
                 chosen[name] = rounded(usual) + f" ({count} of {len(kept)})" * (count < len(kept))
         return chosen
 
+    def tuned(self, label: str) -> str:
+        """Such as "lr=0.003 (0.002 to 0.01), dropout=0.2"."""
+        return ", ".join(map("=".join, self.chosen[label].items()))
+
     def effects(self, kind: str) -> pd.DataFrame:
         return self.tables.effects[self.tables.effects["kind"] == kind]
 
-    def named(self, label: str) -> str:
+    def flagged(self, label: str) -> str:
         """A variant, with any trouble that its numbers would hide."""
         trouble = self.trouble(label)
         return quoted(label) + f" ({trouble})" * bool(trouble)
@@ -170,16 +188,11 @@ class Findings:
     def trouble(self, label: str) -> str:
         """Such as "2 of 10 seeds diverged", or nothing."""
         row = self.summary[label]
-        counts = {verb: getattr(row, column) for column, verb in TROUBLES.items()}
+        counts = {column: getattr(row, column) for column in TROUBLES}
         if row.missed_target <= row.diverged + row.at_chance:
-            del counts[TROUBLES["missed_target"]]
-        parts = [(count, verb) for verb, count in counts.items() if count]
-        return listed(
-            [
-                f"{count} {verb}" if i else f"{count} of {counted(row.n, 'seed')} {verb}"
-                for i, (count, verb) in enumerate(parts)
-            ]
-        )
+            del counts["missed_target"]
+        seeds = counted(row.n, "seed")
+        return listed([f"{n} of {seeds} {TROUBLES[column]}" for column, n in counts.items() if n])
 
 
 def rounded(value: Any) -> str:
@@ -189,6 +202,10 @@ def rounded(value: Any) -> str:
 
 def quoted(label: str) -> str:
     return f"“{one_line(label)}”"
+
+
+def named(labels: Iterable[str], most: int | None = MOST_NAMED, joint: str = "and") -> str:
+    return listed([quoted(label) for label in labels], most, joint)
 
 
 def listed(items: Sequence[str], most: int | None = None, joint: str = "and") -> str:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from math import isclose, isfinite, isnan
 from typing import Any
 
@@ -11,7 +12,7 @@ from lenet_bench.reports.booktabs import MARKS, key_to, marked, seed_range
 from lenet_bench.reports.document import Best, Column, Table, table_of
 from lenet_bench.reports.escaping import pdflatex_can_set
 from lenet_bench.reports.study.findings import Findings, quoted
-from lenet_bench.reports.study.listings import label_without
+from lenet_bench.reports.study.listings import label_without, row_name
 from lenet_bench.reports.study.scale import Scale
 from lenet_bench.reports.style import plain_number
 from lenet_bench.studies.values import show
@@ -22,10 +23,9 @@ def paper_tables(findings: Findings) -> dict[str, Table]:
     tables = {"table.tex": _results(findings)}
     if crossed := _by_data_set(findings):
         tables = {"table.tex": crossed, "comparisons.tex": tables["table.tex"]}
-    effects = findings.tables.effects if findings.factorial else findings.effects("share")
-    if effects["n"].any():
-        rows = list(effects.itertuples())
-        names = [", ".join(filter(None, (row.effect, row.cell))) for row in rows]
+    if findings.shown_effects["n"].any():
+        rows = list(findings.shown_effects.itertuples())
+        names = list(map(row_name, rows))
         note = f"Effects on {findings.scale.noun}. {_verdicts_note(findings, rows)}"
         columns = _differences(findings.scale, rows)
         tables["effects.tex"] = table_of([*_labels("Effect", names), *columns], note)
@@ -41,9 +41,9 @@ def _results(findings: Findings) -> Table:
     rows = [compared.get(label) for label in labels]
     against = ["" if row is None else str(labels.index(row.baseline) + 1) for row in rows]
     base = _baselines(findings)
-    *numbers, names = _labels("Variant", labels, numbered=not base)
+    numbers, names = _labels("Variant", labels, numbered=not base)
     columns = [
-        *numbers,
+        numbers,
         *(_axes(findings) or [names]),
         ("Params", "number", _parameters(findings)),
         (scale.heading, "number", _mean_cells(findings, labels)),
@@ -68,7 +68,7 @@ def _axes(findings: Findings) -> list[Column]:
 
 def _parameters(findings: Findings) -> list[str]:
     """Each variant's count of parameters, if they differ enough to be worth a column."""
-    sizes = findings.tables.runs.groupby("variant")["parameters"].max().reindex(findings.variants)
+    sizes = findings.tables.summary["parameters"]
     if not sizes.max() > 1.5 * sizes.min():
         return []
     rounded = (plain_number(float(f"{n:.3g}")) if n >= 1e4 else f"{n:,.0f}" for n in sizes)
@@ -79,17 +79,8 @@ def _baselines(findings: Findings) -> str:
     """What each row is compared with, in words; empty if that needs a column."""
     if findings.baseline is not None:
         return quoted(findings.baseline)
-    variants = findings.plan.variants
-    above = [None, *findings.variants]
-    if all(v.baseline in (None, label) for v, label in zip(variants, above, strict=False)):
-        return "the row above"
-    nearest = None
-    for variant in variants:
-        if variant.baseline is None:
-            nearest = variant.label
-        elif variant.baseline != nearest:
-            return ""
-    return "the nearest row above that has none"
+    pairs = pairwise(findings.plan.variants)
+    return "the row above" if all(v.baseline in (None, above.label) for above, v in pairs) else ""
 
 
 def _by_data_set(findings: Findings) -> Table | None:
@@ -131,12 +122,9 @@ def _by_probe(findings: Findings) -> Table:
 
 def _labels(heading: str, labels: Sequence[str], numbered: bool = False) -> list[Column]:
     """With numbers if they are referred to, or if pdfLaTeX would print some labels alike."""
-    if numbered or not all(map(pdflatex_can_set, "".join(labels))):
-        return [
-            ("#", "number", [str(i + 1) for i in range(len(labels))]),
-            (heading, "text", labels),
-        ]
-    return [(heading, "text", labels)]
+    numbered = numbered or not all(map(pdflatex_can_set, "".join(labels)))
+    numbers = [str(i + 1) for i in range(len(labels))] if numbered else []
+    return [("#", "number", numbers), (heading, "text", labels)]
 
 
 def _mean_cells(findings: Findings, labels: Sequence[str]) -> list[str]:
@@ -197,8 +185,7 @@ def _means_note(findings: Findings) -> str:
 
 
 def _verdicts_note(findings: Findings, rows: Iterable[Any], intervals: bool = True) -> str:
-    margin = findings.scale.with_unit(f"{findings.plan.margin:,g}")
-    if not (key := key_to((row.verdict for row in rows), margin)):
+    if not (key := key_to((row.verdict for row in rows), findings.margin)):
         return ""
     note = f"Verdicts have Holm's correction. {key}."
     over = "seeds and images" if findings.metric.by_example else "seeds"

@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from importlib.resources import files
+from itertools import pairwise
 from textwrap import fill
 from typing import Any
+from zlib import crc32
 
 from lenet_bench.analysis.stopping import open_comparisons
 from lenet_bench.analysis.tables import portable
@@ -81,20 +84,15 @@ _STATED = {
 _CITATION = re.compile(r" \(@(\w+)\)")
 
 
-def methods(findings: Findings, records: Mapping[str, Record]) -> tuple[str, dict[str, bytes]]:
+def methods(findings: Findings) -> tuple[str, dict[str, bytes]]:
     """The paragraph and its files. There are none until a run has finished."""
-    runs = findings.tables.runs.query("status != 'failed'")
-    first = {r.variant: records[r.run_id] for r in runs.drop_duplicates("variant").itertuples()}
+    records, tables = findings.records, findings.tables
+    first = {label: records[run] for label, run in findings.first_runs.items()}
     if not first:
         return "", {}
-    variant = findings.variants[next(iter(first))]
-    if findings.baseline and findings.baseline in first:
-        variant = findings.variants[findings.baseline]
-    used = [
-        records[run]
-        for run in (*runs["run_id"], *findings.tables.trials["run_id"])
-        if run in records
-    ]
+    label = findings.baseline if findings.baseline in first else next(iter(first))
+    variant = findings.variants[label]
+    used = [records[x] for x in (*tables.runs["run_id"], *tables.trials["run_id"]) if x in records]
     text = " ".join(
         (
             *_recipe(findings, variant, first[variant.label]),
@@ -116,13 +114,22 @@ def methods(findings: Findings, records: Mapping[str, Record]) -> tuple[str, dic
     def by_name(key: str) -> str:
         return f" ({_author_and_year(cited[key])})"
 
-    bibtex = "\n\n".join(cited.values()) + "\n"
-    paragraph = citing(breakable_latex(text), lambda key: rf"~\cite{{{key}}}")
+    # BibTeX stops at a key that two files define, so each study has keys of its own. A paper with
+    # several studies still lists a source once, as the first to provide its command decides.
+    own = {key: f"{key}-{crc32(findings.plan.name.encode()):08x}" for key in cited}
+    commands = {key: "\\cite" + re.sub(r"\d", "", key) for key in cited}
+    bibtex = "\n\n".join(entry.replace(key, own[key]) for key, entry in cited.items()) + "\n"
+    paragraph = citing(breakable_latex(text), lambda key: f"~{commands[key]}{{}}")
+    latex = [
+        "% Its sources are in methods.bib.",
+        *(rf"\providecommand{{{commands[key]}}}{{\cite{{{own[key]}}}}}" for key in cited),
+        r"\begin{sloppypar}",
+        fill(paragraph, 100, break_long_words=False, break_on_hyphens=False),
+        "\\end{sloppypar}\n",
+    ]
     texts = {
         "methods.md": f"{citing(markdown(text), by_name)}\n\n```bibtex\n{bibtex}```\n",
-        "methods.tex": "% Its sources are in methods.bib.\n\\begin{sloppypar}\n"
-        + fill(paragraph, 100, break_long_words=False, break_on_hyphens=False)
-        + "\n\\end{sloppypar}\n",
+        "methods.tex": "\n".join(latex),
         "methods.bib": bibtex,
     }
     return citing(text, by_name), {name: x.encode() for name, x in texts.items()}
@@ -134,16 +141,14 @@ def _author_and_year(entry: str) -> str:
     return f"{names[0] + ' et al.' if names[2:] else ' and '.join(names)}, {fields['year']}"
 
 
-def _named(setting: str, value: Any) -> str:
+def _named(setting: str, value: Any, as_typed: bool = False) -> str:
+    """What a paper calls the value, or else what a study file does, with its source."""
     text = show(portable(value))
     name, key = _KNOWN.get(setting, {}).get(text, (text, ""))
-    return name + f" (@{key})" * bool(key)
+    return (text if as_typed else name) + f" (@{key})" * bool(key)
 
 
-def _value(setting: str, value: Any) -> str:
-    """As the tables spell it, with its source."""
-    key = _KNOWN.get(setting, {}).get(show(value), ("", ""))[1]
-    return show(portable(value)) + f" (@{key})" * bool(key)
+_typed = partial(_named, as_typed=True)
 
 
 def _recipe(findings: Findings, variant: Variant, record: Record) -> Iterator[str]:
@@ -216,22 +221,26 @@ def _layer(layer: Layer, wiring: str) -> str:
 
 def _variants(findings: Findings, base: Variant, first: Mapping[str, Record]) -> Iterator[str]:
     plan = findings.plan
-    if plan.design != "base":
-        reference, arms = base.recipe.settings(), {}
-        for v in plan.variants:
-            if v.cell == base.cell and v is not base:
-                skipped = {*inert_settings(v.recipe), *v.tuned, *plan.chosen_by_seed(v)}
-                own = {n: x for n, x in v.recipe.settings().items() if n not in skipped}
-                changes = [f"{n}={_value(n, x)}" for n, x in own.items() if x != reference.get(n)]
-                arms[quoted(v.arm)] = ", ".join(changes) or "no change"
-        if plan.design == "attribute":
-            names = listed(list(map(quoted, plan.changes)))
-            yield f"We trained every combination of the changes {names}, and give Shapley shares."
-        else:
-            described = [f"{arm} ({changes})" for arm, changes in arms.items()]
-            yield f"The variants change it as follows: {listed(described, MOST_LISTED)}."
+    arms = [v for v in plan.variants if v.cell == base.cell]
+    if plan.design == "attribute":
+        singles = [_changed(findings, v, arms[0]) for v in arms if len(v.changes) == 1]
+        yield (
+            f"We trained every combination of these changes: {listed(singles)}. Each combination "
+            "is compared with the baseline. A change's Shapley share is the difference that it "
+            "makes, averaged over every order in which the changes could be made."
+        )
+    elif plan.design == "ladder":
+        steps = [_changed(findings, step, below) for below, step in pairwise(arms)]
+        fixed = len({v.baseline for v in arms} - {None}) == 1
+        yield (
+            f"These steps were made one after another: {listed(steps)}. Each keeps the earlier "
+            f"steps, and is compared with {'the baseline' if fixed else 'the net just before it'}."
+        )
+    elif plan.design != "base":
+        changed = listed([_changed(findings, v, base) for v in arms if v is not base], MOST_LISTED)
+        yield f"The variants, each compared with the baseline, change it as follows: {changed}."
     axes = [
-        f"{name} over {listed([_value(name, x) for x in values], MOST_LISTED)}"
+        f"{name} over {listed([_typed(name, x) for x in values], MOST_LISTED)}"
         for name, values in plan.grid.items()
         if len(values) > 1
     ]
@@ -248,13 +257,22 @@ def _variants(findings: Findings, base: Variant, first: Mapping[str, Record]) ->
         yield f"The training and test images number {'; '.join(sizes)}."
 
 
+def _changed(findings: Findings, variant: Variant, other: Variant) -> str:
+    """Its name, and the settings in which it differs from the other."""
+    before = other.recipe.settings()
+    tuned = [*variant.tuned, *findings.plan.chosen_by_seed(variant)]
+    skipped = {*inert_settings(variant.recipe), *tuned}
+    own = {name: x for name, x in variant.recipe.settings().items() if name not in skipped}
+    changes = [f"{name}={_typed(name, x)}" for name, x in own.items() if x != before.get(name)]
+    return f"{quoted(variant.arm)} ({', '.join(changes) or 'no change'})"
+
+
 def _tuning(findings: Findings) -> Iterator[str]:
     yield from filter(None, tuning_sentences(findings, "Optuna (@akiba2019optuna)"))
     chosen = [
-        ", ".join(map("=".join, own.items()))
-        + f" for {quoted(label)}" * (len(findings.variants) > 1)
+        findings.tuned(label) + f" for {quoted(label)}" * (len(findings.variants) > 1)
         for label in findings.variants
-        if (own := findings.chosen[label])
+        if findings.chosen[label]
     ]
     if 0 < len(chosen) <= MOST_LISTED:
         what = "seeds' median choices, with their range," if findings.plan.tunes_each_seed else ""
@@ -302,12 +320,10 @@ def _judging(findings: Findings) -> Iterator[str]:
             if findings.metric.by_example
             else "Differences are paired by seed, with 95% t intervals."
         )
-        margin = findings.scale.with_unit(f"{plan.margin:,g}")
+        within = f", and equivalent if its 90% interval lies within ±{findings.margin}"
         yield (
             "A variant is called better or worse at p < 0.05 after Holm's correction "
-            "(@holm1979simple)"
-            + f", and equivalent if its 90% interval lies within ±{margin}" * (plan.margin > 0)
-            + "."
+            "(@holm1979simple)" + within * (plan.margin > 0) + "."
         )
 
 

@@ -19,7 +19,7 @@ from lenet_bench.reports.document import (
 from lenet_bench.reports.files import csv_bytes
 from lenet_bench.reports.specimens import first_layers, training_images
 from lenet_bench.reports.study.advice import advice
-from lenet_bench.reports.study.answer import answer, question
+from lenet_bench.reports.study.answer import answer, numbers, question
 from lenet_bench.reports.study.bundle import bundle
 from lenet_bench.reports.study.cautions import cautions
 from lenet_bench.reports.study.figures.context import FigureContext
@@ -33,17 +33,17 @@ from lenet_bench.reports.study.figures.search import search_figures
 from lenet_bench.reports.study.figures.variants import cost, seeds
 from lenet_bench.reports.study.findings import Findings
 from lenet_bench.reports.study.for_papers import paper_tables
-from lenet_bench.reports.study.listings import difference_table, probe_table, summary_table
+from lenet_bench.reports.study.listings import difference_table, summary_table
 from lenet_bench.reports.study.methods import methods
 from lenet_bench.reports.study.recipes import (
     facts,
+    in_folder,
     module_blocks,
     recipe_blocks,
     rerun_blocks,
 )
 from lenet_bench.reports.study.tuning import tuning_blocks
 from lenet_bench.reports.style import plot_style
-from lenet_bench.results.record import Record
 from lenet_bench.studies.command import Command
 from lenet_bench.studies.search import JOURNAL, journal
 
@@ -57,7 +57,7 @@ def report_files(findings: Findings, command: Command) -> dict[str, bytes]:
     plan, tables, records = findings.plan, findings.tables, findings.records
     command = command.portable(plan.name)
     papers, carried = paper_tables(findings), bundle(plan, findings.next_step)
-    paragraph, written = methods(findings, records)
+    paragraph, written = methods(findings)
     classes = {name for record in records.values() for name in record.classes}
     with plot_style([*findings.variants, *classes, *plan.probes]):
         context = FigureContext(findings)
@@ -72,13 +72,13 @@ def report_files(findings: Findings, command: Command) -> dict[str, bytes]:
             "Differences": list(_differences(context, papers)),
             "Probes": list(_probes(context)) if "probes.tex" in papers else [],
             "Variants": list(_variants(context)),
-            "Learning": list(_learning(context, records)),
-            "Mistakes": list(examples(context, records)) if findings.ranking else [],
+            "Learning": list(_learning(context)),
+            "Mistakes": list(examples(context)) if findings.ranking else [],
             "Data": list(training_images(inputs)),
             "Tuning": [*tuning_blocks(findings), *rates(context), *search_figures(context)],
             "Methods": [paragraph, Files("For a paper:", list(written))] if written else [],
-            "Recipe": list(recipe_blocks(findings, records)),
-            "Rerun": list(rerun_blocks(carried, command)),
+            "Recipe": list(recipe_blocks(findings)),
+            "Rerun": list(rerun_blocks(carried, command, plan)),
         }
     files = {
         f"{name}.csv": csv_bytes(table, 8) if name == "curves" else csv_bytes(table)
@@ -87,7 +87,7 @@ def report_files(findings: Findings, command: Command) -> dict[str, bytes]:
     files |= {name: booktabs(table).encode() for name, table in papers.items()}
     if findings.trials and plan.search:
         files[JOURNAL] = journal(plan, findings.trials)
-    return carried.files | files | written | render(_page(findings, command, parts))
+    return carried.files | files | written | render(_page(findings, command, parts, shared=True))
 
 
 def notebook_html(findings: Findings, command: Command) -> str:
@@ -100,14 +100,25 @@ def notebook_html(findings: Findings, command: Command) -> str:
     return html(_page(findings, command, {"": shown}), "notebook.html")
 
 
-def _page(findings: Findings, command: Command, parts: Mapping[str, list[Block]]) -> Page:
-    text, step = advice(findings, command)
+def _page(
+    findings: Findings, command: Command, parts: Mapping[str, list[Block]], shared: bool = False
+) -> Page:
+    """A page that is `shared` also gives the next step for whoever receives its folder."""
+    texts, step = advice(findings, command)
+    points: dict[str, list[Block]] = {heading: [text] for heading, text in texts.items()}
+    if change := findings.next_step:
+        theirs = in_folder(command, findings.plan, change)
+        how = "Install lenet-bench, and run this in the folder. It trains every run anew."
+        received = Folded("If you were sent this folder", [how, Code(str(theirs))])
+        points["Next step"] += [Code(str(step)), *[received] * shared]
+    if text := numbers(findings):
+        parts = {"In numbers": [text], **parts}
     warnings = [f"Warning: {_FOLDER.sub('', line)}." for line in findings.plan.warnings]
     return Page(
         name=findings.plan.name,
         title=question(findings),
         answer=answer(findings),
-        advice=[block for block in (text, step and Code(str(step))) if block],
+        advice=[Section(heading, blocks) for heading, blocks in points.items()],
         facts=facts(findings),
         cautions=[*cautions(findings), *findings.plan.notes, *warnings],
         sections=[Section(title, blocks) for title, blocks in parts.items() if blocks],
@@ -121,21 +132,15 @@ def _differences(context: FigureContext, papers: Mapping[str, Table]) -> Iterato
         return
     shares = findings.effects("share")
     grid_effects = tables.effects.drop(shares.index)
-    interval = (
-        "The 95% interval allows for seeds and examples, and the verdict rests on it."
-        if findings.metric.by_example
-        else "The 95% interval is over seeds."
-    )
     effect_files = ["effects.csv", *["effects.tex"] * ("effects.tex" in papers)]
     files = "comparisons.csv", "comparisons.tex" if "comparisons.tex" in papers else "table.tex"
     if plan.design in ("ladder", "attribute"):
         yield from waterfall(context)
     if not shares.empty:
-        yield difference_table(
-            findings, shares, f"Each change's Shapley share. {interval}", *effect_files
-        )
+        caption = "Each change's Shapley share: what it adds, averaged over every order of changes."
+        yield difference_table(findings, shares, caption, *effect_files)
     yield from forest(context, tables.comparisons, "differences")
-    caption = f"Each variant minus its baseline; below zero is better. {interval}"
+    caption = "Each variant minus its baseline; below zero is better."
     yield _foldable("comparisons", difference_table(findings, tables.comparisons, caption, *files))
     if plan.design == "ladder" and findings.baseline is None and len(plan.changes) > 1:
         totals = tables.totals.assign(variant="all steps up to " + tables.totals["variant"])
@@ -153,8 +158,10 @@ def _differences(context: FigureContext, papers: Mapping[str, Table]) -> Iterato
 
 
 def _probes(context: FigureContext) -> Iterator[Block]:
+    findings = context.findings
     yield from probe_figures(context)
-    table = replace(probe_table(context.findings), files=["probes.csv", "probes.tex"])
+    caption = "Each variant's error under each probe, and that minus its baseline's."
+    table = difference_table(findings, findings.tables.probes, caption, "probes.csv", "probes.tex")
     yield _foldable("results", table, 2 * _LONG_TABLE)
 
 
@@ -167,15 +174,13 @@ def _variants(context: FigureContext) -> Iterator[Block]:
         yield from cost(context)
 
 
-def _learning(context: FigureContext, records: Mapping[str, Record]) -> Iterator[Block]:
+def _learning(context: FigureContext) -> Iterator[Block]:
     for figure in learning_curves(context):
         yield figure
         yield Files("Every run's curve, epoch by epoch:", ["curves.csv"])
-    runs = context.findings.tables.runs.query("status == 'finished'").drop_duplicates("variant")
-    ids = dict(zip(runs["variant"], runs["run_id"], strict=True))
-    first = {
-        context.names[label]: records[ids[label]] for label in context.coloured if label in ids
-    }
+    records, runs = context.findings.records, context.findings.tables.runs
+    ids = runs.query("status == 'finished'").groupby("variant")["run_id"].first()
+    first = {context.names[x]: records[ids[x]] for x in context.coloured if x in ids}
     yield from first_layers(first, "kernels")
 
 

@@ -1,6 +1,6 @@
 """What was run, exactly: recipes, provenance and run ids."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from lenet_bench.analysis.tables import portable
@@ -23,8 +23,8 @@ from lenet_bench.reports.provenance import provenance_table
 from lenet_bench.reports.study.bundle import Bundle
 from lenet_bench.reports.study.findings import Findings, listed
 from lenet_bench.reports.study.tuning import held_out_share
-from lenet_bench.results.record import Record
-from lenet_bench.studies.command import STORED_STUDY, Command
+from lenet_bench.studies.changes import Change
+from lenet_bench.studies.command import NEXT_STUDY, STORED_STUDY, Command
 from lenet_bench.studies.plan import Plan
 from lenet_bench.studies.values import show
 
@@ -68,17 +68,24 @@ def module_blocks(plan: Plan) -> Iterator[Block]:
         yield Section(Path(name).name, [preset.description, Bullets(lines)])
 
 
-def rerun_blocks(bundle: Bundle, command: Command) -> Iterator[Block]:
+def in_folder(command: Command, plan: Plan, change: Change) -> Command:
+    """The study's command, or its next step's, for whoever has only the report's folder."""
     computing = {flag: command.flags.get(flag) for flag in ("engine", "device")}
+    if not change.fits_flags(plan):
+        return Command(NEXT_STUDY, flags=computing)
+    return Command(STORED_STUDY, flags=computing).with_change(change, plan)
+
+
+def rerun_blocks(bundle: Bundle, command: Command, plan: Plan) -> Iterator[Block]:
     yield "To run it again, install lenet-bench, and in this folder run:"
-    yield Code(str(Command(STORED_STUDY, flags=computing)))
+    yield Code(str(in_folder(command, plan, Change())))
     yield Files("The study, with any overrides, and the code that it names:", list(bundle.files))
     yield from bundle.lacking
     yield Folded(STORED_STUDY, [Code(bundle.files[STORED_STUDY].decode())])
     yield Folded("The command that gives this report in its workspace", [Code(str(command))])
 
 
-def recipe_blocks(findings: Findings, records: Mapping[str, Record]) -> Iterator[Block]:
+def recipe_blocks(findings: Findings) -> Iterator[Block]:
     plan = findings.plan
     yield from _settings(findings)
     for name in dict.fromkeys(variant.preset for variant in plan.variants):
@@ -91,7 +98,7 @@ def recipe_blocks(findings: Findings, records: Mapping[str, Record]) -> Iterator
     runs = findings.tables.runs
     if runs.empty:
         return
-    yield provenance_table([records[run] for run in runs["run_id"].unique()])
+    yield provenance_table([findings.records[run] for run in runs["run_id"].unique()])
     rows = [
         (label, ", ".join(f"{run.seed}:\u00a0{run.run_id}" for run in own.itertuples()))
         for label, own in runs.groupby("variant", sort=False)
@@ -127,7 +134,5 @@ def _settings(findings: Findings) -> Iterator[Block]:
     if tables:
         yield Folded("Settings that differ between variants", tables)
     shared = [f"{name}: {values.pop()}" for name, values in seen.items() if len(values) == 1]
-    title = (
-        "Every other setting that has an effect" if tables else "Every setting that has an effect"
-    )
+    title = f"Every {'other ' * bool(tables)}setting that has an effect"
     yield Folded(title, [Code("\n".join(shared))])

@@ -18,8 +18,6 @@ class Scale:
     """For a column or an axis."""
     unit: str
     """Of a difference."""
-    whose: str
-    """A clause such as "whose test error is {}", to be filled with a variant's value."""
     digits: int
     comparable: bool
     """False if the variants define the metric differently, so that the lowest is not the best."""
@@ -33,8 +31,9 @@ class Scale:
         return f"{self.name} (%)" if self.percent else self.name
 
     @property
-    def difference_heading(self) -> str:
-        return "Difference (points)" if self.percent else "Difference"
+    def in_unit(self) -> str:
+        """For the heading of a difference."""
+        return " (points)" if self.percent else ""
 
     def number(self, x: float, sign: str = "") -> str:
         """Empty for NaN. `sign` is "+" to show one."""
@@ -59,21 +58,17 @@ class Scale:
 
     def amount(self, x: float, sign: str = "") -> str:
         """A difference, with its unit."""
-        return self.with_unit(self.number(x, sign))
-
-    def with_unit(self, number: str) -> str:
-        return f"{number} {self.unit}".strip()
+        return f"{self.number(x, sign)} {self.unit}".strip()
 
 
 def scale_of(metric: Metric, plan: Plan, tables: Tables, all_images: bool = False) -> Scale:
     noun, title = (words.format(target=plan.target) for words in (metric.noun, metric.title))
     if all_images:
         noun = f"{noun.removeprefix('test ')} on all images"
-    whose = metric.whose.format(noun=noun, value="{}", target=plan.target)
     least = min((x for x in np.abs(tables.summary["mean"]) if isfinite(x) and x), default=1)
     digits = min(max(3 - floor(log10(least)), 1), 8) if metric.digits is None else metric.digits
     comparable = not metric.unlike(variant.recipe for variant in plan.variants)
-    return Scale(noun, title or noun.capitalize(), metric.unit, whose, digits, comparable)
+    return Scale(noun, title or noun.capitalize(), metric.unit, digits, comparable)
 
 
 def p_text(p: float) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from lenet_bench.notices import counted
 from lenet_bench.reports.document import Block, Column, table_of
-from lenet_bench.reports.study.findings import Findings, listed, quoted
+from lenet_bench.reports.study.findings import Findings, listed, named
 from lenet_bench.studies.plan import FIRST_ROUND, Range, Search
 from lenet_bench.studies.trials import FINALISTS
 from lenet_bench.studies.values import show
@@ -17,9 +17,8 @@ MOST_LISTED = 12
 def held_out_share(findings: Findings) -> str:
     """The share of the training images by which trials were judged, as in "0.2"."""
     recipes = (trial.run.recipe for trial in findings.trials)
-    return listed(
-        list({show(r.seed_validation or r.validation): None for r in recipes}), joint="or"
-    )
+    shares = {show(r.seed_validation or r.validation): None for r in recipes}
+    return listed(list(shares), joint="or")
 
 
 def tuning_sentences(findings: Findings, optuna: str = "Optuna") -> Iterator[str]:
@@ -35,9 +34,9 @@ def tuning_sentences(findings: Findings, optuna: str = "Optuna") -> Iterator[str
         yield "The intervals do not allow for the luck of the search." * (len(plan.variants) > 1)
     elif findings.metric.part == "validation":
         yield "The results are measured on other images than those used for tuning."
-    untuned = [quoted(label) for label in findings.variants if not findings.chosen[label]]
-    if untuned and len(untuned) < len(plan.variants):
-        yield f"No setting that has an effect was chosen for {listed(untuned, MOST_LISTED)}."
+    untuned = [label for label in findings.variants if not findings.chosen[label]]
+    if 0 < len(untuned) < len(plan.variants):
+        yield f"No setting that has an effect was chosen for {named(untuned, MOST_LISTED)}."
     rate = plan.search and "lr" not in plan.search.settings
     yield f"No other setting was tuned{', not even the learning rate' * bool(rate)}."
 

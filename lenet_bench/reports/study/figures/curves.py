@@ -9,7 +9,6 @@ from scipy.special import stdtrit
 
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.study.figures.context import FigureContext
-from lenet_bench.reports.study.findings import listed, quoted
 from lenet_bench.reports.style import GREY, PALE, chart, count_axis, picture, scale_axis
 
 
@@ -55,10 +54,8 @@ def learning_curves(context: FigureContext) -> Iterator[Picture]:
         "to the range of the seeds. The training curve is counted during each epoch, with any "
         "distortion and dropout on. Times leave out evaluation, and vary with the machine's load."
     )
-    engines = context.findings.tables.runs.dropna(subset="engine").groupby("engine")["variant"]
-    if len(engines) > 1:
-        who = (f"{name} trained {listed([*map(quoted, x.unique())], 4)}" for name, x in engines)
-        caption += f" Times do not compare across engines: {'; '.join(who)}."
+    if context.findings.tables.runs["engine"].nunique() > 1:
+        caption += " The engines differ between runs, so the times do not compare."
     if plan.target is not None:
         caption += " The dashed line is the target."
     if context.findings.tables.summary["diverged"].any():

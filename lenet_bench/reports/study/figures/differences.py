@@ -61,8 +61,7 @@ def forest(context: FigureContext, table: pd.DataFrame, name: str) -> Iterator[P
         low, high = shown[["wide_low", "wide_high"]].iloc[i]
         span, head = ([high, limits[0]], "<") if np.isnan(low) else ([low, limits[1]], ">")
         axes.plot(span, rows[[i, i]], f"-{head}", c=colours[i], markevery=[1], clip_on=False)
-    unit = " (points)" if scale.percent else ""
-    axes.set_xlabel(f"Difference in {scale.name.lower()}{unit}\nLeft of zero is better")
+    axes.set_xlabel(f"Difference in {scale.name.lower()}{scale.in_unit}\nLeft of zero is better")
 
     subject = "Main effects, each against the value in the table below, and interactions (×)"
     if "variant" in table:
@@ -70,17 +69,13 @@ def forest(context: FigureContext, table: pd.DataFrame, name: str) -> Iterator[P
         subject = f"Each variant minus {'its baseline' if base is None else quoted(base)}"
     caption = f"{subject}, paired by seed."
     if shown["wide_low"].notna().any():
-        if shown["wide_low"].equals(shown["ci_low"]):
-            caption += " The bar is the 95% interval."
-        else:
-            caption += (
-                " The thick bar is the 95% interval over seeds; the thin one, on which the "
-                "verdict rests, allows for the choice of examples too."
-            )
+        caption += " The thick bar is the 95% interval for the luck of the seeds."
+    if not shown["wide_low"].equals(shown["ci_low"]):
+        caption += " The thin one adds the luck of the images, and decides the verdict."
     if one_sided.any():
         caption += " An arrow is an interval with one end unknown."
     if margin > 0:
-        caption += " The green band is the margin of equivalence."
+        caption += " Within the green band, a difference is too small to matter."
     if logarithmic:
         caption += " Away from zero the axis is logarithmic."
     if len(shown) < len(table):
@@ -143,7 +138,7 @@ def waterfall(context: FigureContext) -> Iterator[Picture]:
         "changes. The shares add up to the total."
     )
     if np.isfinite(lows).any():
-        caption += " Lines are 95% intervals over seeds and examples."
+        caption += " Lines are 95% intervals over seeds and images."
     if len(kept) < len(groups):
         caption += f" Shown are {len(kept)} of {len(groups)} cells."
     yield picture(figure, "waterfall", caption)

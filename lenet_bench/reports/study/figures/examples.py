@@ -42,14 +42,14 @@ class _Answers:
         return int(np.bincount(guesses[guesses != self.labels[example]] + 1).argmax()) - 1
 
 
-def examples(context: FigureContext, records: Mapping[str, Record]) -> Iterator[Picture]:
+def examples(context: FigureContext) -> Iterator[Picture]:
     findings = context.findings
     pair = _pair(findings)
     runs = findings.tables.runs.query("status != 'failed'")
     runs = runs[runs["fold"].eq(runs.groupby("variant")["fold"].transform("min"))]
     ids = runs.groupby("variant")["run_id"].agg(list)
     answers = {
-        label: _answers([records[run] for run in ids[label][:_MOST_SEEDS]])
+        label: _answers([findings.records[run] for run in ids[label][:_MOST_SEEDS]])
         for label in {*pair, *context.coloured}
     }
     seeds = f"the first {_MOST_SEEDS} seeds" if len(findings.plan.seeds) > _MOST_SEEDS else "seeds"

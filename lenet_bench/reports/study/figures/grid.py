@@ -102,7 +102,7 @@ def response(context: FigureContext) -> Iterator[Picture]:
     }
     for rest, line in cells.sort_values("x").groupby("rest"):
         axes.plot(line["x"], line["mean"], **looks[rest])
-        axes.vlines(line["x"], line["low"], line["high"], looks[rest]["color"], linewidth=0.8)
+        axes.vlines(line["x"], line["ci_low"], line["ci_high"], looks[rest]["color"], linewidth=0.8)
     ticks = sorted(set(cells["x"]))
     evenly = np.ptp(np.diff(ticks)) < 1e-9 if len(ticks) > 2 else True
     wide = scale_axis(axes.xaxis, ticks, ratio=np.inf if evenly else 3, label=axis)
@@ -119,12 +119,9 @@ def response(context: FigureContext) -> Iterator[Picture]:
 
 def _cells(findings: Findings, axis: str) -> pd.DataFrame:
     """Each variant's result, by its value on `axis` and the rest of its label."""
-    rows = []
-    for variant in findings.plan.variants:
-        rest, row = label_without(variant, axis), findings.summary[variant.label]
-        trouble = bool(findings.trouble(variant.label))
-        rows.append((rest, variant.cell[axis], row.mean, row.ci_low, row.ci_high, trouble))
-    table = pd.DataFrame(
-        rows, columns=["rest", "x", "mean", "low", "high", "trouble"], dtype=object
+    variants = findings.plan.variants
+    return findings.tables.summary[["mean", "ci_low", "ci_high"]].assign(
+        rest=[label_without(variant, axis) for variant in variants],
+        x=pd.Series([variant.cell[axis] for variant in variants], dtype=object),
+        trouble=[bool(findings.trouble(variant.label)) for variant in variants],
     )
-    return table.astype({"mean": float, "low": float, "high": float, "trouble": bool})

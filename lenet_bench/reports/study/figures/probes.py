@@ -50,7 +50,8 @@ def probe_figures(context: FigureContext) -> Iterator[Picture]:
             axes.hlines(y, row.mean_low, row.mean_high, look["color"], linewidth=0.9)
             if isinstance(row.verdict, str):
                 label_right(axes, y, row.verdict, VERDICT_COLOURS.get(row.verdict, GREY), size=7)
-        title = f"{name}: {plan.probes[name]}" if name else "the official test set, unaltered"
+        about = str(plan.probes[name]) if name else "the official test set, unaltered"
+        title = about if name in (about, _UNALTERED) else f"{name}: {about}"
         axes.set(title=shorten(title, 56), yticks=[], ylim=(len(context.coloured) - 0.4, -0.6))
         axes.spines["left"].set_visible(False)
     if scale_axis(panels[-1].xaxis, table["mean"], label=findings.probe_scale.heading):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lenet_bench.analysis.tables import value_column
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.study.figures.context import FigureContext
 from lenet_bench.reports.study.findings import quoted
@@ -36,7 +37,7 @@ def seeds(context: FigureContext) -> Iterator[Picture]:
     findings = context.findings
     plan, runs = findings.plan, findings.tables.runs
     runs = runs[runs["variant"].isin(context.rows) & (runs["status"] != "failed")]
-    value = runs[findings.column].astype(float)
+    value = runs[value_column(plan)].astype(float)
     if not np.isfinite(value).any():
         return
     figure, axes, rows = row_figure([context.names[label] for label in context.rows])
@@ -77,7 +78,8 @@ def seeds(context: FigureContext) -> Iterator[Picture]:
 
 def cost(context: FigureContext) -> Iterator[Picture | str]:
     findings = context.findings
-    sizes = findings.tables.runs.groupby("variant")[list(_SIZES)].max().loc[findings.ranking]
+    points = findings.tables.summary.set_index("variant").loc[findings.ranking]
+    sizes = points[list(_SIZES)]
     known = [name for name in _SIZES if (sizes[name] > 0).any()]  # release 1 left a module's at 0
     varied = [name for name in known if sizes[name].max() > 1.02 * sizes[name].min()]
     if not varied:
@@ -86,7 +88,6 @@ def cost(context: FigureContext) -> Iterator[Picture | str]:
         about = ", to within 2%" if (sizes.nunique() > 1).any() else ""
         yield f"{subject} {' and '.join(counts)}{about}."
         return
-    points = sizes.join(findings.tables.summary.set_index("variant"))
     points = points[np.isfinite(points["mean"])]
     if points.empty:
         return
