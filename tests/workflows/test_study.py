@@ -90,7 +90,7 @@ def test_a_finished_study_is_judged_on_all_images_with_no_training_even_by_repor
     assert before.items() < stored(workspace).items()
     assert [record["kind"] for record in added] == ["evaluation"] * 8
     line = facts(findings)
-    assert line.endswith("mnist-5k (1,000 test images) · judged on 4,800 images")
+    assert line.endswith("mnist-5k · judged on 4,800 images")
 
     everything, used = (
         lenet_bench.load_dataset("mnist-5k", "net2", train_size=size) for size in (None, 200)

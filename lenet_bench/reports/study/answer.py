@@ -78,7 +78,7 @@ def _sizes(findings: Findings) -> Iterator[str]:
             "interaction": "beyond the sum of what the two do alone",
         }.get(getattr(row, "kind", ""), against)
         yield f"{_name(findings, row)}, {how}, makes a difference of {_size(findings, row)}."
-    if rows:
+    if any(isfinite(row.difference) for row in rows):
         point = "A point is one mistake in 100 images. " * findings.scale.percent
         yield f"{point}The true difference very likely lies within the 95% interval."
 
@@ -88,7 +88,7 @@ def _finding(findings: Findings, rows: Sequence[Any]) -> str:
     plan, noun = findings.plan, findings.scale.noun
     axes = [x for x, values in plan.grid.items() if values[1:] and x not in plan.repeats]
     choice = f"choice of {axes[0]}" if plan.design == "base" and len(axes) == 1 else "choice"
-    total, verdicts = _total(findings), {row.verdict for row in rows}
+    total = _total(findings)
     baseline, *others = {row.baseline for row in rows}
     verbs, setting = _OF_CHANGES, "on average, " * hasattr(rows[0], "effect")
     if not setting and not total:
@@ -108,8 +108,9 @@ def _finding(findings: Findings, rows: Sequence[Any]) -> str:
         return f"Together, the changes {verb} {noun}: {clear}"
     if clauses:
         return f"The {choice} matters for {noun}: {clear}"
-    judged = len(with_verdicts(findings.tables.comparisons)) == len(findings.tables.comparisons)
-    if "inconclusive" in verdicts or findings.tables.never_learned or not judged:
+    verdicts = {row.verdict for row in (*rows, total) if row}
+    unjudged = findings.tables.never_learned or findings.tables.comparisons["verdict"].isna().any()
+    if "inconclusive" in verdicts or unjudged:
         nothing = "nothing is clearly better or worse"
         return f"This study cannot tell whether the {choice} matters: {setting}{nothing}"
     if verdicts == {"identical"}:

@@ -26,8 +26,8 @@ def under_probes(findings: Findings) -> Iterator[str]:
     leads = defaultdict(list)
     for probe, own in table.dropna(subset="mean").groupby("probe", sort=False):
         best = own[own["mean"] < own["mean"].min() + 1e-9]
-        beaten = own["baseline"].isin(best["variant"]) & own["verdict"].eq("worse")
-        clear = best["verdict"].eq("better").any() or beaten.sum() == len(own) - len(best) > 0
+        rivals = set(own.loc[own["baseline"].isin(best["variant"]), "verdict"])
+        clear = best["verdict"].eq("better").any() or rivals == {"worse"}
         leads[named(best["variant"]), clear].append(str(probe))
     for (names, clear), probes in leads.items():
         doubt = "" if clear else ", though that may be luck"

@@ -32,30 +32,14 @@ _MOST_COLUMNS = 5
 
 
 def facts(findings: Findings) -> str:
-    """One line, such as "3 variants × 10 seeds · mnist (10,000 test images) · lenet5"."""
+    """Such as "3 variants × 10 seeds · lenet5 · mnist · judged on the 10,000 test images"."""
     plan = findings.plan
-    trained = (
-        record.provenance for record in findings.records.values() if record.kind == "network"
-    )
-    tested = {known.get("fingerprint"): known.get("examples", {}) for known in trained}
-    data = []
-    for variant in {v.fingerprint: v for v in plan.variants}.values():
-        count = not variant.other_folds and tested.get(variant.fingerprint, {}).get("test")
-        data.append(
-            portable(variant.recipe.dataset) + (f" ({count:,} test images)" if count else "")
-        )
     parts = [
         f"{counted(len(plan.variants), 'variant')} × {counted(len(plan.seeds), 'seed')}",
-        listed(list(dict.fromkeys(net_name(v.preset, v.recipe) for v in plan.variants)), 4),
-        listed(data, 4),
+        listed(list({net_name(v.preset, v.recipe): None for v in plan.variants}), 4),
+        listed(list({portable(v.recipe.dataset): None for v in plan.variants}), 4),
+        f"judged on {findings.judged_on.partition(':')[0]}",
     ]
-    if findings.all_images:
-        parts.append(f"judged on {findings.judged_on.partition(':')[0]}")
-    if plan.search:
-        each = "a seed" if plan.tunes_each_seed else "a variant"
-        parts.append(f"tuned on {counted(plan.search.trials, 'trial')} {each}")
-    elif plan.walks:
-        parts.append("rate tuned for each seed")
     return " · ".join(parts)
 
 

@@ -116,20 +116,16 @@ def _importances(context: FigureContext) -> Iterator[Picture]:
     shares = table.pivot(index="setting", columns="variant", values="importance").fillna(0)
     means = shares.mean(axis=1).sort_values(ascending=False)
     figure, axes, rows = row_figure(list(means.index))
-    several = shares.shape[1] > 1
-    axes.barh(
-        rows, means, 0.17, color=PALE if several else context.look(shares.columns[0])["color"]
-    )
+    axes.barh(rows, means, 0.17, color=PALE)
+    shown = [label for label in context.coloured if label in shares]
+    for label in shown:
+        axes.plot(shares[label][means.index], rows, ls="", clip_on=False, **context.look(label))
+    context.legend(figure, shown, line="")
     caption = (
-        "How much each setting mattered among the best trials, by PED-ANOVA. Other methods can "
-        "rank them otherwise, and a few dozen trials give only a rough idea."
+        "How much each setting mattered among the best trials, by PED-ANOVA. A mark is one "
+        "variant, and a bar is their mean. Other methods can rank the settings otherwise, and a "
+        "few dozen trials give only a rough idea."
     )
-    if several:
-        shown = [label for label in context.coloured if label in shares]
-        for label in shown:
-            axes.plot(shares[label][means.index], rows, ls="", clip_on=False, **context.look(label))
-        context.legend(figure, shown, line="")
-        caption += " Bars are the mean over variants."
     axes.set(xlabel="Importance", xlim=(0, 1))
     yield picture(figure, "search-importances", caption)
 

@@ -62,14 +62,11 @@ def seeds(context: FigureContext) -> Iterator[Picture]:
     )
     axes.hlines(rows, *ends, INK, linewidth=0.9, zorder=1.5)
     axes.vlines(summary["mean"], rows - spread - 0.02, rows + spread + 0.02, INK, linewidth=1.5)
-    if findings.baseline in context.rows and np.isfinite(
-        mean := summary["mean"][findings.baseline]
-    ):
-        axes.axvline(mean, color=GREY, linewidth=0.6, linestyle="--", zorder=1)
     if list(looks) != ["finished"]:
         key_below(figure, looks, linestyle="")
     caption = "Every seed is a dot, with the mean and its 95% interval as a cross."
     if findings.baseline in context.rows:
+        axes.axvline(summary["mean"][findings.baseline], color=GREY, lw=0.6, ls="--", zorder=1)
         caption += " The dashed line is the baseline's mean."
     if not np.isfinite(value).all():
         caption += " Losses that are not finite cannot be drawn."
