@@ -83,7 +83,7 @@ def test_the_report_has_the_rates_and_says_what_was_tuned(first):
     _, result = first
     folder, rates = result.report.parent, result.runs.query("variant == 'optimizer=sgd'").lr
     assert (folder / "figures/rates.png").is_file() and not (folder / "optuna.log").exists()
-    assert "each at its own rate, at the best point in 2 epochs" in (
+    assert "own best learning rate, judged at the best point in 2 epochs" in (
         folder / "report.md"
     ).read_text("utf-8")
     methods = (folder / "methods.md").read_text("utf-8")
