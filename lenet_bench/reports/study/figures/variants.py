@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lenet_bench.analysis.tables import value_column
 from lenet_bench.reports.document import Picture
 from lenet_bench.reports.study.figures.context import FigureContext
 from lenet_bench.reports.study.findings import quoted
@@ -36,7 +37,7 @@ def seeds(context: FigureContext) -> Iterator[Picture]:
     findings = context.findings
     plan, runs = findings.plan, findings.tables.runs
     runs = runs[runs["variant"].isin(context.rows) & (runs["status"] != "failed")]
-    value = runs[findings.column].astype(float)
+    value = runs[value_column(plan)].astype(float)
     if not np.isfinite(value).any():
         return
     figure, axes, rows = row_figure([context.names[label] for label in context.rows])
@@ -61,14 +62,11 @@ def seeds(context: FigureContext) -> Iterator[Picture]:
     )
     axes.hlines(rows, *ends, INK, linewidth=0.9, zorder=1.5)
     axes.vlines(summary["mean"], rows - spread - 0.02, rows + spread + 0.02, INK, linewidth=1.5)
-    if findings.baseline in context.rows and np.isfinite(
-        mean := summary["mean"][findings.baseline]
-    ):
-        axes.axvline(mean, color=GREY, linewidth=0.6, linestyle="--", zorder=1)
     if list(looks) != ["finished"]:
         key_below(figure, looks, linestyle="")
     caption = "Every seed is a dot, with the mean and its 95% interval as a cross."
     if findings.baseline in context.rows:
+        axes.axvline(summary["mean"][findings.baseline], color=GREY, lw=0.6, ls="--", zorder=1)
         caption += " The dashed line is the baseline's mean."
     if not np.isfinite(value).all():
         caption += " Losses that are not finite cannot be drawn."
@@ -77,7 +75,8 @@ def seeds(context: FigureContext) -> Iterator[Picture]:
 
 def cost(context: FigureContext) -> Iterator[Picture | str]:
     findings = context.findings
-    sizes = findings.tables.runs.groupby("variant")[list(_SIZES)].max().loc[findings.ranking]
+    points = findings.tables.summary.set_index("variant").loc[findings.ranking]
+    sizes = points[list(_SIZES)]
     known = [name for name in _SIZES if (sizes[name] > 0).any()]  # release 1 left a module's at 0
     varied = [name for name in known if sizes[name].max() > 1.02 * sizes[name].min()]
     if not varied:
@@ -86,7 +85,6 @@ def cost(context: FigureContext) -> Iterator[Picture | str]:
         about = ", to within 2%" if (sizes.nunique() > 1).any() else ""
         yield f"{subject} {' and '.join(counts)}{about}."
         return
-    points = sizes.join(findings.tables.summary.set_index("variant"))
     points = points[np.isfinite(points["mean"])]
     if points.empty:
         return
