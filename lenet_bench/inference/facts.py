@@ -45,8 +45,6 @@ def facts_of(preset: str, recipe: Recipe, given: Collection[str], data_dir: Path
     if "architecture" in recipe.plugin_choices():
         layers[0] |= counts
     entry, inert = entry_of(preset, recipe), inert_settings(recipe)
-    arguments = {name: getattr(recipe, name) for name in recipe.registry.arguments}
-    settings = recipe.settings() | arguments
     return {
         "preset": preset,
         "description": entry.description,
@@ -54,7 +52,7 @@ def facts_of(preset: str, recipe: Recipe, given: Collection[str], data_dir: Path
         "input": list(network.input),
         **counts,
         "layers": layers,
-        "settings": {name: v for name, v in settings.items() if name not in inert},
+        "settings": {name: v for name, v in recipe.all_settings().items() if name not in inert},
         "unspecified": list(entry.unspecified),
         "departures": list(entry.departures),
         "warnings": warnings,

@@ -267,6 +267,12 @@ class Recipe(BaseModel):
         values = self.model_dump(mode="json")
         return values | {setting: plain_name(values[setting]) for setting in CHOICES}
 
+    def all_settings(self) -> dict[str, Any]:
+        """The same with every argument of its module."""
+        source = self._module.source if self._module else None
+        own = {f"{source.name}.{k}": x for k, x in source.keywords.items()} if source else {}
+        return self.settings() | own | self.settings()
+
     def with_settings(self, settings: Mapping[str, Any]) -> "Recipe":
         """A validated copy with `settings` changed. Raises `SettingError`."""
         try:

@@ -7,6 +7,7 @@ import pytest
 from lenet_bench.analysis.tables import tabulate
 from lenet_bench.reports.study.findings import Findings
 from lenet_bench.reports.study.methods import methods
+from lenet_bench.reports.study.recipes import recipe_blocks
 from tests.analysis.made_up import first, planned, records_of
 from tests.reports.typeset import needs_latex, typeset
 
@@ -78,3 +79,10 @@ def test_two_studies_go_into_one_paper_which_lists_each_source_once(tmp_path):
 
     listed = re.findall(r"\\bibitem{([a-z]+)", (tmp_path / "paper.bbl").read_text("utf-8"))
     assert listed == ["kingma", "lecun", "loshchilov"]
+
+
+def test_a_setting_that_one_variant_has_is_not_listed_as_shared():
+    plan = planned(variants={"plain": {}, "wide": {"width": 2}}, seeds=1)
+    records = records_of(plan, lambda *_: 3)
+    differing, shared, *_ = recipe_blocks(Findings(plan, tabulate(plan, records), records))
+    assert "width" in repr(differing) and "width" not in repr(shared)

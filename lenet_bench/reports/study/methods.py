@@ -11,7 +11,8 @@ from zlib import crc32
 
 from lenet_bench.analysis.stopping import open_comparisons
 from lenet_bench.analysis.tables import portable
-from lenet_bench.inference.modules import net_name
+from lenet_bench.inference.modules import is_module, net_name
+from lenet_bench.inference.readings import READ
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.description import describe_layers
 from lenet_bench.networks.effective import effective_settings, inert_settings
@@ -169,7 +170,9 @@ def _recipe(findings: Findings, variant: Variant, record: Record) -> Iterator[st
         channels, height, width = record.input_shape
         network = build_network(recipe, (channels, height, width), len(record.classes))
         wirings = (row["wiring"] for row in describe_layers(network))
-        layers = "; ".join(map(_layer, network.layers, wirings))
+        texts = zip(network.layers, map(_layer, network.layers, wirings), strict=True)
+        named = any(len(layer.sources) > 1 for layer in network.layers)  # since merges name them
+        layers = "; ".join(f"{layer.name}: " * named + text for layer, text in texts)
         yield f"{subject} {name}, with {size:,.0f} parameters in these layers: {layers}."
 
     sizes = record.provenance["examples"]
@@ -188,13 +191,14 @@ def _recipe(findings: Findings, variant: Variant, record: Record) -> Iterator[st
     budget = counted(recipe.epochs, "epoch")
     if recipe.presentations:
         budget = f"{counted(recipe.presentations, 'presentation')} of an image"
+    init = "the module's own" if is_module(recipe.init) else _named("init", recipe.init)
     rate = "tuned learning rate" if "lr" in chosen else f"learning rate of {own['lr']}"
     yield (
         f"Training minimised the {recipe.loss} loss for {budget} in "
         f"batches of {recipe.batch_size:,} by {_named('optimizer', recipe.optimizer)}"
         + f" with {constants}" * bool(constants)
         + f", at a {rate} ({_named('schedule', recipe.schedule)})"
-        + f", from {_named('init', recipe.init)} initialisation" * ("init" in own)
+        + f", from {init} initialisation" * ("init" in own)
         + "."
     )
     if rest := [f"{n}={own[n]}" for n in effective_settings(recipe) if n in own.keys() - _STATED]:
@@ -262,6 +266,8 @@ def _changed(findings: Findings, variant: Variant, other: Variant) -> str:
     before = other.recipe.settings()
     tuned = [*variant.tuned, *findings.plan.chosen_by_seed(variant)]
     skipped = {*inert_settings(variant.recipe), *tuned}
+    if (module := variant.recipe.module) and variant.preset == other.preset:
+        skipped |= set(READ) - module.given  # they follow from the module's arguments
     own = {name: x for name, x in variant.recipe.settings().items() if name not in skipped}
     changes = [f"{name}={_typed(name, x)}" for name, x in own.items() if x != before.get(name)]
     return f"{quoted(variant.arm)} ({', '.join(changes) or 'no change'})"

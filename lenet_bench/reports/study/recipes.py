@@ -95,11 +95,12 @@ def recipe_blocks(findings: Findings) -> Iterator[Block]:
 
 def _settings(findings: Findings) -> Iterator[Block]:
     """Every setting that has an effect: those that differ by variant, and the rest once."""
-    plan, recipes = findings.plan, []
+    plan, recipes, given = findings.plan, [], []
     share = "" if plan.tunes_each_seed else held_out_share(findings)
     for variant in plan.variants:
         inert = inert_settings(variant.recipe)
-        own = {n: show(x) for n, x in portable(variant.recipe.settings()).items() if n not in inert}
+        given.append({n: show(x) for n, x in portable(variant.recipe.all_settings()).items()})
+        own = {name: value for name, value in given[-1].items() if name not in inert}
         own |= dict.fromkeys(plan.chosen_by_seed(variant), "tuned for each seed")
         if variant.other_folds:
             own |= dict.fromkeys(variant.tuned, "tuned for each fold") | {"fold": "each in turn"}
@@ -107,7 +108,8 @@ def _settings(findings: Findings) -> Iterator[Block]:
             own["validation"] += f" for the seeds' runs, {share} for the search's trials"
         recipes.append(own)
     names = dict.fromkeys(name for own in recipes for name in own)
-    seen = {name: {own[name] for own in recipes if name in own} for name in names}
+    whole = [all_ | own for all_, own in zip(given, recipes, strict=True)]
+    seen = {name: {own.get(name, show(None)) for own in whole} for name in names}
     seen = {name: values for name, values in seen.items() if values != {show(None)}}
     varied = [name for name, values in seen.items() if len(values) > 1]
     labels: Column = ("Variant", "text", [variant.label for variant in plan.variants])
