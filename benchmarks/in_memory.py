@@ -30,8 +30,7 @@ class _InMemory(Record):
 
 
 class Bench:
-    """For the plans of one study. Training a winner again gives the same bits, so only winners
-    are given the test images."""
+    """For the plans of one study."""
 
     def __init__(self, options: DataOptions) -> None:
         self.tuning = Tuning(self._try_out)
@@ -48,13 +47,14 @@ class Bench:
             self._data[run.data_key()] = prepare(dataset, run.recipe)
         return self._data[run.data_key()]
 
-    def trained(self, run: Run, test: Examples | None) -> Record:
-        data = replace(self.data(run), test=test)
-        (outcome,) = train([(run.recipe, run.seed)], data)
+    def trained(self, run: Run, test: Examples | None = None) -> Record:
+        """With `test` in place of the data set's own test images."""
+        data = replace(self.data(run), test=test) if test else self.data(run)
+        (outcome,) = train([(run.recipe, run.seed)], data, kind=run.kind)
         provenance = outcome.provenance | {"started": "", "ended": ""}
         arrays = {name: x for name, x in outcome.arrays.items() if name != "test_scores"}
-        if test and test.groups is not None:
-            arrays["test_groups"] = test.groups
+        if data.test and data.test.groups is not None:
+            arrays["test_groups"] = data.test.groups
         return _InMemory(
             *(run.id, run.kind, outcome.status, run.seed, run.recipe.settings(), None, ()),
             *(outcome.metrics, outcome.curves, provenance, data.classes, (), None, 1),
@@ -62,12 +62,16 @@ class Bench:
         )
 
     def _try_out(self, runs: Sequence[Run], _title: str, sequel: Sequel) -> None:
+        """A winner is trained again to be tested, which gives the same bits."""
         due = deque(runs)
         while due:
-            due += sequel.after(self.trained(due.popleft(), None))
+            record = self.trained(due.popleft())
+            if record.kind == "network":
+                self.records[record.id] = record
+            due += sequel.after(record)
 
     def _obtain(self, plan: Plan, _title: str) -> Records:
         for run in plan.runs():
             if run.id not in self.records:
-                self.records[run.id] = self.trained(run, self.data(run).test)
+                self.records[run.id] = self.trained(run)
         return self.records

@@ -119,7 +119,8 @@ def _print_time(preview: "Preview", computing: "RunnerOptions") -> None:
         runs += plan.search.trials * len(plan.folds) - preview.cached_trials
     due = [v.run(0) for v in plan.variants if preview.cached[v.label] < len(plan.seeds)]
     workers = min(computing.workers or cpu_count(), cpu_count(), runs)
+    kept = len({run.id for run in plan.runs()} - preview.found) / runs
     with suppress(NotDownloaded):
-        if seconds := seconds_a_run(due, replace(computing, data=plan.data)):
+        if seconds := seconds_a_run(due, replace(computing, data=plan.data), kept):
             time = timedelta(seconds=ceil(runs * seconds / workers))
             typer.echo(f"\nTraining would take about {time} on {counted(workers, 'CPU core')}.")

@@ -64,9 +64,7 @@ class ClusterExecutor:
 
     def share(self, data: Splits) -> Any:
         """A task that returns the data. Unlike scattered data, it outlives the workers."""
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            return self._client.submit(partial(_identity, data), key=f"data-{uuid4().hex}")
+        return self._send(partial(_identity, data), key=f"data-{uuid4().hex}")
 
     def release(self, shared: Any) -> None:
         shared.release()
@@ -87,12 +85,18 @@ class ClusterExecutor:
             remote.release()
 
         job = partial(_perform_on_worker, task, self._topic, number)
-        remote = self._client.submit(job, shared, key=f"run-{uuid4().hex}", priority=-number)
+        remote = self._send(job, shared, key=f"run-{uuid4().hex}", priority=-number)
         remote.add_done_callback(collect)
         return local
 
     def close(self) -> None:
         self._client.close()
+
+    def _send(self, *call: Any, **options: Any) -> Any:
+        """Images and snapshots can pass the size at which Dask warns."""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self._client.submit(*call, **options)
 
     def _check_workers(self, device: str) -> None:
         if not self._client.nthreads():

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -34,6 +34,10 @@ OnRecord = Callable[[Any, Record], None]
 
 class Sequel(Protocol):
     """Runs that depend on the results of others, as a search's do."""
+
+    candidates: dict[str, Outcome]
+    """The runner leaves each candidate's outcome here, by the id of its `tested` run, which then
+    needs no training. The sequel removes those that have lost."""
 
     def after(self, record: Record) -> Sequence[Run]:
         """Those that this record makes due."""
@@ -148,7 +152,8 @@ class Runner:
         if missing and not self._dry:
             to_come = sequel.to_come if sequel else lambda: 0.0
             work = _work(missing, sum(r.kind != "evaluation" for r in found), round(to_come()))
-            self._compute(missing, title, work, lambda record: missing_of(keep(record)), to_come)
+            candidates = sequel.candidates if sequel else {}
+            self._compute(missing, title, work, lambda r: missing_of(keep(r)), to_come, candidates)
         return {run_id: self.records[run_id] for run_id in waiting if not waiting[run_id]}
 
     def crashed(self) -> dict[str, str]:
@@ -168,6 +173,7 @@ class Runner:
         work: str,
         keep: Callable[[Record], list[Run]],
         to_come: Callable[[], float],
+        candidates: dict[str, Outcome],
     ) -> None:
         """`keep` takes each record, and returns any further runs to compute."""
         executor = self._get_ready(runs)
@@ -187,10 +193,17 @@ class Runner:
                 children[parent].append(run)
         flights: dict[Future[list[Outcome]], _Flight] = {}
 
+        def store(run: Run, task: Task, outcome: Outcome) -> Record:
+            record = self._record(run, task, outcome)
+            if run.kind == "candidate" and not outcome.error:
+                candidates[run.tested.id] = replace(outcome, provenance=record.provenance)
+            return record
+
         def finish(stack: Sequence[Run], records: Iterable[Record]) -> None:
             if further := [run for record in records for run in keep(record)]:
                 self._get_ready(further)
-                runs.extend(further)
+                # Progress counts a winner's test as part of a trial.
+                runs.extend(run for run in further if run.id not in candidates)
                 unfinished.update(run.id for run in further)
                 users.update(run.data_key() for run in further)
                 ready.extendleft(stacks(further, self._gpus))
@@ -210,7 +223,7 @@ class Runner:
                     if len(stack) == 1 and (record := self._reusable(stack[0])):
                         finish(stack, [record])  # another command has just made it
                         continue
-                    flight = _Flight(self._task(stack))
+                    flight = _Flight(self._task(stack, candidates))
                     shared = self._data(stack[0], executor).shared
                     flights[executor.submit(flight.task, shared, flight.progress)] = flight
                 for future in wait(flights, timeout=0.25, return_when=FIRST_COMPLETED).done:
@@ -220,7 +233,7 @@ class Runner:
                         ready = deque((run,) for stack in (task.runs, *ready) for run in stack)
                         continue
                     results = zip(task.runs, _results(future, task), strict=True)
-                    finish(task.runs, (self._record(run, task, x) for run, x in results))
+                    finish(task.runs, (store(run, task, x) for run, x in results))
                 under_way = sum(f.share_done * len(f.task.runs) for f in flights.values())
                 display.show(len(runs) - len(unfinished), under_way, len(runs), to_come())
 
@@ -273,10 +286,11 @@ class Runner:
             self._device, self._gpus = "cpu", 0
             self._get_ready(runs)
 
-    def _task(self, stack: tuple[Run, ...]) -> Task:
+    def _task(self, stack: tuple[Run, ...], candidates: dict[str, Outcome]) -> Task:
         run = stack[0]
         if not run.method:
-            return Task(stack, self.options.engine_for(run, self._device), self._device)
+            engine = self.options.engine_for(run, self._device)
+            return Task(stack, engine, self._device, [], [candidates.get(r.id) for r in stack])
         parents = [
             ParentResult(r.settings, r.seed, r.weights(), r.checksum) for r in self._parents(run)
         ]

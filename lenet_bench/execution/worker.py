@@ -3,7 +3,7 @@
 import os
 import re
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -37,6 +37,8 @@ class Task:
     """A name in `ENGINES`."""
     device: str = "cpu"
     parents: list[ParentResult] = field(default_factory=list)
+    candidates: Sequence[Outcome | None] = ()
+    """For each run, its outcome as a candidate, if it only remains to test that."""
     graphs: bool = True
     """Whether a GPU may capture its steps."""
 
@@ -60,11 +62,14 @@ def perform(task: Task, data: Splits, progress: Progress) -> list[Outcome]:
             warn(f"{task.device} failed: {str(error).strip().partition(chr(10))[0]}")
             os._exit(1)
         if len(task.runs) > 1:  # alone, only the run at fault will crash
-            alone = (replace(task, runs=(run,)) for run in task.runs)
+            alone = (
+                replace(task, runs=(run,), candidates=task.candidates[place : place + 1])
+                for place, run in enumerate(task.runs)
+            )
             return [perform(one, data, progress)[0] for one in alone]
         results = [failure(_traceback(error, task.runs[0]))]
     provenance = {**machine(task.engine, task.device), "started": started, "ended": now()}
-    return [replace(result, provenance=result.provenance | provenance) for result in results]
+    return [replace(result, provenance=provenance | result.provenance) for result in results]
 
 
 def end_if_spent() -> None:
@@ -90,10 +95,12 @@ def _results(task: Task, data: Splits, progress: Progress) -> list[Outcome]:
             data,
             engine=task.engine,
             device=task.device,
+            kind=first.kind,
+            candidates=task.candidates[places.start : places.stop],
             should_prune=lambda place, curve: _falls_behind(runs[place], curve),
             on_progress=lambda done: progress((places.start + len(runs) * done) / len(task.runs)),
         )
-        return [replace(o, provenance=o.provenance | {"stack": len(runs)}) for o in outcomes]
+        return [replace(o, provenance={"stack": len(runs)} | o.provenance) for o in outcomes]
 
     if len(task.runs) == 1:
         return train_stack(range(1))

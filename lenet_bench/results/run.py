@@ -30,13 +30,19 @@ class Run:
     fingerprint: str
     """The data set's content hash, which stands for its name or path in the id."""
     kind: str = "network"
-    """`network`; `trial`, a network that never sees the test set; a classical `method`, which
-    is a `combination` if it has parents; or an `evaluation` of its parent on other images."""
+    """`network`; `trial`, a network that never sees the test set; `candidate`, a trial that is
+    `tested` if it wins; a classical `method`, which is a `combination` if it has parents; or an
+    `evaluation` of its parent on other images."""
     method: Mapping[str, Any] | None = None
     """A method's or combination's `name` and constants."""
     parents: tuple[str, ...] = ()
     pruning: tuple[float | None, ...] = ()
     """A trial stops after an epoch whose validation error is above that epoch's entry."""
+
+    @cached_property
+    def tested(self) -> "Run":
+        """A candidate's network as a seed's result. Any other run is its own."""
+        return replace(self, kind="network") if self.kind == "candidate" else self
 
     def data_key(self) -> Hashable:
         """Equal for runs that have the same `data`."""

@@ -33,7 +33,7 @@ JOURNAL = "optuna.log"
 class Searcher(Tuner):
     """One seed's search, whose best trial is that seed's result."""
 
-    kind = "network"
+    kind = "candidate"
 
     def __init__(self, plan: Plan, variant: Variant, seed: int, points: Points) -> None:
         from lenet_bench.studies.sampling import Sampler
@@ -48,7 +48,7 @@ class Searcher(Tuner):
         self._runs: dict[str, TrialRun] = {}
         self._proposed: list[tuple[int, dict[str, Any], TrialRun]] = []
 
-    def propose(self) -> list[TrialRun]:
+    def _propose_trials(self) -> list[TrialRun]:
         """A repeated point gets the run that it had before."""
         search, done = self._search, len(self.trials)
         distinct = {trial.run_id: trial for trial in self.trials}.values()
@@ -69,7 +69,7 @@ class Searcher(Tuner):
             self._proposed.append((number, point, run))
         return [run for *_, run in self._proposed]
 
-    def learn(self, records: Mapping[str, Record]) -> None:
+    def _learn_trials(self, records: Mapping[str, Record]) -> None:
         from lenet_bench.studies.sampling import params_of
 
         for number, point, run in self._proposed:
@@ -105,8 +105,8 @@ class SearcherOnce(Searcher):
         """So far, if the search is unfinished."""
         return winner(self.trials)
 
-    def propose(self) -> list[TrialRun]:
-        if batch := super().propose():
+    def _propose_trials(self) -> list[TrialRun]:
+        if batch := super()._propose_trials():
             return batch
         if self._runoff or not self._further:
             return []
@@ -116,8 +116,8 @@ class SearcherOnce(Searcher):
         }
         return [run for own in self._runoff.values() for run in own]
 
-    def learn(self, records: Mapping[str, Record]) -> None:
-        super().learn(records)
+    def _learn_trials(self, records: Mapping[str, Record]) -> None:
+        super()._learn_trials(records)
         found = [records.get(run.id) for own in self._runoff.values() for run in own]
         self.runoff_lacks = any(record is None or record.status == "failed" for record in found)
         if not self.runoff_lacks:

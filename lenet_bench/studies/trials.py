@@ -105,24 +105,51 @@ class Tuner(ABC):
 
     budget: Budget
     kind: str
-    """Of its runs: `network` if one of them becomes the seed's result, else `trial`."""
+    """Of its runs: `candidate` if one of them becomes the seed's result, else `trial`."""
 
     def __init__(self, plan: Plan, variant: Variant, seed: int) -> None:
         self.plan, self.variant, self.seed = plan, variant, seed
         self.trials: list[Trial] = []
         self.finished = False
+        self._in_test: Run | None = None
 
-    @abstractmethod
     def propose(self) -> Sequence[Run]:
-        """The next batch; none if it is finished."""
+        """The next batch: further trials, then the test of a candidate that has won, then none."""
+        runs, best = self._propose_trials(), self.leader
+        if not runs and best and best.run.kind == "candidate" and best.state != "failed":
+            self._in_test = best.run
+            return [best.run.tested]
+        return runs
+
+    def learn(self, records: Mapping[str, Record]) -> None:
+        """Take in the last batch. If any of its records is lacking, no other batch follows.
+
+        A tested run takes its candidate's place. If it had to be trained again, as after an
+        interruption, then on a GPU it is another net, which must win on its own merits.
+        """
+        candidate, self._in_test = self._in_test, None
+        if candidate is None:
+            self._learn_trials(records)
+        elif record := records.get((run := candidate.tested).id):
+            self.trials = [
+                self._trial(t.number, t.settings, run, record) if t.run_id == candidate.id else t
+                for t in self.trials
+            ]
 
     @abstractmethod
-    def learn(self, records: Mapping[str, Record]) -> None:
-        """Take in the last batch. If any of its records is lacking, no other batch follows."""
+    def _propose_trials(self) -> Sequence[Run]: ...
+
+    @abstractmethod
+    def _learn_trials(self, records: Mapping[str, Record]) -> None: ...
+
+    @property
+    def leader(self) -> Trial | None:
+        """The best trial so far."""
+        return min(self.trials, key=lambda trial: trial.rank, default=None)
 
     @property
     def best(self) -> Trial | None:
-        return min(self.trials, key=lambda trial: trial.rank) if self.finished else None
+        return self.leader if self.finished else None
 
     def _trial(self, number: int, settings: dict[str, Any], run: Run, record: Record) -> Trial:
         """It is read from the held-out images alone."""

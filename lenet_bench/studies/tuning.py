@@ -15,6 +15,7 @@ from lenet_bench.studies.search import Searcher, SearcherOnce
 from lenet_bench.studies.shortfalls import about_searches, about_seeds
 from lenet_bench.studies.trials import Budget, Trial, Tuner
 from lenet_bench.studies.walk import PILOTS, Pilot, Walk, median_rate
+from lenet_bench.training.outcome import Outcome
 
 Train = Callable[..., Any]
 """`Runner.run`, with its runs, a title and the keyword `sequel`."""
@@ -158,6 +159,7 @@ class _Batches:
 
     def __init__(self, runs_after: float, on_kept: Callable[[Tuner], None]) -> None:
         self.records: dict[str, Record] = {}
+        self.candidates: dict[str, Outcome] = {}
         self.awaited: dict[Tuner, set[str]] = {}
         """The ids of the runs for which each unfinished tuner waits."""
         self._waiting: dict[str, list[Tuner]] = defaultdict(list)
@@ -173,9 +175,17 @@ class _Batches:
         else:
             tuner.finished = True
             del self.awaited[tuner], self._left[tuner]
-            if tuner.kind == "network":
+            if tuner.kind == "candidate":
                 self._on_kept(tuner)
+        self._drop_snapshots(tuner)
         return runs
+
+    def _drop_snapshots(self, tuner: Tuner) -> None:
+        """All but its leader's, and those too once it is finished."""
+        leader = tuner.leader
+        for trial in tuner.trials if self.candidates else ():
+            if tuner.finished or (leader and trial.run_id != leader.run_id):
+                self.candidates.pop(trial.run.tested.id, None)
 
     def after(self, record: Record) -> list[Run]:
         self.records[record.id] = record

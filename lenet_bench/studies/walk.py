@@ -24,7 +24,7 @@ class Walk(Tuner):
     stride, reach = 2, 5
     """The factor from rung to rung, and the most rungs that it goes to either side."""
     budget = Budget(3, 3.7, 2 * reach + 1)
-    kind = "network"
+    kind = "candidate"
 
     def __init__(self, plan: Plan, variant: Variant, seed: int, start: float | None) -> None:
         """Without a `start`, no earlier walk has learned, and this one does not search widely."""
@@ -33,37 +33,38 @@ class Walk(Tuner):
         self._shift = int.from_bytes(hashlib.sha256(b"ladder %d" % seed).digest()[:4]) / 2**32
         start = min(max(start or variant.recipe.lr, _STARTS[0]), _STARTS[1])
         self._middle = round(log(start, self.stride) - self._shift)
-        self._tried: dict[int, Trial] = {}
+        self._rungs: list[int] = []
+        """Of each trial, counted from the middle one."""
         self._due: dict[int, Run] = {}
-        """Both by the rungs from the middle one."""
+        """By rung."""
 
     @property
     def at_bound(self) -> bool:
         """Whether a better rate may lie beyond its reach."""
         best = self.best
-        ends = (self._tried.get(rung) for rung in (-self.reach, self.reach))
-        return best is not None and best.learned and best in ends
+        return best is not None and best.learned and abs(self._rungs[best.number]) == self.reach
 
-    def propose(self) -> Sequence[Run]:
+    def _propose_trials(self) -> Sequence[Run]:
         self._due = {rung: self._run(rung) for rung in self._next() if abs(rung) <= self.reach}
         return list(self._due.values())
 
-    def learn(self, records: Mapping[str, Record]) -> None:
+    def _learn_trials(self, records: Mapping[str, Record]) -> None:
         for rung, run in self._due.items():
             if run.id in records:
                 trial = self._trial(len(self.trials), {"lr": run.recipe.lr}, run, records[run.id])
-                self._tried[rung] = trial
+                self._rungs.append(rung)
                 self.trials.append(trial)
 
     def _next(self) -> list[int]:
-        if not self._tried:
+        tried = dict(zip(self._rungs, self.trials, strict=True))
+        if not tried:
             return [0, -1, 1]
-        low, high = min(self._tried), max(self._tried)
+        low, high = min(tried), max(tried)
         if learned := [trial for trial in self.trials if trial.learned]:
-            down, up = (self._tried[end] in self._leaders(learned) for end in (low, high))
+            down, up = (tried[end] in self._leaders(learned) for end in (low, high))
         else:  # the rates may be too low or too high, unless the highest diverged
             down = self._widens and any(trial.state != "failed" for trial in self.trials)
-            up = down and self._tried[high].state == "complete"
+            up = down and tried[high].state == "complete"
         return [low - 1] * down + [high + 1] * up
 
     def _leaders(self, trials: Sequence[Trial]) -> list[Trial]:

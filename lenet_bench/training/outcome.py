@@ -20,7 +20,8 @@ class Outcome:
     metrics: dict[str, float]
     """`{train,validation,test}_{error,loss}` from a clean pass, for the parts that there are, with
     errors in percent; `parameters`, `connections`, `updates`, `samples`, `train_seconds` and
-    `evaluation_seconds`. A run may also have the part `tuning`: see `Recipe.tuned_on`."""
+    `evaluation_seconds`. A run may also have the part `tuning`: see `Recipe.tuned_on`.
+    A run that is not tested has neither `train` nor `test`."""
     curves: list[dict[str, float]] = field(default_factory=list)
     """For each epoch: `epoch` (from 1), `samples` and `train_seconds` so far, the first update's
     `lr`, `running_{error,loss}` counted on the fly, `{validation,test}_{error,loss}`, and under
@@ -32,6 +33,9 @@ class Outcome:
     """On how many examples; and where and when it was computed, which the worker adds."""
     error: str | None = None
     """Why a run failed, then its traceback."""
+    snapshots: list[Weights] = field(default_factory=list)
+    """Of a candidate that is not tested yet: its weights at each point of `curves`. No record
+    holds them."""
 
 
 def predictions(scores: NDArray) -> NDArray[np.int64]:

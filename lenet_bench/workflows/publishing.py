@@ -29,4 +29,4 @@ def write_report(
 
 
 def _is_result(record: Record | None) -> bool:
-    return record is not None and record.kind != "trial" and record.status != "failed"
+    return bool(record and record.kind not in ("trial", "candidate") and record.status != "failed")

@@ -254,7 +254,8 @@ def test_stacked_runs_each_get_their_own_record_and_their_own_pruning(runner, tm
     for run_id, alone in runner.run(runs, "alone").items():
         record = stacked[run_id]
         assert (record.provenance["engine"], record.provenance["stack"]) == ("torch", 3)
-        assert record.metrics["train_loss"] == pytest.approx(alone.metrics["train_loss"], rel=1e-4)
+        losses = [x.metrics["validation_loss"] for x in (record, alone)]
+        assert losses[0] == pytest.approx(losses[1], rel=1e-4)
 
 
 def test_piped_progress_is_one_plain_line_a_minute_with_the_time_left(monkeypatch, capsys):

@@ -79,7 +79,7 @@ def test_tuning_that_is_stopped_anywhere_keeps_only_finished_walks_and_resumes_t
         results = {run.id for run in stopped.runs()} & trainer.records.keys()
         assert results <= {run.id for run in whole.runs()}
     assert results
-    trainer.budget = len(expected)
+    trainer.budget = len(expected) + len(whole.runs())
     assert [t.run_id for t in tune(plan, trainer)[1]] == [t.run_id for t in expected]
 
 
@@ -134,10 +134,40 @@ def test_a_crash_at_a_high_rate_ends_the_walk_on_that_side_and_is_named():
     assert len(trials) == (3 + 2) * 3
 
 
+def test_a_winner_that_dies_when_it_is_trained_again_gives_way_to_the_next_best():
+    whole, _ = tune(planned({"tune": True}, seeds=1), Trainer(valley))
+    (winner,) = whole.runs()
+    trainer = Trainer(lambda run: result([90]) if run.id == winner.id else valley(run))
+    plan, trials = tune(planned({"tune": True}, seeds=1), trainer)
+    (kept,) = (trial for trial in trials if trial.best)
+    assert kept.learned and plan.runs() == [kept.run] and kept.run.kind == "network"
+    assert abs(log2(kept.run.recipe.lr / winner.recipe.lr)) == pytest.approx(1, abs=0.02)
+
+
+def test_only_the_leader_and_the_latest_batch_of_a_walk_keep_their_snapshots():
+    sizes = []
+
+    def train(runs, title, sequel):
+        due = list(runs)
+        while due:
+            run = due.pop()
+            if run.kind == "candidate":
+                sequel.candidates[run.tested.id] = "its outcome"
+            assert run.kind == "trial" or run.tested.id in sequel.candidates
+            sizes.append(len(sequel.candidates))
+            record = result([40 - log2(run.recipe.lr) / 10])
+            record.id = run.id
+            due += sequel.after(record)
+        assert not sequel.candidates
+
+    _, trials = tune(planned({"tune": True}, seeds=4), train)
+    assert (len(trials), max(sizes)) == (3 * 10 + 4 * 7, 3)
+
+
 def test_variants_that_are_one_recipe_share_their_trials():
     trainer = Trainer(valley)
     _, trials = tune(planned({"grid": {"momentum": [0.5, 0.9]}}), trainer)
-    assert len(trials) == 2 * len(trainer.records)
+    assert len(trials) == 2 * (len(trainer.records) - 10)  # each seed's winner is also tested
 
 
 RATE = {"set": {"lr": 0.01}}

@@ -10,6 +10,7 @@ from lenet_bench.engines.protocol import Member
 from lenet_bench.networks.effective import effective_settings, inert_settings
 from lenet_bench.recipes.presets import make_recipe
 from lenet_bench.recipes.recipe import Recipe
+from lenet_bench.training import loop
 from lenet_bench.training.loop import epoch_order, train
 from lenet_bench.training.schedules import epoch_rates
 from tests.engines.cases import BUILT_IN
@@ -104,6 +105,50 @@ def test_the_best_epoch_is_that_of_the_lowest_validation_error_and_its_weights_a
         if engine == "native":
             (stopped,) = train([(recipe.with_settings({"epochs": best["epoch"]}), seed)], data)
             np.testing.assert_equal(outcome.weights, stopped.weights)
+
+
+def untimed(outcome):
+    def numbers(named):
+        return {name: x for name, x in named.items() if not name.endswith("seconds")}
+
+    figures = [numbers(named) for named in (outcome.metrics, *outcome.curves)]
+    sizes = list(outcome.provenance["examples"].items())
+    return outcome.status, figures, outcome.arrays, outcome.weights, sizes
+
+
+@pytest.mark.parametrize("engine", ["native", "torch"])
+@pytest.mark.parametrize(
+    "settings",
+    [{"batch_norm": True, "keep_epoch": "best"}, {"validation": 0.2, "presentations": 100}],
+    ids=["best epoch", "presentations"],
+)
+def test_candidates_that_are_tested_later_give_the_bits_of_runs_tested_as_they_train(
+    engine, settings
+):
+    small = {"train_size": 40, "seed_validation": 0.25, "epochs": 4, "batch_size": 8}
+    recipe = make_recipe("net2", optimizer="sgd", activation="none", **small, **settings)
+    data = prepare(load_dataset("mnist-5k", DataOptions()), recipe)
+    data = replace(data, test=take(data.test, np.arange(50)))
+    runs = [(recipe.with_settings({"lr": lr}), 0) for lr in (0.03, 0.1, 1e12)]
+    options = {"engine": engine, "should_prune": lambda run, curve: (run, len(curve)) == (1, 2)}
+    candidates = train(runs, data, kind="candidate", **options)
+    for x in candidates:
+        names = [*x.metrics, *x.curves[0], *x.arrays]
+        assert not [name for name in names if name.startswith(("test", "train_e", "train_l"))]
+    tested = train(runs, data, candidates=candidates, engine=engine)
+    assert len(tested[0].curves) > len(tested[1].curves) == 2
+    expected = train(runs, data, **options)
+    np.testing.assert_equal(list(map(untimed, tested)), list(map(untimed, expected)))
+
+
+def test_a_candidate_whose_snapshots_would_be_too_large_is_tested_as_it_trains(monkeypatch):
+    recipe = make_recipe("net2", train_size=20, seed_validation=0.5, epochs=2)
+    small = run(recipe, kind="candidate")
+    monkeypatch.setattr(loop, "SNAPSHOT_BYTES", 2 * 4 * small.metrics["parameters"] - 1)
+    large = run(recipe, kind="candidate")
+    assert (len(small.snapshots), len(large.snapshots)) == (2, 0)
+    assert run(recipe, candidates=[large]) is large
+    np.testing.assert_equal(untimed(large), untimed(run(recipe)))
 
 
 OTHER_VALUES = {name: values[:2] for name, values in BUILT_IN.items()} | {

@@ -76,7 +76,16 @@ def test_each_seeds_result_is_its_trial_of_lowest_validation_error(first):
     for column in ("lr", "seed", "validation_error"):
         assert runs[column].to_dict() == best[column].to_dict()
     assert runs.test_error.max() < 40 and set(runs.samples) == {2 * 200}
-    assert set(stored(folder)) == set(result.trials.run_id) and usage(Store(folder)).unused == []
+    assert usage(Store(folder)).unused == []
+
+
+def test_only_kept_runs_are_tested_and_they_are_the_very_nets_that_won(first):
+    folder, result = first
+    records = [Store(folder).get(run_id) for run_id in stored(folder)]
+    tested = {r.id for r in records if {"test_error", "train_error"} & {*r.metrics, *r.curves[0]}}
+    assert tested == set(result.runs.run_id) and result.curves.test_error.notna().sum() == 4 * 2
+    timed = {r.metrics["train_seconds"] for r in records if r.kind == "candidate"}
+    assert timed >= set(result.runs.train_seconds)
 
 
 def test_the_report_has_the_rates_and_says_what_was_tuned(first):
@@ -113,7 +122,7 @@ def test_shuffling_the_test_labels_changes_no_chosen_rate_or_epoch(first, tmp_pa
 
 def test_two_workers_finish_a_broken_study_with_the_same_records(first, workspace):
     _, result = first
-    lost = set(result.trials.run_id[::3])
+    lost = {*result.trials.run_id[::3], result.runs.run_id[0]}
     for run_id in lost:
         shutil.rmtree(workspace / "runs" / run_id)
     assert load_study("tuned", workspace).summary.missing.sum() == 4
@@ -122,6 +131,9 @@ def test_two_workers_finish_a_broken_study_with_the_same_records(first, workspac
     assert before.items() < stored(workspace).items()
     pd.testing.assert_frame_equal(again.trials, result.trials)
     pd.testing.assert_frame_equal(again.comparisons, result.comparisons)
+    pd.testing.assert_frame_equal(
+        *(x.curves.drop(columns="train_seconds") for x in (again, result))
+    )
 
 
 def test_a_dry_run_brackets_the_runs_that_follow_and_gives_a_time(workspace):
@@ -130,7 +142,7 @@ def test_a_dry_run_brackets_the_runs_that_follow_and_gives_a_time(workspace):
         return json.loads(printed)
 
     before = files(workspace)
-    assert counts()["to_train"] == 0 and counts()["cached_trials"] == len(stored(workspace))
+    assert counts()["to_train"] == 0 and counts()["cached_trials"] == len(stored(workspace)) - 4
     due = counts("--seeds", 6)
     printed = invoke("run", FILE, "--dry-run", "--seeds", 6, cwd=workspace).stdout
     assert f"about {due['to_train']} to train" in printed and "would take about 0:0" in printed
