@@ -1,17 +1,22 @@
 """Training samples a second on a GPU: a stack of runs beside plain PyTorch and the native engine.
 
+Then the time of a whole tuned study, whose trials stack. None of this has yet run on a GPU.
 Run it on an idle machine, as `python -m benchmarks.gpu`.
 """
 
 import argparse
+import json
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
 from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
+from benchmarks.command import CHECKOUT, seconds
 from benchmarks.peers import plain_pytorch
 from benchmarks.timing import Loop, interleaved_rates
 from lenet_bench.data.splits import Examples
@@ -58,6 +63,15 @@ def on_all_cores(recipe: Recipe, data: Examples, threads: ThreadPoolExecutor) ->
     return lambda: sum(threads.map(lambda loop: loop(), loops))
 
 
+def tuned_study(device: str, seeds: int) -> tuple[float, int]:
+    """The seconds that the demo's command takes, and the most runs that trained as one stack."""
+    command = ["-m", "lenet_bench", "run", "pooling", "--no-tracking", "--seeds", str(seeds)]
+    with TemporaryDirectory() as folder:
+        clock, _ = seconds(CHECKOUT, Path(folder), [*command, "--device", device])
+        records = [json.loads(x.read_bytes()) for x in Path(folder).glob("runs/*/record.json")]
+    return clock, max(record["provenance"]["stack"] for record in records)
+
+
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
@@ -65,6 +79,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--images", type=int, default=3840, help="of an epoch; they are random")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=2, help="of each repeat")
+    parser.add_argument("--seeds", type=int, default=20, help="of the study; 0 leaves it out")
     parser.add_argument("--profile", action="store_true", help="also list the costliest kernels")
     options = parser.parse_args(arguments)
     try:
@@ -102,6 +117,13 @@ def main(arguments: list[str] | None = None) -> None:
                 loops["stack"]()
             order = "self_cpu_time_total" if device == "cpu" else "self_device_time_total"
             profiles.append(f"\n{name}\n{profile.key_averages().table(order, row_limit=20)}")
+    if options.seeds:
+        (stacked, largest), (alone, _) = (tuned_study(x, options.seeds) for x in (device, "cpu"))
+        print(
+            "\n| Tuned study | Stacked | Largest stack | Native, all cores | Ratio |\n"
+            f"|---|---|---|---|---|\n| `pooling`, {options.seeds} seeds | {stacked:.0f} s "
+            f"| {largest} | {alone:.0f} s | {alone / stacked:.2f}× |"
+        )
     print(*profiles, sep="\n", end="")
 
 
