@@ -1,4 +1,4 @@
-"""The same networks in JAX, in the forms between which XLA's speed on a CPU differs most."""
+"""The same square chains in JAX, in the forms between which XLA's speed on a CPU differs most."""
 
 from types import SimpleNamespace
 from typing import Any
@@ -32,7 +32,7 @@ def jax_loop(
     fixed = [{k: _channels_last(v) for k, v in own.items()} for own in start(network, recipe)]
 
     def loss(weights: list[dict[str, Any]], x: Any, y: Any) -> Any:
-        for layer, own, rest in zip(pooled_first(network), weights, fixed, strict=True):
+        for layer, own, rest in zip(pooled_first(network).layers, weights, fixed, strict=True):
             x = ACTIVATIONS[layer.activation](_LIBRARY, _sums(layer, rest | own, x, unfolded))
         if recipe.loss == "cross-entropy":
             return -jnp.take_along_axis(jax.nn.log_softmax(x), y[:, None], 1).mean()
@@ -87,15 +87,16 @@ def _sums(layer: Layer, own: dict[str, Any], x: Any, unfolded: bool) -> Any:
     weight = own["weight"] * own["mask"] if "mask" in own else own.get("weight")
     match layer:
         case Convolution():
-            border = [(0, 0), (layer.padding,) * 2, (layer.padding,) * 2, (0, 0)]
-            x = jnp.pad(x, border, constant_values=layer.padding_value) if layer.padding else x
+            border = [(side, side) for side in (0, *layer.padding, 0)]
+            x = jnp.pad(x, border, constant_values=layer.padding_value) if any(layer.padding) else x
             if not unfolded:
-                order, strides = ("NHWC", "HWIO", "NHWC"), (layer.stride,) * 2
+                order, strides = ("NHWC", "HWIO", "NHWC"), layer.stride
                 sums = lax.conv_general_dilated(
                     x, weight, strides, "VALID", dimension_numbers=order
                 )
                 return sums + own["bias"]
-            reach = layer.stride * np.arange(layer.output[1])[:, None] + np.arange(layer.kernel)
+            corners = layer.stride[0] * np.arange(layer.output[1])
+            reach = corners[:, None] + np.arange(layer.kernel[0])
             patches = x[:, reach[:, None, :, None], reach[None, :, None, :]]
             return jnp.tensordot(patches, weight, 3) + own["bias"]
         case Dense():

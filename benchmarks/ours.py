@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -24,12 +24,13 @@ from lenet_bench.recipes.recipe import Recipe
 
 MNIST_EPOCH = 60_000
 _SERVE = """
-import json, sys
-from benchmarks.ours import Recipe, native
+import json, sys, time
+from benchmarks import ours
 
-loop = native(Recipe(**json.loads(sys.argv[1])))
+loop = getattr(ours, sys.argv[1])(ours.Recipe(**json.loads(sys.argv[2])))
 for _ in sys.stdin:
-    print(loop(), flush=True)
+    start = time.process_time()
+    print(loop(), time.process_time() - start, flush=True)
 """
 
 
@@ -70,14 +71,20 @@ def native(recipe: Recipe) -> Loop:
 
 
 @contextmanager
-def apart(recipe: Recipe, checkout: Path, **environment: str) -> Iterator[Loop]:
-    """The `native` loop of a checkout, in a process of its own."""
-    command = [sys.executable, "-c", _SERVE, json.dumps(recipe.model_dump(exclude_defaults=True))]
+def apart(
+    work: Callable[[Recipe], Loop], recipe: Recipe, checkout: Path, **environment: str
+) -> Iterator[Callable[[], list[float]]]:
+    """A checkout's own `native` or `evaluating` loop, in another process.
+
+    Each call runs it once, and returns its samples and its seconds of processor time.
+    """
+    settings = json.dumps(recipe.model_dump(exclude_defaults=True))
+    command = [sys.executable, "-c", _SERVE, work.__name__, settings]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, cwd=checkout, env=os.environ | environment, **pipes) as child:
 
-        def loop() -> float:
+        def turn() -> list[float]:
             print(file=child.stdin, flush=True)
-            return float(child.stdout.readline())
+            return [float(number) for number in child.stdout.readline().split()]
 
-        yield loop
+        yield turn

@@ -5,6 +5,7 @@ No peer has SDLM, so those recipes get plain SGD, which is less work. Nor do the
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import reduce
 from itertools import cycle
 from typing import Any
 
@@ -15,7 +16,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from benchmarks.timing import Loop
-from lenet_bench.networks.layers import RBF, Convolution, Dense, Dropout, Layer, Network, Pooling
+from lenet_bench.networks.layers import (
+    IMAGE,
+    RBF,
+    BatchNorm,
+    Convolution,
+    Dense,
+    Dropout,
+    Layer,
+    Merge,
+    Network,
+    Pooling,
+)
 from lenet_bench.networks.weights import initial_weights
 from lenet_bench.recipes.recipe import Recipe
 
@@ -41,14 +53,14 @@ def start(network: Network, recipe: Recipe) -> list[dict[str, NDArray]]:
     return layers
 
 
-def pooled_first(network: Network) -> list[Layer]:
-    """The layers with each activation after the max pooling that it commutes with, as in ours."""
+def pooled_first(network: Network) -> Network:
+    """With each activation of a chain after the max pooling that it commutes with, as in ours."""
     layers = list(network.layers)
     for i, layer in enumerate(layers):
         if isinstance(layer, Pooling) and layer.kind == "max":
             layers[i] = replace(layer, activation=layers[i - 1].activation)
             layers[i - 1] = replace(layers[i - 1], activation="none")
-    return layers
+    return Network(tuple(layers))
 
 
 def batches(
@@ -64,48 +76,73 @@ def batches(
     return x, y
 
 
-class _TorchLayer(nn.Module):
-    def __init__(self, layer: Layer, arrays: dict[str, NDArray]) -> None:
+class _Model(nn.Module):
+    def __init__(self, network: Network, recipe: Recipe, in_place: bool) -> None:
         super().__init__()
-        self.layer, self.sparse = layer, "mask" in arrays
-        for part, values in arrays.items():
-            if part in ("mask", "prototypes"):
-                self.register_buffer(part, torch.tensor(values))
-            else:
-                self.register_parameter(part, nn.Parameter(torch.tensor(values)))
+        both = zip(network.layers, start(network, recipe), strict=True)
+        self.layers = nn.ModuleList(_TorchLayer(*each, in_place) for each in both)
 
     def forward(self, x: Tensor) -> Tensor:
+        states = {IMAGE: x}
+        for module in self.layers:
+            x = states[module.layer.name] = module(*[states[name] for name in module.layer.sources])
+        return x
+
+
+class _TorchLayer(nn.Module):
+    def __init__(self, layer: Layer, arrays: dict[str, NDArray], in_place: bool) -> None:
+        super().__init__()
+        self.layer, self.sparse = layer, "mask" in arrays
+        self.in_place = in_place and layer.activation == "relu" and not isinstance(layer, Pooling)
+        if "bias" not in arrays:
+            self.bias = None
+        for part, values in arrays.items():
+            if part in ("weight", "bias"):
+                self.register_parameter(part, nn.Parameter(torch.tensor(values)))
+            else:
+                self.register_buffer(part, torch.tensor(values))
+
+    def forward(self, x: Tensor, *others: Tensor) -> Tensor:
         layer = self.layer
         if isinstance(layer, Convolution | Dense):
             weight = self.weight * self.mask if self.sparse else self.weight
-            if layer.padding:
-                x = functional.pad(x, [layer.padding] * 4, value=layer.padding_value)
+            down, across = zeros = layer.padding
+            if any(zeros) and (layer.padding_value or isinstance(layer, Dense)):
+                x = functional.pad(x, [across, across, down, down], value=layer.padding_value)
+                zeros = (0, 0)
         match layer:
             case Convolution(per_unit_bias=True):
-                x = functional.conv2d(x, weight, stride=layer.stride) + self.bias
+                x = functional.conv2d(x, weight, None, layer.stride, zeros) + self.bias
             case Convolution():
-                x = functional.conv2d(x, weight, self.bias, layer.stride)
+                spacing = layer.stride, zeros, layer.dilation, layer.groups
+                x = functional.conv2d(x, weight, self.bias, *spacing)
             case Dense():
                 x = functional.linear(x.flatten(1), weight, self.bias)
                 x = x if layer.output[1] == 1 else x.view(-1, *layer.output)
             case Pooling(kind="max"):
                 x = functional.max_pool2d(x, 2)
+            case Pooling(kind="average", output=(_, 1, 1)):
+                x = functional.adaptive_avg_pool2d(x, 1)
             case Pooling():
                 x = functional.avg_pool2d(x, 2, divisor_override=1)
                 x = x if layer.copies == 1 else x.repeat_interleave(layer.copies, 1)
                 x = x * self.weight + self.bias
+            case BatchNorm():
+                x = functional.batch_norm(x, self.mean, self.variance, self.weight, self.bias, True)
+            case Merge(kind="add"):
+                x = reduce(torch.add, others, x)
             case Dropout():
                 x = functional.dropout(x, layer.rate)
             case RBF():
                 x = (x[:, None] - self.prototypes).square().sum(-1)
-        return ACTIVATIONS[layer.activation](torch, x)
+        return x.relu_() if self.in_place else ACTIVATIONS[layer.activation](torch, x)
 
 
 def plain_pytorch(
     network: Network, recipe: Recipe, images: NDArray, labels: NDArray, device: str = "cpu"
 ) -> Loop:
     """A few steps of the usual loop, on tensors that are already on the device."""
-    model = nn.Sequential(*map(_TorchLayer, network.layers, start(network, recipe))).to(device)
+    model = _Model(network, recipe, in_place=False).to(device)
     x, y = (torch.tensor(a, device=device) for a in batches(network, recipe, images, labels))
     optimizer = _optimizer(recipe, model)
     return _loop(recipe, _objective(recipe, model), list(zip(x, y, strict=True)), optimizer)
@@ -120,9 +157,9 @@ def tuned_pytorch(
     onednn: bool = True,
     compiled: bool = False,
 ) -> Loop:
-    """With a fused optimizer, or plain SGD as one call, and activations after max pooling."""
+    """With a fused optimizer, or plain SGD as one call, and ReLUs in place, after max pooling."""
     form = torch.channels_last if channels_last else torch.contiguous_format
-    model = nn.Sequential(*map(_TorchLayer, pooled_first(network), start(network, recipe)))
+    model = _Model(pooled_first(network), recipe, in_place=True)
     model.to(memory_format=form)
     x, y = map(torch.tensor, batches(network, recipe, images, labels))
     data = [(a.clone(memory_format=form), b) for a, b in zip(x, y, strict=True)]

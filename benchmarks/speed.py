@@ -1,17 +1,16 @@
-"""Samples a second on one core: the native engine beside its peers and release 1.
+"""Samples a second on one core: the native engine beside its peers.
 
-Run it on an idle machine. `--presets` times every preset against plain PyTorch instead.
+Run it on an idle machine. `--presets` times every preset against plain PyTorch instead, and
+`--against` times the native engine against that of another checkout.
 """
 
 import argparse
 import os
-import subprocess
-import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from itertools import product
-from math import prod
 from pathlib import Path
+from statistics import median
 
 # Before any library starts its threads: XLA has no setting that holds it to one.
 if hasattr(os, "sched_setaffinity"):
@@ -22,7 +21,7 @@ import torch
 from llvmlite import binding
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from benchmarks.command import CHECKOUT, RELEASE_1
+from benchmarks.command import CHECKOUT
 from benchmarks.jax_peer import jax_loop
 from benchmarks.ours import apart, evaluating, native, set_up
 from benchmarks.peers import plain_pytorch, tuned_pytorch
@@ -32,7 +31,17 @@ from lenet_bench.recipes.presets import PRESETS, make_recipe
 from lenet_bench.recipes.recipe import Recipe
 
 WIDE = "conv 32 3x3, conv 64 3x3, pool, full 128"
-WORK = {
+RESNET = """conv 16 3x3 pad 1
+    add(conv 16 3x3 pad 1 no-bias, norm, conv 16 3x3 pad 1 no-bias, norm none | same)
+    add(conv 32 3x3 pad 1 stride 2 no-bias, norm, conv 32 3x3 pad 1 no-bias, norm none
+        | conv 32 1x1 stride 2 no-bias none)
+    pool global average"""
+MOBILENET = """conv 16 3x3 pad 1 no-bias, norm
+    conv 16 3x3 pad 1 groups 16 no-bias, norm, conv 32 1x1 no-bias, norm
+    conv 32 3x3 pad 1 stride 2 groups 32 no-bias, norm, conv 64 1x1 no-bias, norm
+    conv 64 3x3 pad 1 groups 64 no-bias, norm, conv 64 1x1 no-bias, norm
+    pool global average"""
+CHAINS = {
     "LeNet-5, per-sample, SDLM": make_recipe("lenet5"),
     "1989 net, per-sample, SDLM": make_recipe("lenet1989"),
     "`lenet5-modern`, batch 32": make_recipe("lenet5-modern", batch_size=32),
@@ -42,6 +51,11 @@ WORK = {
     "784-300-10, per-sample, SDLM": make_recipe("lenet5", architecture="mlp", head="squashed"),
     "784-300-10, batch 128, Adam": make_recipe("lenet5-modern", architecture="mlp"),
 }
+GRAPHS = {
+    f"{name}, batch 32": make_recipe("lenet5-modern", layers=layers, image_size=28, batch_size=32)
+    for name, layers in {"ResNet of two blocks": RESNET, "MobileNet of three": MOBILENET}.items()
+}
+"""These have no peer in JAX, and releases up to 1.1 cannot run them."""
 TRIAL = (3, 0.1)
 """Repeats and seconds in which a peer's fastest form is found."""
 
@@ -57,7 +71,7 @@ def flops(network: Network, training: bool = True) -> int:
     Training passes each connection three times, but the first layer's twice.
     """
     weighted = (layer for layer in network.layers if isinstance(layer, Convolution | Dense))
-    counts = [layer.connections - prod(layer.output) for layer in weighted]
+    counts = [layer.connections - layer.biased * layer.units for layer in weighted]
     return 2 * (3 * sum(counts) - counts[0] if training else sum(counts))
 
 
@@ -92,20 +106,23 @@ def best_peers(recipe: Recipe) -> dict[str, tuple[str, Loop]]:
     jax_forms = [{"scan": scan, "unfolded": flat} for scan, flat in product(scans, either)]
     few = 128 if convolves and not single else 1024
     torch.compiler.reset()
-    return {
-        "torch": fastest(tuned_pytorch, forms, network, recipe, data.images, data.labels),
-        "jax": fastest(jax_loop, jax_forms, network, recipe, data.images[:few], data.labels[:few]),
-    }
+    peers = {"torch": fastest(tuned_pytorch, forms, network, recipe, data.images, data.labels)}
+    if recipe not in GRAPHS.values():
+        some = data.images[:few], data.labels[:few]
+        peers["jax"] = fastest(jax_loop, jax_forms, network, recipe, *some)
+    return peers
 
 
-def against_peers(repeats: int, seconds: float, release_1: Path) -> None:
+def against_peers(repeats: int, seconds: float, only: str) -> None:
     features = binding.get_host_cpu_features().flatten()
     narrow = features.replace("+avx512", "-avx512")
-    heads = ("Plain PyTorch", "Tuned PyTorch", "JAX", "Release 1")
+    heads = ("Plain PyTorch", "Tuned PyTorch", "JAX")
     row("Work", "Ours", *heads, "Share of GEMM rate", *["Without AVX-512"] * (narrow != features))
-    row("---", *["---:"] * (6 + (narrow != features)))
+    row("---", *["---:"] * (5 + (narrow != features)))
     notes = []
-    for work, recipe in WORK.items():
+    for work, recipe in (CHAINS | GRAPHS).items():
+        if only not in work:
+            continue
         network, data = set_up(recipe)
         peers = best_peers(recipe)
         notes.append(f"{work}: " + "; ".join(f"{k} ({form})" for k, (form, _) in peers.items()))
@@ -115,12 +132,11 @@ def against_peers(repeats: int, seconds: float, release_1: Path) -> None:
                 "plain": plain_pytorch(network, recipe, data.images, data.labels),
                 "gemm": gemm(),
             }
-            if not recipe.layers:
-                loops["before"] = others.enter_context(apart(recipe, release_1))
             if narrow != features:
-                loops["narrow"] = others.enter_context(
-                    apart(recipe, CHECKOUT, NUMBA_CPU_FEATURES=narrow)
+                turn = others.enter_context(
+                    apart(native, recipe, CHECKOUT, NUMBA_CPU_FEATURES=narrow)
                 )
+                loops["narrow"] = lambda turn=turn: turn()[0]
             rates = interleaved_rates(loops, repeats, seconds)
         ours = rates["ours"]
         row(
@@ -130,12 +146,31 @@ def against_peers(repeats: int, seconds: float, release_1: Path) -> None:
                 f"{rates[k]:,.0f} ({ours / rates[k]:.{2 if ours < 4 * rates[k] else 1}f}×)"
                 if k in rates
                 else ""
-                for k in ("plain", "torch", "jax", "before")
+                for k in ("plain", "torch", "jax")
             ),
             share(ours * flops(network), rates["gemm"]),
             *([f"{rates['narrow'] / ours:.0%}"] if "narrow" in rates else []),
         )
     print("\nThe peers' fastest forms:", *notes, sep="\n- ")
+
+
+def against_checkout(other: Path, turns: int, only: str) -> None:
+    """A turn is one pass over the data on each side, in processor time."""
+    work = {name: (native, recipe) for name, recipe in CHAINS.items()}
+    work |= {f"Evaluating `{p}`": (evaluating, make_recipe(p)) for p in ("lenet5", "lenet5-modern")}
+    row("Work", "Ours", "Theirs", "Median ratio", "Middle half of the ratios")
+    row("---", *["---:"] * 4)
+    for name in (name for name in work if only in name):
+        with apart(*work[name], CHECKOUT) as ours, apart(*work[name], other) as theirs:
+            samples, seconds = np.array([[ours(), theirs()] for _ in range(turns + 1)])[1:].T
+        rates = samples / seconds
+        low, middle, high = np.quantile(rates[0] / rates[1], [0.25, 0.5, 0.75])
+        row(
+            name,
+            *(f"{median(r):,.0f}" for r in rates),
+            f"{middle:.2f}×",
+            f"{low:.2f} to {high:.2f}",
+        )
 
 
 def share(ours: float, peak: float) -> str:
@@ -172,21 +207,24 @@ def every_preset(repeats: int, seconds: float) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--presets", action="store_true")
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT")
+    parser.add_argument("--only", default="", help="the rows whose names contain this")
     parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--seconds", type=float, default=0.3, help="the least that a repeat lasts")
     options = parser.parse_args()
     torch.set_num_threads(1)
-    with threadpool_limits(1), tempfile.TemporaryDirectory() as old:
+    with threadpool_limits(1):
         print(f"One {binding.get_host_cpu_name()} core, torch {torch.__version__}")
         kernels = {blas.get("architecture") for blas in threadpool_info()} - {None}
         print(f"GEMM by NumPy's BLAS, with its kernels for {', '.join(kernels) or 'this core'}\n")
         if options.presets:
             every_preset(options.repeats, options.seconds)
-            return
-        subprocess.run(["git", "clone", "--quiet", "--no-checkout", CHECKOUT, old], check=True)
-        subprocess.run(["git", "checkout", "--quiet", RELEASE_1], cwd=old, check=True)
-        against_peers(options.repeats, options.seconds, Path(old))
-        beside_training(options.repeats, options.seconds)
+        elif options.against:
+            against_checkout(options.against, 5 * options.repeats, options.only)
+        else:
+            against_peers(options.repeats, options.seconds, options.only)
+            if not options.only:
+                beside_training(options.repeats, options.seconds)
 
 
 if __name__ == "__main__":
