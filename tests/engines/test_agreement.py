@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from lenet_bench.engines.native.lowering import Lowered
-from lenet_bench.engines.native.sparse_nodes import InkNode, WinnersNode
+from lenet_bench.engines.native.sparse_nodes import FewWeightsNode, InkNode, WinnersNode
 from lenet_bench.engines.native.support import SUPPORTED
 from lenet_bench.networks.layers import BatchNorm
 from lenet_bench.recipes.presets import PRESETS, make_recipe
@@ -208,6 +208,7 @@ def has(node, case):
     [
         "conv 30 2x2, conv 9 3x3, pool",
         "conv 11 1x1, dropout 0.25, conv 17 5x5 pad 2, pool 3x3 stride 2, full 5",
+        "conv 44 1x1, conv 6 3x2 pad 1x0 dilation 2x3 groups 2 no-bias, pool 2x3 stride 2",
         "conv 65 1x1 tanh, conv 3 2x2 pad 1 stride 2 none, pool stride 3 gelu",
     ],
 )
@@ -219,6 +220,23 @@ def test_wide_convolutions_agree_when_they_follow_the_winners_of_max_pooling(lay
         plane=(9, 70 // batch_size + 9),
     )
     assert has(WinnersNode, case)
+    assert_passes_agree(case)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(
+    "layers",
+    [
+        "conv 6 5x5, pool, conv 16 5x5 pad 1, pool",
+        "conv 9 5x5 pad 2 stride 2x1 no-bias, pool stride 3x2, conv 3 5x5 pad 2 groups 3, pool",
+    ],
+)
+def test_small_convolutions_agree_when_they_follow_the_winners_of_max_pooling(layers, channels):
+    settings = {"architecture": "mlp", "layers": layers, "batch_size": 67}
+    case = Case(
+        make_recipe("lenet5-modern", optimizer="sdlm", **settings), 70, channels, plane=(17, 20)
+    )
+    assert has(FewWeightsNode, case)
     assert_passes_agree(case)
 
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,8 @@ from scipy.special import expit, ndtr
 import lenet_bench
 from lenet_bench.data.distortions import distort
 from lenet_bench.data.splits import Examples
+from lenet_bench.engines.native import lowering
+from lenet_bench.engines.native.first_layer_kernels import convolve_and_pool
 from lenet_bench.engines.native.kernels import OPERATIONS, ensure_compiled, run_program
 from lenet_bench.engines.native.layer_kernels import clear, copy_rows
 from lenet_bench.engines.native.lowering import Lowered
@@ -235,6 +238,8 @@ EVERY_KERNEL = [
     {"layers": "full 100", "optimizer": "sgd", "batch_size": 1, "background": -1},
     {"layers": "full 100"},
     {"layers": "conv 30 4x4, conv 3 3x3, pool"},
+    {"layers": "conv 6 5x5, pool, conv 9 5x5, pool", "image_size": 16, "batch_size": 8},
+    {"layers": "conv 6 5x5 tanh, pool subsample", "image_size": 18},
     {"layers": "conv 20 1x2, add(conv 20 3x3 pad 1 groups 20 | same), pool 2x3 pad 1 relu6"},
 ]
 
@@ -242,10 +247,10 @@ EVERY_KERNEL = [
 def test_no_kernel_touches_more_than_it_declares_to_the_checker():
     """Each instruction runs alone, amid two kinds of junk that it must neither change nor heed."""
     rng, tried = np.random.default_rng(0), set()
-    for settings in EVERY_KERNEL:
+    for settings, task in product(EVERY_KERNEL, ("train", "evaluate")):
         case = Case(make_recipe("lenet5-modern", **SMALL | settings))
-        lowered = Lowered(case.network, case.recipe, 2, ink=0.2)
-        program = lowered.program("train", case.recipe.batch_size)
+        lowered = Lowered(case.network, case.recipe, 8, ink=0.2)
+        program = lowered.program(task, case.recipe.batch_size)
         start = rng.random(lowered.memory.starts[-1], np.float32)
         for line, (code, *_) in enumerate(program.instructions):
             tried.add(code)
@@ -263,9 +268,39 @@ def test_no_kernel_touches_more_than_it_declares_to_the_checker():
 
 def run_alone(program, line, block):
     loops, zero = np.array([[line, line + 1, 1, 0]]), np.zeros(1, np.int64)
-    pixels, scores, losses = (np.ones(shape, np.float32) for shape in ((1, 81), (1, 10), 1))
+    pixels = np.ones((1, 18 * 18), np.uint8)
+    scores, losses = np.ones((1, 10), np.float32), np.ones(1, np.float32)
     example = (pixels, zero, zero, np.ones(1), 0, 0, scores, losses)
     run_program(program.instructions, loops, program.tables, block, *example)
+
+
+@pytest.mark.parametrize("background", [0, -0.1])
+@pytest.mark.parametrize("plane", [(32, 32), (21, 16), (14, 22)])
+@pytest.mark.parametrize(
+    "layers",
+    [
+        "conv 6 5x5, pool",
+        "conv 8 5x5 pad 2 tanh, pool subsample tanh",
+        "conv 1 5x5 sigmoid, pool average",
+    ],
+)
+def test_skipping_the_blank_parts_of_an_image_changes_no_bit(
+    layers, plane, background, monkeypatch
+):
+    settings = {"architecture": "mlp", "layers": layers, "background": background, "batch_size": 12}
+    height, width = (side - 4 * ("pad" in layers) for side in plane)
+    case = Case(make_recipe("lenet5-modern", **settings), plane=(height, width), ink=0.02)
+    case.data.images[0], case.data.images[1] = 0, 255
+
+    def results():
+        engine = case.engine("native")
+        codes = engine._learners[0].lowered.program("evaluate", 12).instructions[:, 0]
+        arrays = engine.evaluate(case.data).scores, *engine.gradients(0, np.arange(12)).values()
+        return OPERATIONS.index(convolve_and_pool) in codes, [a.tolist() for a in arrays]
+
+    skipped, expected = results()
+    monkeypatch.setattr(lowering, "LITTLE_INK", 0)
+    assert skipped and results() == (False, expected)
 
 
 def test_denormals_count_as_zero_inside_the_kernels():

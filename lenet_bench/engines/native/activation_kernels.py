@@ -4,6 +4,7 @@ The slope of a squashing function or a ReLU follows from its output. The others 
 """
 
 from math import log, pi, sqrt
+from typing import Any
 
 from lenet_bench.engines.native.operations import Pointer, alike, operation
 from lenet_bench.engines.native.vectors import (
@@ -11,6 +12,7 @@ from lenet_bench.engines.native.vectors import (
     Vector,
     fma,
     if_greater,
+    inlined,
     kernel,
     load_line,
     padded,
@@ -40,18 +42,23 @@ def squash_constants(amplitude: float, steepness: float, centre: float) -> list[
     return [centre, *slope, _TANH_LIMIT / steepness, gain, *monic]
 
 
+@inlined
+def squashed(a: Vector, c: Any) -> Vector:
+    """`c` holds the `squash_constants`."""
+    a = if_greater(a, c[3], c[3], a)
+    a = if_greater(-c[3], a, -c[3], a)
+    z = a * a
+    p = fma(fma(fma(z + c[8], z, c[7]), z, c[6]), z, c[5])
+    q = fma(fma(fma(z + c[12], z, c[11]), z, c[10]), z, c[9])
+    return fma(a * c[4], p / q, c[0])
+
+
 @_in_lines
 def squash(y: Pointer, constants: Pointer, size: int) -> None:
-    centre, limit, gain = constants[0], constants[3], constants[4]
-    p0, p1, p2, p3 = constants[5], constants[6], constants[7], constants[8]
-    q0, q1, q2, q3 = constants[9], constants[10], constants[11], constants[12]
+    c = constants
+    held = c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7], c[8], c[9], c[10], c[11], c[12]
     for i in range(0, size, LINE):
-        a = if_greater(load_line(y, i), limit, limit, load_line(y, i))
-        a = if_greater(-limit, a, -limit, a)
-        z = a * a
-        p = fma(fma(fma(z + p3, z, p2), z, p1), z, p0)
-        q = fma(fma(fma(z + q3, z, q2), z, q1), z, q0)
-        store(y, i, fma(a * gain, p / q, centre))
+        store(y, i, squashed(load_line(y, i), held))
 
 
 @_in_lines

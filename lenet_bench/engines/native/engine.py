@@ -56,10 +56,10 @@ class _Learner:
         order: NDArray[np.int64],
         batch: int,
         *,
-        epoch: int | None = None,
+        epoch: int = 0,
         rates: NDArray[np.float64] | None = None,
     ) -> Evaluation:
-        """Run a task over batches. Images are distorted, and units dropped, as in `epoch`."""
+        """Run a task over batches. Training distorts images, and drops units, as in `epoch`."""
         recipe, count = self.recipe, len(order)
         self._refuse_misfits(data, order)
         scores = np.empty((count, self.lowered.classes), np.float32)
@@ -67,19 +67,22 @@ class _Learner:
         rates = np.zeros(-(-count // batch)) if rates is None else np.array(rates, np.float64)
         if rates.shape != (-(-count // batch),):
             raise ValueError(f"{count} examples in batches of {batch} got {rates.shape} rates")
-        augment = "none" if epoch is None else recipe.augment
-        distortion_key = noise_key(self.seed, Stream.DISTORTION, epoch or 0)
-        dropout_key = noise_key(self.seed, Stream.DROPOUT, epoch or 0)
+        distortion_key = noise_key(self.seed, Stream.DISTORTION, epoch)
+        dropout_key = noise_key(self.seed, Stream.DROPOUT, epoch)
         whole = count - count % batch
         bounds = sorted({*range(0, whole, max(_CHUNK // batch, 1) * batch), whole, count})
         for start, stop in pairwise(bounds):
             examples = np.array(order[start:stop], np.int64)
-            pixels = distort(data.images, examples, augment, recipe.distortion, distortion_key)
+            pixels: NDArray = (
+                distort(data.images, examples, recipe.augment, recipe.distortion, distortion_key)
+                if self.lowered.distorts(task)
+                else data.images[examples].astype(np.uint8, "C", "safe", copy=False)
+            )
             chunk_rates = rates[start // batch : -(-stop // batch)]
             run_program(
                 *self.lowered.program(task, min(batch, stop - start)),
                 self.block,
-                pixels.reshape(len(pixels), -1),
+                pixels.reshape(len(pixels), -1).view(np.uint8),
                 data.labels[examples].astype(np.int64),
                 examples,
                 chunk_rates,
@@ -143,7 +146,7 @@ class NativeEngine:
 
     def gradients(self, run: int, examples: NDArray[np.int64]) -> Weights:
         learner, before = self._learners[run], self.weights(run)
-        learner.present("gradient", self._train, examples, len(examples), epoch=0)
+        learner.present("gradient", self._train, examples, len(examples))
         learner.write("value", before)  # the running statistics have moved
         return learner.take_gradients()
 

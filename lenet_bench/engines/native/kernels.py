@@ -15,6 +15,7 @@ from lenet_bench.engines.native import (
     activation_kernels,
     batch_norm_kernels,
     contraction,
+    first_layer_kernels,
     ink_kernels,
     layer_kernels,
     pooling_kernels,
@@ -30,6 +31,7 @@ OPERATIONS = [
         activation_kernels,
         batch_norm_kernels,
         contraction,
+        first_layer_kernels,
         ink_kernels,
         layer_kernels,
         pooling_kernels,
@@ -42,7 +44,7 @@ OPERATIONS = [
 """An instruction is a place in this list, then two integers for each operand."""
 
 _ARGUMENTS, _ = sigutils.normalize_signature(
-    "i8[:, ::1], i8[:, ::1], i4[::1], f4[::1], f4[:, ::1], i8[::1], i8[::1], f8[::1], i8, i8, "
+    "i8[:, ::1], i8[:, ::1], i4[::1], f4[::1], u1[:, ::1], i8[::1], i8[::1], f8[::1], i8, i8, "
     "f4[:, ::1], f4[::1]"
 )
 """Those of `run_program`, in the form under which a first call would look it up in the cache."""

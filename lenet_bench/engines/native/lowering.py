@@ -13,9 +13,15 @@ from lenet_bench.engines.native import nodes
 from lenet_bench.engines.native import training_kernels as kernels
 from lenet_bench.engines.native.memory import Layout, Memory, Parameter, States
 from lenet_bench.engines.native.program import Program, Writer
-from lenet_bench.engines.native.sparse_nodes import InkNode, WinnersNode
+from lenet_bench.engines.native.sparse_nodes import (
+    LITTLE_INK,
+    BelowMaximum,
+    InkNode,
+    convolution_node,
+    with_first_layers_fused,
+)
 from lenet_bench.engines.native.training_kernels import Loss
-from lenet_bench.engines.native.weighted_nodes import ConvolutionNode, DenseNode, DepthwiseNode
+from lenet_bench.engines.native.weighted_nodes import DenseNode
 from lenet_bench.engines.protocol import OFF_TARGETS, RMSPROP_DECAY, RMSPROP_EPSILON
 from lenet_bench.networks.layers import (
     IMAGE,
@@ -52,7 +58,7 @@ class Lowered:
         self.scores = self._connect(network.layers)
         self.loss = _loss(recipe, network.layers[-1])
         self._programs = _shared_programs(
-            recipe.model_dump_json(), network.input, self.classes, *memory.starts
+            recipe.model_dump_json(), network.input, self.classes, ink < LITTLE_INK, *memory.starts
         )
 
     def program(self, task: str, batch: int) -> Program:
@@ -60,6 +66,10 @@ class Lowered:
         if (task, batch) not in self._programs:
             self._programs[task, batch] = self._write(task, batch)
         return self._programs[task, batch]
+
+    def distorts(self, task: str) -> bool:
+        """Whether the task's program reads distorted images, which are floats, or bytes."""
+        return task in ("train", "gradient") and self.recipe.augment != "none"
 
     def _write(self, task: str, batch: int) -> Program:
         if task not in ("train", "evaluate", "gradient", "curvature", "update"):
@@ -73,16 +83,20 @@ class Lowered:
             fused=recipe.optimizer if task == "train" and batch == 1 and plain else None,
         )
         backward = [n for n in self.nodes if n.y.learns and (code.training or code.squared)]
-        taken_over = [node.pool for node in backward if isinstance(node, WinnersNode)]
+        forward = self.nodes
+        if self.ink < LITTLE_INK:
+            forward = with_first_layers_fused(forward, recipe.background, bool(backward))
+        taken_over = [node.pool for node in backward if isinstance(node, BelowMaximum)]
         backward = [node for node in backward if node not in taken_over]
         for node in backward:
             node.prepare(code)
         pixels = dict(size=self.image.layout.index.size, background=recipe.background)
+        pixels["distorted"] = self.distorts(task)
         gain = (recipe.ink - recipe.background) / 255
         outputs = dict(dy=self.scores.gradient, scores=self.scores.value, classes=self.classes)
         for _ in code.groups(self.memory.capacity) if task != "update" else ():
             code.each(kernels.read_pixels, y=self.image.value, gain=gain, **pixels)
-            for node in self.nodes:
+            for node in forward:
                 node.forward(code)
             mean_over = 1 if code.squared else batch
             code.each(kernels.loss, batch=mean_over, squared=code.squared, **outputs, **self.loss)
@@ -165,19 +179,16 @@ class Lowered:
 
     def _node(self, layer: Layer, following: Layer | None, x: States, y: States) -> nodes.Node:
         match layer:
-            case Convolution() if DepthwiseNode.serves(layer, x):
-                return DepthwiseNode(self.memory, layer, x, y)
-            case Convolution() if x.learns and WinnersNode.serves(layer, following):
-                return WinnersNode(self.memory, layer, x, y)
             case Convolution():
-                return ConvolutionNode(self.memory, layer, x, y)
+                kind = convolution_node(layer, following, x, self.recipe.batch_size)
+                return kind(self.memory, layer, x, y)
             case Dense() if x is self.image and InkNode.serves(layer, self.ink):
                 return InkNode(self.memory, layer, x, y, self.recipe.background)
             case Dense():
                 return DenseNode(self.memory, layer, x, y)
             case Pooling(kind="max"):
                 pool = nodes.MaxPoolingNode(self.memory, layer, x, y)
-                if self.nodes and isinstance(below := self.nodes[-1], WinnersNode):
+                if self.nodes and isinstance(below := self.nodes[-1], BelowMaximum):
                     below.read_winners(self.memory, pool)
                 return pool
             case Pooling(kind="subsample" | "average"):

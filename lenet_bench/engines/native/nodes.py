@@ -52,8 +52,8 @@ class SquashNode(Node):
 
     def __init__(self, memory: Memory, name: str, x: States) -> None:
         super().__init__(x, x)
-        constants = memory.constants(activations.squash_constants(*SQUASHES[name]))
-        self.operands = dict(y=x.value, constants=constants, size=x.layout.size)
+        self.constants = memory.constants(activations.squash_constants(*SQUASHES[name]))
+        self.operands = dict(y=x.value, constants=self.constants, size=x.layout.size)
 
     def forward(self, code: Writer) -> None:
         code.each(activations.squash, **self.operands)

@@ -8,14 +8,28 @@ from numpy.typing import ArrayLike, NDArray
 
 from lenet_bench.engines.native import ink_kernels
 from lenet_bench.engines.native import layer_kernels as kernels
+from lenet_bench.engines.native.first_layer_kernels import WIDTHS, convolve_and_pool
 from lenet_bench.engines.native.memory import Memory, Place, States
-from lenet_bench.engines.native.nodes import MaxPoolingNode
+from lenet_bench.engines.native.nodes import (
+    CopyNode,
+    MaxPoolingNode,
+    Node,
+    SquashNode,
+    SubsamplingNode,
+)
 from lenet_bench.engines.native.program import Writer, table
-from lenet_bench.engines.native.sparse_product import LONGEST_CHUNK, list_size, sparse_product
+from lenet_bench.engines.native.sparse_product import (
+    LONGEST_CHUNK,
+    list_size,
+    sparse_product,
+    sum_at_winners,
+)
 from lenet_bench.engines.native.vectors import LANES
-from lenet_bench.engines.native.weighted_nodes import ConvolutionNode, DenseNode
+from lenet_bench.engines.native.weighted_nodes import ConvolutionNode, DenseNode, DepthwiseNode
 from lenet_bench.networks.layers import Convolution, Dense, Layer, Pooling
 
+LITTLE_INK = 0.35
+"""The share of inked pixels above which finding them costs about what it saves."""
 _NEAR = 6_144
 """Floats of b that one band of terms may touch: most of a first-level cache."""
 
@@ -33,37 +47,148 @@ def _unmoved(a: Place) -> dict[str, Any]:
     return dict(a=a, winners=a, moves=table(0))
 
 
-class WinnersNode(ConvolutionNode):
+class FirstLayersNode(Node):
+    """The forward passes of a convolution on the image, any squashing, and a pooling."""
+
+    def __init__(self, convolution: ConvolutionNode, blank: float, pool: Node, **rule: Any) -> None:
+        super().__init__(convolution.x, pool.y)
+        height, width = self.x.layout.positions.shape
+        weight, bias = convolution.weight.value, convolution.bias.value
+        image = dict(x=self.x.value, height=height, width=width, blank=blank)
+        unread = dict.fromkeys(("constants", "coefficient", "pool_bias"), weight)
+        unread["winners"] = Place(convolution.y.value.offset)
+        self.operands = unread | image | dict(rule, y=self.y.value, weight=weight, bias=bias)
+
+    def forward(self, code: Writer) -> None:
+        code.each(convolve_and_pool, **self.operands)
+
+
+def with_first_layers_fused(nodes: list[Node], blank: float, learning: bool) -> list[Node]:
+    """The nodes for a forward pass. In `learning`, subsampling needs its input to be stored."""
+    match nodes:
+        case [CopyNode() as border, *rest]:
+            return [border, *with_first_layers_fused(rest, blank, learning)]
+        case [ConvolutionNode() as first, MaxPoolingNode() as pool, *rest] if _fit(first, pool):
+            winners = dict(winners=pool.winners) if learning else {}
+            return [FirstLayersNode(first, blank, pool, is_max=True, **winners), *rest]
+        case [ConvolutionNode() as first, SquashNode() as squash, SubsamplingNode() as pool, *rest]:
+            if _fit(first, pool) and not learning:
+                rule = dict(
+                    constants=squash.constants, coefficient=pool.weight, pool_bias=pool.bias
+                )
+                return [FirstLayersNode(first, blank, pool, is_max=False, **rule), *rest]
+    return nodes
+
+
+def _fit(first: ConvolutionNode, pool: MaxPoolingNode | SubsamplingNode) -> bool:
+    layer, window, image = first.layer, pool.layer, first.x.layout
+    return (
+        (layer.input[0], image.pitch, first.width) == (1, 1, LANES)
+        and image.positions.shape[1] in WIDTHS
+        and (layer.kernel, layer.stride, layer.dilation) == ((5, 5), (1, 1), (1, 1))
+        and (window.size, window.stride, window.copies) == ((2, 2), (2, 2), 1)
+        and pool.x is first.y
+        and not layer.per_unit_bias
+    )
+
+
+class BelowMaximum(ConvolutionNode):
     """A convolution below max pooling, where one unit of each window has a gradient.
 
     It calls the pooling's backward pass itself, since only the input's gradient needs that.
     """
 
-    packs = False
-
-    @staticmethod
-    def serves(layer: Convolution, following: Layer | None) -> bool:
-        return (
-            isinstance(following, Pooling)
-            and (following.kind, following.copies, layer.activation) == ("max", 1, "none")
-            and min(following.stride) > 1
-            and not any(following.padding)
-            and not layer.per_unit_bias
-            # With fewer weights a unit, listing the winners costs what it saves.
-            and layer.input[0] * prod(layer.kernel) >= 256
-        )
-
     def read_winners(self, memory: Memory, pool: MaxPoolingNode) -> None:
         self.pool = pool
+        (down, across), (_, height, width) = pool.layer.stride, pool.layer.output
+        self.window_corners = self.corners[::down, ::across][:height, :width]
+
+
+def convolution_node(
+    layer: Convolution, following: Layer | None, x: States, batch: int
+) -> type[ConvolutionNode]:
+    """The fastest kind. Outside these sizes, finding the winners costs about what it saves."""
+    if x.layout.pitch > 1 and layer.groups == layer.input[0] == layer.output[0] > 1:
+        return DepthwiseNode
+    if (
+        isinstance(following, Pooling)
+        and (following.kind, following.copies, following.padding) == ("max", 1, (0, 0))
+        and (layer.activation, layer.per_unit_bias) == ("none", False)
+        and min(following.stride) > 1
+    ):
+        if x.learns and layer.input[0] * prod(layer.kernel) >= 256:
+            return WinnersNode
+        like_lenet = (layer.kernel, layer.dilation, following.size) == ((5, 5), (1, 1), (2, 2))
+        small = layer.output[0] <= 16 and x.layout.size <= 2 * _NEAR
+        if like_lenet and small and x.layout.pitch <= 2 * layer.input[0] and batch >= 8:
+            return FewWeightsNode
+    return ConvolutionNode
+
+
+class FewWeightsNode(BelowMaximum):
+    """It visits the winners for the weights' gradient alone. The input's is the usual product.
+
+    That gradient is summed in whole vectors of x, and copied to its own layout once a batch.
+    """
+
+    def read_winners(self, memory: Memory, pool: MaxPoolingNode) -> None:
+        super().read_winners(memory, pool)
+        starts = [0]
+        for tap in np.sort(self.taps, axis=None):
+            if tap >= starts[-1] + LANES:
+                starts.append(min(tap, self.taps.max() + 1 - LANES))
+        self.starts = np.resize(starts, (-(-len(starts) // 5), 5)).astype(np.int32)
+        vector = np.searchsorted(starts, self.taps, "right") - 1
+        maps = self.y.layout.lanes[:, None, None, None]
+        sums = ((vector // 5 * len(maps) + maps) * 5 + vector % 5) * LANES
+        self.offsets = sums + self.taps - np.take(starts, vector), self.tap_rows + maps
+        self.sums = memory.reserve(self.starts.size * len(maps) * LANES)
+
+    def prepare(self, code: Writer) -> None:
+        super().prepare(code)
+        rows = table(*self.offsets)
+        code.once(kernels.copy_rows, y=self.sums, x=self.weight.gradient, rows=rows, length=1)
+
+    def backward(self, code: Writer) -> None:
+        pooled = self.pool.y
+        self.bias.backward(code.each, pooled.gradient, pooled.layout.positions.size, self.width)
+        code.each(
+            sum_at_winners,
+            out=self.sums,
+            dy=pooled.gradient,
+            x=self.inputs_for_gradient(code),
+            winners=self.pool.winners,
+            places=self.y.value,  # which the pooling has used up
+            corners=table(self.window_corners),
+            right=self.corners[0, 1],
+            down=self.corners[1, 0],
+            taps=self.starts,
+            maps=self.layer.output[0],
+        )
+        if self.x.learns:
+            self.pool.backward(code)
+            self._input_gradient(code)
+
+    def finish(self, code: Writer) -> None:
+        rows = table(*self.offsets[::-1])
+        code.once(kernels.copy_rows, y=self.weight.gradient, x=self.sums, rows=rows, length=1)
+
+
+class WinnersNode(BelowMaximum):
+    """It lists the winners that have a gradient, for both of its products."""
+
+    packs = False
+
+    def read_winners(self, memory: Memory, pool: MaxPoolingNode) -> None:
+        super().read_winners(memory, pool)
         in_x = self.x.layout.positions[:: self.layer.dilation[0], 0][: self.layer.kernel[0]]
         in_weights = self.span * np.arange(len(in_x))
         self.weight_chunks = _chunks(in_weights, in_x, self.span)
         self.input_chunks = _chunks(in_x, in_weights, self.span)
         self.d_transposed = memory.reserve(self.pitch * self.width)
-        units, (down, across) = pool.y.layout.positions, pool.layer.stride
-        corners = self.corners[::down, ::across][: len(units), : units.shape[1]]
+        units, corners = pool.y.layout.positions, self.window_corners
         row_floats = self.x.layout.positions[0].size * self.x.layout.pitch
-        band = max(_NEAR // (row_floats * down * self.layer.stride[0]), 2)
+        band = max(_NEAR // (row_floats * pool.layer.stride[0] * self.layer.stride[0]), 2)
         tops = range(0, len(units), band)
         self.bands = [table(units[top:][:band], corners[top:][:band]) for top in tops]
         self.lists = memory.reserve(
@@ -75,7 +200,7 @@ class WinnersNode(ConvolutionNode):
         code.once(kernels.clear, y=self.d_transposed, size=self.pitch * self.width)
 
     def backward(self, code: Writer) -> None:
-        pooled, maps, window = self.pool.y, self.y.layout.lanes, self.pool.layer.size
+        pooled, maps, (rows, columns) = self.pool.y, self.y.layout.lanes, self.pool.layer.size
         self.bias.backward(code.each, pooled.gradient, pooled.layout.positions.size, self.width)
         x = self.inputs_for_gradient(code)
         for terms in self.bands:
@@ -88,7 +213,7 @@ class WinnersNode(ConvolutionNode):
                 lists=self.lists,
                 rows=table(self.pitch * maps, maps),
                 terms=terms,
-                moves=table(self.corners[: window[0], : window[1]]),
+                moves=table(self.corners[:rows, :columns]),
                 chunks=self.weight_chunks,
             )
         self.pool.backward(code)
@@ -126,8 +251,7 @@ class InkNode(DenseNode):
 
     @staticmethod
     def serves(layer: Dense, ink: float) -> bool:
-        """With more ink or fewer units, finding the ink costs about what it saves."""
-        return ink < 0.35 and layer.units >= 96
+        return ink < LITTLE_INK and layer.units >= 96
 
     def __init__(
         self, memory: Memory, layer: Dense, x: States, y: States, background: float

@@ -18,7 +18,19 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from lenet_bench.engines.native import vectors
 from lenet_bench.engines.native.operations import Offsets, Pointer, alike, count, operation
-from lenet_bench.engines.native.vectors import INT, LANES, at, emit_call, emit_load, emit_store
+from lenet_bench.engines.native.vectors import (
+    INT,
+    LANES,
+    at,
+    emit_call,
+    emit_load,
+    emit_store,
+    fma,
+    if_greater,
+    load,
+    splat,
+    store,
+)
 
 LONGEST_CHUNK = 12
 """In vectors."""
@@ -78,6 +90,53 @@ def sparse_product(
             at(b, chunks[3 * chunk + 1] - last * LANES),
         )
         _sweep(last, (*starts, entries, ends, rows, count(rows)))
+
+
+@operation(
+    lambda o: dict(
+        alike("dy winners places", o.corners_count * vectors.padded(o.maps)),
+        out=o.taps_count * o.maps * 5 * LANES,
+        x=o.corners[0] + o.right + o.down + max(o.taps) + LANES,
+    )
+)
+def sum_at_winners(
+    out: Pointer,
+    dy: Pointer,
+    x: Pointer,
+    winners: Pointer,
+    places: Pointer,
+    corners: Offsets,
+    right: int,
+    down: int,
+    taps: Offsets,
+    maps: int,
+) -> None:
+    """The weights' gradient below 2×2 max pooling, for kernels too small to repay making lists.
+
+    `places` gets each winner's offset in x: its window's corner, plus `right`, `down` or both. A
+    row of `taps` names five vectors from there on, and `out` has their sums for each map in turn.
+    """
+    vectors.keep_loops_rolled()
+    pitch = -(-maps // LANES) * LANES
+    for lane in range(0, pitch, LANES):
+        for n in range(count(corners)):
+            winner = load(winners, n * pitch + lane)
+            below = if_greater(winner, 2, down + right, down)
+            move = if_greater(winner, 1, below, if_greater(winner, 0, right, 0))
+            store(places, n * pitch + lane, vectors.integer_bits(move + corners[n]))
+    for i in range(0, 5 * count(taps), 5):
+        x0, x1, x2 = at(x, taps[i]), at(x, taps[i + 1]), at(x, taps[i + 2])
+        x3, x4 = at(x, taps[i + 3]), at(x, taps[i + 4])
+        for lane in range(maps):
+            a = b = c = d = e = splat(0)
+            for n in range(count(corners)):
+                delta, j = dy[n * pitch + lane], vectors.as_integers(places)[n * pitch + lane]
+                a, b = fma(delta, load(x0, j), a), fma(delta, load(x1, j), b)
+                c, d = fma(delta, load(x2, j), c), fma(delta, load(x3, j), d)
+                e = fma(delta, load(x4, j), e)
+            for part in (a, b, c, d, e):
+                store(out, 0, load(out, 0) + part)
+                out = at(out, LANES)
 
 
 def _emit_sweep(size: int, builder: Any, *arguments: Any) -> None:

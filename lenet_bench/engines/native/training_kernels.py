@@ -6,7 +6,16 @@ from math import exp, log
 from numba import float32, float64
 
 from lenet_bench.engines.native.operations import Pointer, Turn, alike, operation
-from lenet_bench.engines.native.vectors import LINE, fma, load_line, padded, splat_line, sqrt, store
+from lenet_bench.engines.native.vectors import (
+    LINE,
+    as_floats,
+    fma,
+    load_line,
+    padded,
+    splat_line,
+    sqrt,
+    store,
+)
 
 _optimizer = operation(lambda o: alike("w gradient steps first second", padded(o.size, LINE)))
 
@@ -19,9 +28,14 @@ class Loss(IntEnum):
 
 
 @operation(lambda o: dict(y=o.size))
-def read_pixels(y: Pointer, size: int, background: float, gain: float, turn: Turn) -> None:
+def read_pixels(
+    y: Pointer, size: int, background: float, gain: float, distorted: bool, turn: Turn
+) -> None:
+    """Pixels are bytes, or floats if they are `distorted`."""
+    floats = as_floats(turn.pixels)
     for i in range(size):
-        y[i] = float32(background) + float32(gain) * turn.pixels[i]
+        pixel = floats[i] if distorted else float32(turn.pixels[i])
+        y[i] = float32(background) + float32(gain) * pixel
 
 
 @operation(lambda o: alike("dy scores", o.classes))

@@ -37,6 +37,9 @@ def kernel(function: Callable[..., Any], inline: bool = False) -> Any:
     return njit(error_model="numpy", forceinline=inline, **bare)(function)
 
 
+inlined = partial(kernel, inline=True)
+
+
 @intrinsic
 def keep_loops_rolled(_: Any) -> Any:
     """For the kernel that calls this. LLVM would unroll eightfold, at a cost to short loops."""
@@ -194,6 +197,16 @@ def power_of_two(_: Any, n: Any) -> Any:
     return _lanewise(emit, n)
 
 
+@intrinsic
+def integer_bits(_: Any, x: Any) -> Any:
+    """Whole numbers as 32-bit integers, to be stored and then read through `as_integers`."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        return builder.bitcast(builder.fptosi(x, ir.VectorType(INT, x.type.count)), x.type)
+
+    return _lanewise(emit, x)
+
+
 def _define_operator(python_operator: Any, instruction: str) -> None:
     @intrinsic
     def apply(_: Any, a: Any, b: Any) -> Any:
@@ -225,6 +238,17 @@ def total(_: Any, x: Any) -> Any:
 
 
 @intrinsic
+def lanes_other_than(_: Any, x: Any, value: Any) -> Any:
+    """A number with one bit for each lane, which is set unless the lane holds `value`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        differs = builder.fcmp_unordered("!=", values[0], emit_splat(builder, values[1], x.lanes))
+        return builder.zext(builder.bitcast(differs, ir.IntType(x.lanes)), LONG)
+
+    return types.int64(x, types.float32), generate
+
+
+@intrinsic
 def start_of(_: Any, array: Any) -> Any:
     """A pointer to an array's first element. Unlike an array, it costs nothing to pass on."""
 
@@ -240,10 +264,16 @@ def at(_: Any, pointer: Any, offset: Any) -> Any:
     return pointer(pointer, types.int64), lambda _, builder, __, v: builder.gep(v[0], [v[1]])
 
 
-@intrinsic
-def as_integers(_: Any, pointer: Any) -> Any:
-    signature = types.CPointer(types.int32)(pointer)
-    return signature, lambda _, builder, __, v: builder.bitcast(v[0], INT.as_pointer())
+def _pointer_cast(element: Any, emitted: Any) -> Any:
+    @intrinsic
+    def cast(_: Any, pointer: Any) -> Any:
+        signature = types.CPointer(element)(pointer)
+        return signature, lambda _, builder, __, v: builder.bitcast(v[0], emitted.as_pointer())
+
+    return cast
+
+
+as_integers, as_floats = _pointer_cast(types.int32, INT), _pointer_cast(types.float32, FLOAT)
 
 
 def _loader(lanes: int) -> Any:

@@ -164,10 +164,6 @@ class DepthwiseNode(ConvolutionNode):
 
     lanewise = True
 
-    @staticmethod
-    def serves(layer: Convolution, x: States) -> bool:
-        return x.layout.pitch > 1 and layer.groups == layer.input[0] == layer.output[0] > 1
-
     def __init__(self, memory: Memory, layer: Convolution, x: States, y: States) -> None:
         WeightedNode.__init__(self, memory, x, y, prod(layer.kernel), y.layout.pitch)
         self.layer, self.bias = layer, _map_biases(memory, layer, y)
