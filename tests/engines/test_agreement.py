@@ -11,6 +11,7 @@ import pytest
 from lenet_bench.engines.native.lowering import Lowered
 from lenet_bench.engines.native.sparse_nodes import FewWeightsNode, InkNode, WinnersNode
 from lenet_bench.engines.native.support import SUPPORTED
+from lenet_bench.engines.native.winograd import WinogradNode
 from lenet_bench.networks.layers import BatchNorm
 from lenet_bench.recipes.presets import PRESETS, make_recipe
 from tests.engines.cases import (
@@ -238,6 +239,24 @@ def test_small_convolutions_agree_when_they_follow_the_winners_of_max_pooling(la
     )
     assert has(FewWeightsNode, case)
     assert_passes_agree(case)
+
+
+@pytest.mark.parametrize("batch_size", [1, 67])
+@pytest.mark.parametrize("plane", [(7, 9), (8, 5), (13, 3), (14, 14)])
+@pytest.mark.parametrize(
+    "layers",
+    [
+        "conv 16 1x1, add(conv 16 3x3 pad 1, conv 16 3x3 pad 1 no-bias | same)",
+        "conv 12 1x1, join(conv 21 3x3 pad 1x0 groups 3 | conv 40 3x3 pad 3x4)",
+    ],
+)
+def test_wide_3x3_convolutions_agree_by_winograds_method(layers, plane, batch_size):
+    settings = {"architecture": "mlp", "layers": layers, "batch_size": batch_size}
+    smooth = {"activation": "tanh", "optimizer": "sgd", "padding_value": 0.5}
+    case = Case(make_recipe("lenet5-modern", **settings, **smooth), batch_size + 3, plane=plane)
+    assert has(WinogradNode, case)
+    assert_passes_agree(case)
+    assert_training_agrees(case, 1e-3)
 
 
 @pytest.mark.parametrize("background", [0, -0.1, -1])

@@ -1,4 +1,8 @@
-"""Batch normalisation: the only kernels that see a whole batch at once."""
+"""Batch normalisation: the only kernels through which a batch's samples affect each other.
+
+`moments` has four rows: each map's mean and 1 / deviation, then the batch's gradients of its weight
+and of its bias.
+"""
 
 from typing import Any
 
@@ -8,11 +12,7 @@ from lenet_bench.engines.native.vectors import LANES, Vector, fma, kernel, load,
 
 def _reach(o: Any, samples: int, stride: int) -> dict[str, int]:
     states = alike("x y dx dy", (samples - 1) * stride + o.size)
-    return (
-        states
-        | alike("mean variance weight bias d_weight d_bias", o.pitch)
-        | {"moments": 2 * o.pitch}
-    )
+    return states | alike("mean variance weight bias", o.pitch) | {"moments": 4 * o.pitch}
 
 
 @kernel
@@ -34,7 +34,7 @@ def batch_moments(
     momentum: float,
     epsilon: float,
 ) -> None:
-    """Set `moments` to each map's mean, then its 1 / deviation: the batch's or the running ones."""
+    """Take the batch's moments or the running ones, and clear the gradients."""
     count = samples * (size // pitch)
     for lane in range(0, pitch, LANES):
         centre, spread = load(mean, lane), load(variance, lane)
@@ -56,6 +56,8 @@ def batch_moments(
             centre, spread = batch_centre, squares / count
         store(moments, lane, centre)
         store(moments, pitch + lane, 1 / sqrt(spread + epsilon))
+        store(moments, 2 * pitch + lane, splat(0))
+        store(moments, 3 * pitch + lane, splat(0))
 
 
 @operation(lambda o: _reach(o, 1, 0))
@@ -68,38 +70,39 @@ def batch_norm(
             store(y, i, fma(normal, load(weight, lane), load(bias, lane)))
 
 
-@operation(lambda o: _reach(o, o.samples, o.stride))
+@operation(lambda o: _reach(o, 1, 0))
+def batch_norm_sums(
+    moments: Pointer, dy: Pointer, x: Pointer, size: int, pitch: int, squared: bool
+) -> None:
+    """Add one sample's part of the gradients."""
+    for lane in range(0, pitch, LANES):
+        weight_part, bias_part = splat(0), splat(0)
+        for i in range(lane, size, pitch):
+            normal = _normalised(x, i, moments, lane, pitch)
+            weight_part = fma(load(dy, i), normal * normal if squared else normal, weight_part)
+            bias_part = bias_part + load(dy, i)
+        store(moments, 2 * pitch + lane, load(moments, 2 * pitch + lane) + weight_part)
+        store(moments, 3 * pitch + lane, load(moments, 3 * pitch + lane) + bias_part)
+
+
+@operation(lambda o: _reach(o, 1, 0))
 def batch_norm_backward(
     dx: Pointer,
     dy: Pointer,
     x: Pointer,
     moments: Pointer,
     weight: Pointer,
-    d_weight: Pointer,
-    d_bias: Pointer,
     samples: int,
-    stride: int,
     size: int,
     pitch: int,
     squared: bool,
 ) -> None:
-    """For the whole batch. Curvature takes the moments as constants."""
+    """Curvature takes the moments as constants."""
     count = samples * (size // pitch)
     for lane in range(0, pitch, LANES):
-        weight_sum, bias_sum = splat(0), splat(0)
-        for start in range(lane, samples * stride, stride):
-            weight_part, bias_part = splat(0), splat(0)
-            for i in range(start, start + size, pitch):
-                normal = _normalised(x, i, moments, lane, pitch)
-                weight_part = fma(load(dy, i), normal * normal if squared else normal, weight_part)
-                bias_part = bias_part + load(dy, i)
-            weight_sum, bias_sum = weight_sum + weight_part, bias_sum + bias_part
-        store(d_weight, lane, load(d_weight, lane) + weight_sum)
-        store(d_bias, lane, load(d_bias, lane) + bias_sum)
-
         gain = load(weight, lane) * load(moments, pitch + lane)
-        weight_mean, bias_mean = weight_sum / count, bias_sum / count
-        for start in range(lane, samples * stride, stride):
-            for i in range(start, start + size, pitch):
-                shared = fma(_normalised(x, i, moments, lane, pitch), weight_mean, bias_mean)
-                store(dx, i, gain * (gain * load(dy, i) if squared else load(dy, i) - shared))
+        weight_mean = load(moments, 2 * pitch + lane) / count
+        bias_mean = load(moments, 3 * pitch + lane) / count
+        for i in range(lane, size, pitch):
+            shared = fma(_normalised(x, i, moments, lane, pitch), weight_mean, bias_mean)
+            store(dx, i, gain * (gain * load(dy, i) if squared else load(dy, i) - shared))

@@ -16,12 +16,14 @@ from lenet_bench.engines.native.program import Program, Writer
 from lenet_bench.engines.native.sparse_nodes import (
     LITTLE_INK,
     BelowMaximum,
+    FewWeightsNode,
     InkNode,
-    convolution_node,
+    WinnersNode,
     with_first_layers_fused,
 )
 from lenet_bench.engines.native.training_kernels import Loss
-from lenet_bench.engines.native.weighted_nodes import DenseNode
+from lenet_bench.engines.native.weighted_nodes import ConvolutionNode, DenseNode, DepthwiseNode
+from lenet_bench.engines.native.winograd import WinogradNode
 from lenet_bench.engines.protocol import OFF_TARGETS, RMSPROP_DECAY, RMSPROP_EPSILON
 from lenet_bench.networks.layers import (
     IMAGE,
@@ -51,9 +53,12 @@ class Lowered:
         self.ink = ink
         self.recipe = recipe
         self.classes = network.classes
+        merges = any(isinstance(layer, Merge) for layer in network.layers)
+        self.tries_winograd = merges and recipe.optimizer != "sdlm"
+        """It has no curvature pass, and would change the rounding of chains that are on record."""
         normalised = any(isinstance(layer, BatchNorm) for layer in network.layers)
         self.memory = memory = Memory(max(GROUP, largest_batch) if normalised else GROUP)
-        self.image = replace(memory.states(Layout.map_by_map(network.input)), learns=False)
+        self.image = memory.states(Layout.map_by_map(network.input), learns=False)
         self.nodes: list[nodes.Node] = []
         self.scores = self._connect(network.layers)
         self.loss = _loss(recipe, network.layers[-1])
@@ -88,6 +93,8 @@ class Lowered:
             forward = with_first_layers_fused(forward, recipe.background, bool(backward))
         taken_over = [node.pool for node in backward if isinstance(node, BelowMaximum)]
         backward = [node for node in backward if node not in taken_over]
+        for node in forward:
+            node.begin(code)
         for node in backward:
             node.prepare(code)
         pixels = dict(size=self.image.layout.index.size, background=recipe.background)
@@ -109,6 +116,7 @@ class Lowered:
             if p.trained and p not in done:
                 _update(code, recipe, p)
         program = code.finish()
+        program.share_copies(self.memory.starts)
         program.check(self.memory.starts)
         return program
 
@@ -153,8 +161,7 @@ class Lowered:
         return self._add(nodes.bordered(self.memory, x, border, outside, by_map))
 
     def _merge(self, layer: Merge, sources: list[States]) -> States:
-        y = self.memory.states(Layout.channels_last(layer.output))
-        y = replace(y, learns=any(x.learns for x in sources))
+        y = self.memory.states(Layout.channels_last(layer.output), any(x.learns for x in sources))
         if layer.kind == "add":
             return self._add(nodes.AddNode([self._input(layer, x) for x in sources], y))
         ends = np.cumsum([x.layout.index.size for x in sources])
@@ -171,17 +178,12 @@ class Lowered:
             layout = Layout.channels_last(layer.output)
         else:
             layout = Layout.map_by_map(layer.output)
-        # What is made and used up within one sample's loop needs one copy, which stays in cache.
-        one_loop = all(isinstance(each, Convolution | Pooling) for each in (layer, following))
-        used_up = one_loop and _is_max(following) and layer.activation == "none"
-        y = self.memory.states(layout, keep_value=not used_up, keep_gradient=not one_loop)
-        return replace(y, learns=x.learns or layer.parameters > 0)
+        return self.memory.states(layout, x.learns or layer.parameters > 0)
 
     def _node(self, layer: Layer, following: Layer | None, x: States, y: States) -> nodes.Node:
         match layer:
             case Convolution():
-                kind = convolution_node(layer, following, x, self.recipe.batch_size)
-                return kind(self.memory, layer, x, y)
+                return self._convolution(layer, following, x)(self.memory, layer, x, y)
             case Dense() if x is self.image and InkNode.serves(layer, self.ink):
                 return InkNode(self.memory, layer, x, y, self.recipe.background)
             case Dense():
@@ -200,6 +202,20 @@ class Lowered:
             case RBF():
                 return nodes.RBFNode(self.memory, layer, x, y, self.recipe.loss == "cross-entropy")
         raise _no_kernel("layer", getattr(layer, "kind", layer.name))
+
+    def _convolution(
+        self, layer: Convolution, following: Layer | None, x: States
+    ) -> type[ConvolutionNode]:
+        if x.layout.pitch > 1 and layer.groups == layer.input[0] == layer.output[0] > 1:
+            return DepthwiseNode
+        if isinstance(following, Pooling) and BelowMaximum.can_use(layer, following):
+            if WinnersNode.serves(layer, x):
+                return WinnersNode
+            if FewWeightsNode.serves(layer, following, x.layout, self.recipe.batch_size):
+                return FewWeightsNode
+        if self.tries_winograd and WinogradNode.serves(layer, x):
+            return WinogradNode
+        return ConvolutionNode
 
     def _activation(self, name: str, x: States) -> nodes.Node:
         if name in nodes.SQUASHES:

@@ -76,7 +76,7 @@ class States:
     value: Place
     gradient: Place
     """The loss's first derivative or, in SDLM's pass, its second."""
-    learns: bool = True
+    learns: bool
     """False below the first trained layer, where nothing needs a gradient."""
 
 
@@ -124,10 +124,9 @@ class Memory:
         self.fill(place, np.arange(np.size(values)), values)
         return place
 
-    def states(self, layout: Layout, keep_value: bool = True, keep_gradient: bool = True) -> States:
-        """What is not kept has one copy, which the samples use in turn."""
-        value = self.reserve(layout.size, per_sample=keep_value)
-        return States(layout, value, self.reserve(layout.size, per_sample=keep_gradient))
+    def states(self, layout: Layout, learns: bool) -> States:
+        value, gradient = (self.reserve(layout.size, per_sample=True) for _ in range(2))
+        return States(layout, value, gradient, learns)
 
     def parameter(
         self, name: str, index: Index, size: int, mask: Mask | None = None, trained: bool = True

@@ -34,6 +34,9 @@ class Node:
     def __init__(self, x: States, y: States) -> None:
         self.x, self.y = x, y
 
+    def begin(self, code: Writer) -> None:
+        """What the forward pass needs done once a batch."""
+
     def prepare(self, code: Writer) -> None:
         """What the backward pass needs done once a batch."""
 
@@ -128,7 +131,7 @@ def bordered(memory: Memory, x: States, border: Sides, outside: float, by_map: b
     shape = (maps, height + 2 * border[0], width + 2 * border[1])
     lanes = x.layout.lanes if x.layout.pitch > 1 else None
     layout = Layout.map_by_map(shape) if by_map else Layout.channels_last(shape, lanes)
-    y = replace(memory.states(layout), learns=x.learns)
+    y = memory.states(layout, x.learns)
     memory.fill(y.value, layout.index, outside)
     return CopyNode(x, y, layout.index[:, border[0] :, border[1] :][:, :height, :width])
 
@@ -264,8 +267,10 @@ class BatchNormNode(Node):
             for i, part in enumerate(("weight", "bias", "mean", "variance"))
         )
         self.layer = layer
-        moments = memory.reserve(2 * y.layout.pitch)
-        self.shared = dict(x=x.value, moments=moments, size=y.layout.size, pitch=y.layout.pitch)
+        self.moments = memory.reserve(4 * y.layout.pitch)
+        self.shared = dict(
+            x=x.value, moments=self.moments, size=y.layout.size, pitch=y.layout.pitch
+        )
 
     def forward(self, code: Writer) -> None:
         code.once(
@@ -283,17 +288,18 @@ class BatchNormNode(Node):
         code.each(norms.batch_norm, y=self.y.value, weight=weight, bias=bias, **self.shared)
 
     def backward(self, code: Writer) -> None:
-        code.once(
+        pitch, shared = self.y.layout.pitch, dict(self.shared, dy=self.y.gradient)
+        code.each(norms.batch_norm_sums, squared=code.squared, **shared)
+        for row, p in ((2, self.weight), (3, self.bias)):
+            sums = self.moments.plus(row * pitch)
+            code.once(kernels.add, y=p.gradient, a=p.gradient, b=sums, size=pitch)
+        code.each(
             norms.batch_norm_backward,
             dx=self.x.gradient,
-            dy=self.y.gradient,
             weight=self.weight.value,
-            d_weight=self.weight.gradient,
-            d_bias=self.bias.gradient,
             samples=code.samples,
-            stride=self.x.value.stride,
             squared=code.squared,
-            **self.shared,
+            **shared,
         )
 
 

@@ -4,6 +4,7 @@ Sizes are data in that table, so the kernels are compiled once and serve every n
 """
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -46,6 +47,23 @@ class Program(NamedTuple):
         for name, place in operands.items():
             if isinstance(place, Place):
                 yield f"{name} of {operation.compiled.__name__}", place, reach[name]
+
+    def share_copies(self, starts: list[int]) -> None:
+        """Where only one loop uses an array, let a group's samples take turns with its first copy.
+
+        That copy stays in the cache, and the others are never touched.
+        """
+        pointers = defaultdict(list)
+        for first, end, _, group in self.loops.tolist():
+            for words in self.instructions[first:end]:
+                for i, kind in enumerate(OPERATIONS[words[0]].operands.values()):
+                    if kind is Pointer:
+                        place = words[1 + 2 * i :]
+                        pointers[group, bisect_right(starts, place[0])].append((first, place))
+        for uses in pointers.values():
+            if len({loop for loop, _ in uses}) == 1:
+                for _, place in uses:
+                    place[1] = 0
 
     def check(self, starts: list[int]) -> None:
         """Prove that no pointer leaves the array in which it begins. Raises `IndexError`."""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from lenet_bench.engines.native import ink_kernels
 from lenet_bench.engines.native import layer_kernels as kernels
 from lenet_bench.engines.native.first_layer_kernels import WIDTHS, convolve_and_pool
-from lenet_bench.engines.native.memory import Memory, Place, States
+from lenet_bench.engines.native.memory import Layout, Memory, Place, States
 from lenet_bench.engines.native.nodes import (
     CopyNode,
     MaxPoolingNode,
@@ -25,8 +25,8 @@ from lenet_bench.engines.native.sparse_product import (
     sum_at_winners,
 )
 from lenet_bench.engines.native.vectors import LANES
-from lenet_bench.engines.native.weighted_nodes import ConvolutionNode, DenseNode, DepthwiseNode
-from lenet_bench.networks.layers import Convolution, Dense, Layer, Pooling
+from lenet_bench.engines.native.weighted_nodes import ConvolutionNode, DenseNode
+from lenet_bench.networks.layers import Convolution, Dense, Pooling
 
 LITTLE_INK = 0.35
 """The share of inked pixels above which finding them costs about what it saves."""
@@ -56,7 +56,7 @@ class FirstLayersNode(Node):
         weight, bias = convolution.weight.value, convolution.bias.value
         image = dict(x=self.x.value, height=height, width=width, blank=blank)
         unread = dict.fromkeys(("constants", "coefficient", "pool_bias"), weight)
-        unread["winners"] = Place(convolution.y.value.offset)
+        unread["winners"] = convolution.y.value
         self.operands = unread | image | dict(rule, y=self.y.value, weight=weight, bias=bias)
 
     def forward(self, code: Writer) -> None:
@@ -69,8 +69,7 @@ def with_first_layers_fused(nodes: list[Node], blank: float, learning: bool) -> 
         case [CopyNode() as border, *rest]:
             return [border, *with_first_layers_fused(rest, blank, learning)]
         case [ConvolutionNode() as first, MaxPoolingNode() as pool, *rest] if _fit(first, pool):
-            winners = dict(winners=pool.winners) if learning else {}
-            return [FirstLayersNode(first, blank, pool, is_max=True, **winners), *rest]
+            return [FirstLayersNode(first, blank, pool, is_max=True, winners=pool.winners), *rest]
         case [ConvolutionNode() as first, SquashNode() as squash, SubsamplingNode() as pool, *rest]:
             if _fit(first, pool) and not learning:
                 rule = dict(
@@ -98,31 +97,18 @@ class BelowMaximum(ConvolutionNode):
     It calls the pooling's backward pass itself, since only the input's gradient needs that.
     """
 
+    @staticmethod
+    def can_use(layer: Convolution, pool: Pooling) -> bool:
+        return (
+            (pool.kind, pool.copies, pool.padding) == ("max", 1, (0, 0))
+            and (layer.activation, layer.per_unit_bias) == ("none", False)
+            and min(pool.stride) > 1
+        )
+
     def read_winners(self, memory: Memory, pool: MaxPoolingNode) -> None:
         self.pool = pool
         (down, across), (_, height, width) = pool.layer.stride, pool.layer.output
         self.window_corners = self.corners[::down, ::across][:height, :width]
-
-
-def convolution_node(
-    layer: Convolution, following: Layer | None, x: States, batch: int
-) -> type[ConvolutionNode]:
-    """The fastest kind. Outside these sizes, finding the winners costs about what it saves."""
-    if x.layout.pitch > 1 and layer.groups == layer.input[0] == layer.output[0] > 1:
-        return DepthwiseNode
-    if (
-        isinstance(following, Pooling)
-        and (following.kind, following.copies, following.padding) == ("max", 1, (0, 0))
-        and (layer.activation, layer.per_unit_bias) == ("none", False)
-        and min(following.stride) > 1
-    ):
-        if x.learns and layer.input[0] * prod(layer.kernel) >= 256:
-            return WinnersNode
-        like_lenet = (layer.kernel, layer.dilation, following.size) == ((5, 5), (1, 1), (2, 2))
-        small = layer.output[0] <= 16 and x.layout.size <= 2 * _NEAR
-        if like_lenet and small and x.layout.pitch <= 2 * layer.input[0] and batch >= 8:
-            return FewWeightsNode
-    return ConvolutionNode
 
 
 class FewWeightsNode(BelowMaximum):
@@ -130,6 +116,13 @@ class FewWeightsNode(BelowMaximum):
 
     That gradient is summed in whole vectors of x, and copied to its own layout once a batch.
     """
+
+    @staticmethod
+    def serves(layer: Convolution, pool: Pooling, x: Layout, batch: int) -> bool:
+        """x must stay in the first-level cache, and its vectors be half full or more."""
+        like_lenet = (layer.kernel, layer.dilation, pool.size) == ((5, 5), (1, 1), (2, 2))
+        fits = layer.output[0] <= 16 and x.size <= 2 * _NEAR and x.pitch <= 2 * layer.input[0]
+        return like_lenet and fits and batch >= 8
 
     def read_winners(self, memory: Memory, pool: MaxPoolingNode) -> None:
         super().read_winners(memory, pool)
@@ -142,6 +135,7 @@ class FewWeightsNode(BelowMaximum):
         maps = self.y.layout.lanes[:, None, None, None]
         sums = ((vector // 5 * len(maps) + maps) * 5 + vector % 5) * LANES
         self.offsets = sums + self.taps - np.take(starts, vector), self.tap_rows + maps
+        self.places = memory.reserve(pool.y.layout.size)
         self.sums = memory.reserve(self.starts.size * len(maps) * LANES)
 
     def prepare(self, code: Writer) -> None:
@@ -158,7 +152,7 @@ class FewWeightsNode(BelowMaximum):
             dy=pooled.gradient,
             x=self.inputs_for_gradient(code),
             winners=self.pool.winners,
-            places=self.y.value,  # which the pooling has used up
+            places=self.places,
             corners=table(self.window_corners),
             right=self.corners[0, 1],
             down=self.corners[1, 0],
@@ -178,6 +172,11 @@ class WinnersNode(BelowMaximum):
     """It lists the winners that have a gradient, for both of its products."""
 
     packs = False
+
+    @staticmethod
+    def serves(layer: Convolution, x: States) -> bool:
+        """With fewer weights a unit, listing the winners costs what it saves."""
+        return x.learns and layer.input[0] * prod(layer.kernel) >= 256
 
     def read_winners(self, memory: Memory, pool: MaxPoolingNode) -> None:
         super().read_winners(memory, pool)
