@@ -17,7 +17,7 @@ from tests.networks.drawn import GraphDrawer, random_layers
 
 BUILT_IN = {setting: list(values) for setting, values in choices.CHOICES.items()}
 BUILT_IN["dense_activation"] = BUILT_IN["activation"]
-OUTSIDE_ENGINES = ("dataset", "resample", "order", "schedule", "keep_epoch")
+OUTSIDE_ENGINES = ("dataset", "resample", "order", "schedule", "keep_epoch", "module_weights")
 DRAWN = {
     name: v for name, v in BUILT_IN.items() if name in Recipe.model_fields.keys() - OUTSIDE_ENGINES
 }

@@ -126,7 +126,7 @@ class FewWeightsNode(BelowMaximum):
 
     def read_winners(self, memory: Memory, pool: MaxPoolingNode) -> None:
         super().read_winners(memory, pool)
-        starts = [0]
+        starts = [0]  # of the fewest vectors that cover the taps, and read nothing past the last
         for tap in np.sort(self.taps, axis=None):
             if tap >= starts[-1] + LANES:
                 starts.append(min(tap, self.taps.max() + 1 - LANES))

@@ -60,7 +60,7 @@ class _Mix:
                 a=(self.constants, band[:, 0], index[0, terms]),
                 b=(source[0], source[1][terms]),
                 width=self.width,
-                each=bool(out[0].stride),
+                each=bool(out[0].stride or source[0].stride),
             )
 
 
@@ -77,8 +77,8 @@ class WinogradNode(ConvolutionNode):
     def __init__(self, memory: Memory, layer: Convolution, x: States, y: States) -> None:
         super().__init__(memory, layer, x, y)
         bands = -(-layer.output[1] // 4)
-        self.x_phases, self.mix_x = _phases(memory, x.layout, bands, _OF_X, border=0)
-        self.y_phases, self.mix_y = _phases(memory, y.layout, bands, _OF_Y, border=2)
+        self.x_phases, self.mix_x = _phases(memory, x.layout, bands, _OF_X, border=0, kept=True)
+        self.y_phases, self.mix_y = _phases(memory, y.layout, bands, _OF_Y, border=2, kept=False)
         self.in_x, self.in_y = self.x_phases.layout.index, self.y_phases.layout.index
         rows = self.span * self.width * np.arange(6)
         self.mix_kernel = _Mix(memory, _OF_KERNEL, rows[:3], rows[:, None], rows[1])
@@ -142,10 +142,15 @@ class WinogradNode(ConvolutionNode):
 
 
 def _phases(
-    memory: Memory, of: Layout, bands: int, band: NDArray, border: int
+    memory: Memory, of: Layout, bands: int, band: NDArray, border: int, kept: bool
 ) -> tuple[States, _Mix]:
-    """Their layout's index is by phase, band and column, with `border` zeros on each side."""
+    """Their layout's index is by phase, band and column, with `border` zeros on each side.
+
+    Values that are `kept` for the backward pass have a copy for each sample.
+    """
     columns = of.positions.shape[1]
     index = of.pitch * np.arange(6 * bands * (columns + 2 * border)).reshape(6, bands, -1)
-    states = memory.states(Layout(index, index.size * of.pitch, of.pitch), learns=True)
+    layout = Layout(index, index.size * of.pitch, of.pitch)
+    value, gradient = memory.reserve(layout.size, per_sample=kept), memory.reserve(layout.size)
+    states = States(layout, value, gradient, learns=True)
     return states, _Mix(memory, band, of.positions[:, 0], index[..., border], columns * of.pitch)
