@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from lenet_bench.engines.native.lowering import Lowered
-from lenet_bench.engines.native.sparse_nodes import InkNode, WinnersNode
+from lenet_bench.engines.native.sparse_nodes import FewWeightsNode, InkNode, WinnersNode
 from lenet_bench.engines.native.support import SUPPORTED
+from lenet_bench.engines.native.winograd import WinogradNode
 from lenet_bench.networks.layers import BatchNorm
 from lenet_bench.recipes.presets import PRESETS, make_recipe
 from tests.engines.cases import (
@@ -208,6 +209,7 @@ def has(node, case):
     [
         "conv 30 2x2, conv 9 3x3, pool",
         "conv 11 1x1, dropout 0.25, conv 17 5x5 pad 2, pool 3x3 stride 2, full 5",
+        "conv 44 1x1, conv 6 3x2 pad 1x0 dilation 2x3 groups 2 no-bias, pool 2x3 stride 2",
         "conv 65 1x1 tanh, conv 3 2x2 pad 1 stride 2 none, pool stride 3 gelu",
     ],
 )
@@ -220,6 +222,41 @@ def test_wide_convolutions_agree_when_they_follow_the_winners_of_max_pooling(lay
     )
     assert has(WinnersNode, case)
     assert_passes_agree(case)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(
+    "layers",
+    [
+        "conv 6 5x5, pool, conv 16 5x5 pad 1, pool",
+        "conv 9 5x5 pad 2 stride 2x1 no-bias, pool stride 3x2, conv 3 5x5 pad 2 groups 3, pool",
+    ],
+)
+def test_small_convolutions_agree_when_they_follow_the_winners_of_max_pooling(layers, channels):
+    settings = {"architecture": "mlp", "layers": layers, "batch_size": 67}
+    case = Case(
+        make_recipe("lenet5-modern", optimizer="sdlm", **settings), 70, channels, plane=(17, 20)
+    )
+    assert has(FewWeightsNode, case)
+    assert_passes_agree(case)
+
+
+@pytest.mark.parametrize("batch_size", [1, 67])
+@pytest.mark.parametrize("plane", [(7, 9), (8, 5), (13, 3), (14, 14)])
+@pytest.mark.parametrize(
+    "layers",
+    [
+        "conv 16 1x1, add(conv 16 3x3 pad 1, conv 16 3x3 pad 1 no-bias | same)",
+        "conv 12 1x1, join(conv 21 3x3 pad 1x0 groups 3 | conv 40 3x3 pad 3x4)",
+    ],
+)
+def test_wide_3x3_convolutions_agree_by_winograds_method(layers, plane, batch_size):
+    settings = {"architecture": "mlp", "layers": layers, "batch_size": batch_size}
+    smooth = {"activation": "tanh", "optimizer": "sgd", "padding_value": 0.5}
+    case = Case(make_recipe("lenet5-modern", **settings, **smooth), batch_size + 3, plane=plane)
+    assert has(WinogradNode, case)
+    assert_passes_agree(case)
+    assert_training_agrees(case, 1e-3)
 
 
 @pytest.mark.parametrize("background", [0, -0.1, -1])
