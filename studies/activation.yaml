@@ -10,3 +10,6 @@ set:
   schedule: cosine
 grid:
   activation: [relu, scaled-tanh, tanh, sigmoid]
+seeds: auto
+max_seeds: 40
+test_images: all

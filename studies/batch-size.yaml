@@ -3,8 +3,12 @@
 question: Is per-sample learning better than mini-batches, for the same passes over the data?
 base: lenet1989
 set:
-  dataset: usps
+  dataset: mnist
+  train_size: 10000
   init: lecun
   optimizer: sgd
 grid:
   batch_size: [1, 8, 32, 128]
+seeds: auto
+max_seeds: 40
+test_images: all

@@ -7,3 +7,6 @@ set:
   train_size: 10000
 grid:
   connections: [table, dense]
+seeds: auto
+max_seeds: 40
+test_images: all

@@ -17,3 +17,6 @@ attribute:
     init: torch
     background: 0
     ink: 1
+seeds: auto
+max_seeds: 40
+test_images: all

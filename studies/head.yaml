@@ -10,3 +10,6 @@ variants:
   RBF with MAP loss: {loss: map}  # equation 9
   RBF on random codes: {prototypes: random}
   linear with MSE: {head: linear}
+seeds: auto
+max_seeds: 40
+test_images: all

@@ -3,7 +3,11 @@
 question: Does the weight initialisation matter in the 1989 net?
 base: lenet1989
 set:
-  dataset: usps
+  dataset: mnist
+  train_size: 10000
   optimizer: sgd  # an adaptive step would hide a poor start
 grid:
   init: [paper, lecun, xavier, he]
+seeds: auto
+max_seeds: 40
+test_images: all

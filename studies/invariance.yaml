@@ -22,4 +22,6 @@ probes:  # the same trained nets, on other test images
   smaller: {scale: 0.7}
   noisy: {noise: 0.1}
   postal: {dataset: usps}
-max_seeds: 40  # under `--seeds auto`; each seed tunes five nets and probes each six times
+seeds: auto
+max_seeds: 40
+test_images: all

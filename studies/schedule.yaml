@@ -3,9 +3,13 @@
 question: Does it matter how the learning rate decays?
 base: lenet1989
 set:
-  dataset: usps
+  dataset: mnist
+  train_size: 10000
   init: lecun
   optimizer: sgd
 grid:
   schedule: [constant, lenet5, step, linear, cosine]
 baseline: schedule=constant
+seeds: auto
+max_seeds: 40
+test_images: all

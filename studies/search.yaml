@@ -4,7 +4,8 @@
 question: How low can tuning bring the 1989 net's error?
 base: lenet1989
 set:
-  dataset: usps
+  dataset: mnist
+  train_size: 10000
   validation: 0.2  # held out by the search only
   head: linear
   loss: cross-entropy
@@ -19,3 +20,4 @@ search:
     batch_size: {low: 1, high: 128, log: true}
     activation: [scaled-tanh, relu]
     dropout: {low: 0, high: 0.5}
+test_images: all

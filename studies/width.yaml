@@ -11,3 +11,6 @@ set:
 grid:
   # At 1 the layers have 6 and 16 maps, then 120 and 84 units; at 0.25, 2, 4, 30 and 21.
   width: [1, 0.25, 0.5, 0.75, 2]
+seeds: auto
+max_seeds: 40
+test_images: all

@@ -27,6 +27,7 @@ VARIANTS = {
     "search": 1,
     "width": 5,
     "invariance": 5,
+    "residual": 8,
 }
 
 
