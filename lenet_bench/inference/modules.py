@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lenet_bench.errors import InputError, SettingError
-from lenet_bench.inference.readings import Followed, Source
+from lenet_bench.inference.readings import Followed, ModuleSource
 from lenet_bench.networks.build import build_network
 from lenet_bench.networks.effective import OF_LAYERS
 from lenet_bench.networks.layers import Shape
@@ -54,7 +54,7 @@ def resolve_base(value: Any, folder: Path, registry: Registry) -> str:
         taken = [Path(other).name.lower() for other in registry.presets]
         own = Path(name).name.lower()
         plugin = f"{own}-{taken.count(own) + 1}" if own in taken else own
-        source = Source(find, name, plugin, registry)
+        source = ModuleSource(find, name, plugin, registry)
         reading = source.read({}, (None, 10))
         registry.presets[name] = replace(reading, module=Followed(source, reading))
         return name

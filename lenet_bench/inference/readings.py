@@ -23,7 +23,7 @@ Data = tuple[Shape | None, int]
 """The shape of an image, if that is known, and the count of classes."""
 
 
-class Source:
+class ModuleSource:
     """Reads a module. `find` runs its file, if it has one. Raises `InputError`."""
 
     def __init__(
@@ -69,7 +69,7 @@ class Source:
 class Followed:
     """Keeps a recipe's `READ` settings those of its module, as the module's arguments change."""
 
-    source: Source = field(compare=False)
+    source: ModuleSource = field(compare=False)
     reading: Preset = field(compare=False)
     data: Data = field(default=(None, 10), compare=False)
     arguments: Mapping[str, Any] = field(default_factory=dict, compare=False)

@@ -263,7 +263,9 @@ def test_schedules_give_the_stated_rates(settings, updates, expected):
 
 
 @pytest.mark.parametrize("engine", ["native", "torch"])
-@pytest.mark.parametrize("setting", sorted(BUILT_IN.keys() - {"architecture", "dataset"}))
+@pytest.mark.parametrize(
+    "setting", sorted(BUILT_IN.keys() - {"architecture", "dataset", "module_weights"})
+)
 def test_a_choice_that_nothing_implements_is_an_error_and_not_another_choice(setting, engine):
     head = "rbf" if setting == "prototypes" else "linear"
     recipe = make_recipe("lenet5", head=head, image_size=20, train_size=10, epochs=1)

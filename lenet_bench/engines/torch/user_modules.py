@@ -32,7 +32,8 @@ class WholeModule:
         make = recipe.plugin_choices()["architecture"].implementation
         offered = {"shape": layer.input, "classes": layer.units}
         arguments = {k: v for k, v in offered.items() if k in signature(make).parameters}
-        seeding = nullcontext() if recipe.module_weights == "own" else own_seeds_ignored()
+        ignores_own_seeds = {"own": False, "reseeded": True, "init": True}[recipe.module_weights]
+        seeding = own_seeds_ignored() if ignores_own_seeds else nullcontext()
         with seeded(noise_key(seed, Stream.WEIGHTS, 0)), torch.no_grad():
             try:
                 with seeding:
