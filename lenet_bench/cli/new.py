@@ -24,6 +24,7 @@ set:                     # settings for every variant
   dataset: mnist-5k      # embedded; or mnist, usps, ..., or a path to your own
   epochs: 5
   batch_size: 32
+  schedule: cosine       # the rate ends at zero, so that the last epoch is not a lucky one
 
 grid:                    # every combination of these values
   activation: [relu, scaled-tanh]
@@ -39,7 +40,7 @@ seeds: 5                 # more seeds give narrower intervals
 #   dropout: 0.25
 # ladder:                # changes piled up in order; attribute: runs every subset of them instead
 #   shifts: {augment: shift}
-#   decay: {schedule: cosine}
+#   wider: {width: 2}
 
 # Every seed finds its own learning rate, on validation images, unless you set lr.
 """
@@ -55,6 +56,7 @@ set:                     # for every variant; `lenet-bench list` shows the other
   dataset: mnist-5k      # embedded; or mnist, usps, ..., or a path to your own
   epochs: 5
   batch_size: 32
+  schedule: cosine       # the rate ends at zero, so that the last epoch is not a lucky one
 
 variants:                # each is compared with the first
 {variants}
@@ -134,7 +136,7 @@ def _ablation(reference: str, folder: Path) -> str:
     if own := ", ".join(f"{name}: {_yaml(x)}" for name, x in registry.arguments.items()):
         sentences += f" Its constructor's arguments are settings too: {own}."
     return ABLATION.format(
-        reading=textwrap.fill(sentences, 100, initial_indent="# ", subsequent_indent="# "),
+        reading=textwrap.indent(textwrap.fill(sentences, 98, break_on_hyphens=False), "# "),
         question=_yaml(study["question"].replace(base, name)),
         base=_yaml(f"{place}:{name}"),
         variants="\n".join(variants),

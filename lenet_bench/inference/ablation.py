@@ -14,11 +14,13 @@ from lenet_bench.recipes.registry import Registry
 from lenet_bench.training.checks import check_trainable
 
 Variants = Iterator[tuple[str, dict[str, Any]]]
+TRAINING = {"dataset": "mnist-5k", "epochs": 5, "batch_size": 32, "schedule": "cosine"}
+"""At a constant rate, the error of a net with norms jumps by points from one epoch to the next."""
 
 
 def ablation_of(preset: str, registry: Registry) -> dict[str, Any]:
     """A study's keys, with one variant for each change that makes another, valid network."""
-    recipe = make_recipe(preset, registry)
+    recipe = make_recipe(preset, registry, schedule=TRAINING["schedule"])
     check_module(preset, recipe)
     whole = "architecture" in recipe.plugin_choices()
     seen = [effective_settings(recipe)]
@@ -40,7 +42,7 @@ def ablation_of(preset: str, registry: Registry) -> dict[str, Any]:
     return {
         "question": f"Which choices matter in {preset}?",
         "base": preset,
-        "set": {"dataset": "mnist-5k", "epochs": 5, "batch_size": 32},
+        "set": dict(TRAINING),
         "variants": variants,
         "seeds": 5,
     }
@@ -56,7 +58,7 @@ def _of_switches(recipe: Recipe) -> Variants:
 
 def _of_training() -> Variants:
     yield "momentum", {"optimizer": "momentum"}
-    yield "cosine schedule", {"schedule": "cosine"}
+    yield "constant rate", {"schedule": "constant"}
     yield "shifts", {"augment": "shift"}
 
 

@@ -18,7 +18,7 @@ def test_the_starter_study_is_valid_and_its_schema_lies_beside_it(tmp_path):
 
 @pytest.mark.parametrize(
     ("key", "shows"),
-    [("variants", "original"), ("ablate", "dropout=0.25"), ("ladder", "decay")],
+    [("variants", "original"), ("ablate", "dropout=0.25"), ("ladder", "wider")],
 )
 def test_each_commented_example_in_the_starter_works(tmp_path, key, shows):
     invoke("new", cwd=tmp_path)

@@ -119,7 +119,7 @@ def test_planning_holds_a_module_to_its_data(tmp_path, plugin):
     ("text", "labels"),
     [
         (READ, {"tanh", "average pooling", "half as wide", "with dropout", "no normalisation"}),
-        (WHOLE, {"momentum", "shifts"}),
+        (WHOLE, {"momentum", "constant rate", "shifts"}),
     ],
     ids=["read", "whole"],
 )
@@ -130,4 +130,6 @@ def test_new_writes_a_study_of_distinct_nets_that_finds_its_module(tmp_path, plu
     assert labels <= {variant.label for variant in others if variant.baseline == first.label}
     assert len({variant.run(0).id for variant in (first, *others)}) == 1 + len(others)
     assert net_name(first.preset, first.recipe) == "../my #1.py:Net"
-    assert [v.label for v in planned(class_of(text)).variants[1:]] == [v.label for v in others]
+    direct, *rest = planned(class_of(text)).variants
+    assert [v.label for v in rest] == [v.label for v in others]
+    assert first.recipe.schedule == direct.recipe.schedule == "cosine"
