@@ -1,8 +1,10 @@
 name: pooling
 question: Does the pooling operator matter in LeNet-5?
 base: lenet5-modern
-set: {dataset: mnist, epochs: 12, batch_size: 32, lr: 0.003, schedule: cosine}
+set: {dataset: mnist, train_size: 10000, epochs: 15, batch_size: 32, schedule: cosine}
 grid:
   pooling: [max, average, subsample, stride]
+tune: true
 seeds: auto
+max_seeds: 40
 test_images: all
