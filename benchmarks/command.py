@@ -146,7 +146,8 @@ def main() -> None:
                 turns[work].append((before[work], after[work]))
 
     print(f"Medians of {options.repeats}; {os.cpu_count()} cores of {processor()}\n")
-    print("| Work | Release 1.1 | This checkout | Ratio | Ratio of processor time |\n|---|--:|--:|--:|--:|")
+    print("| Work | Release 1.1 | This checkout | Ratio | Ratio of processor time |")
+    print("|---|--:|--:|--:|--:|")
     for work, pairs in turns.items():
         then, now = (median(times[0] for times in side) for side in zip(*pairs, strict=True))
         clock, used = np.median([after / before for before, after in pairs], axis=0)

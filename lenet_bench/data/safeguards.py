@@ -17,6 +17,9 @@ from lenet_bench.errors import SettingError
 from lenet_bench.networks.architectures import architecture_of
 from lenet_bench.recipes.recipe import Recipe
 
+SAFEGUARDS = ("by_columns", "group_by", "image_size")
+"""What `safe_settings` may add. So a study that gives one its default value means something."""
+
 
 def safe_settings(dataset: Dataset, recipe: Recipe, given: Container[str] = ()) -> dict[str, Any]:
     """The settings to add to a recipe on this data, but for those that the user has `given`.

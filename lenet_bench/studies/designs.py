@@ -6,6 +6,7 @@ from itertools import combinations, product
 from math import prod
 from typing import Any
 
+from lenet_bench.data.safeguards import SAFEGUARDS
 from lenet_bench.errors import unknown
 from lenet_bench.networks.effective import effective_settings
 from lenet_bench.recipes.presets import make_recipe
@@ -90,7 +91,7 @@ def expand(
             given = common | in_grid | changed
             drafts.append(Draft(arm, cell, changes, given, _recipe(given, document)))
         if study.design == "ablate":
-            drafts[1:] = [draft for draft in drafts[1:] if draft.recipe != drafts[0].recipe]
+            drafts[1:] = [draft for draft in drafts[1:] if _differs(draft, drafts[0])]
         kept = _not_excluded(study, drafts, matched, document)
         key = label_of({name: cell[name] for name in apart})
         if kept and key not in groups:
@@ -119,6 +120,11 @@ def repeating_axes(study: Study, former: bool) -> tuple[str, ...]:
     varied = [name for name, values in study.grid.items() if len(values) > 1]
     axes = tuple(name for name in (REPEATING[:1] if former else REPEATING) if name in varied)
     return axes[:-1] if study.design == "base" and len(axes) == len(varied) else axes
+
+
+def _differs(draft: Draft, base: Draft) -> bool:
+    only_given = draft.given.keys() - base.given.keys()
+    return draft.recipe != base.recipe or not only_given.isdisjoint(SAFEGUARDS)
 
 
 def _placed(settings: Settings, *place: str) -> Placed:

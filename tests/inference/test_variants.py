@@ -74,6 +74,13 @@ def test_a_module_starts_from_the_same_weights_whether_it_is_read_or_trains_whol
     assert not torch.equal(read.C1.weight, other.C1.weight)
 
 
+def test_a_norm_starts_from_its_own_running_statistics():
+    own = "s.n = nn.BatchNorm2d(4, momentum=0.001); s.n.running_var *= 4; s.n.running_mean += 0.5"
+    text = source("return s.f(F.max_pool2d(s.n(s.c(x)).relu(), 2).flatten(1))", f"{SMALL}; {own}")
+    norm = getattr(build_model(class_of(text)), "C1-norm")
+    assert (norm.mean.tolist(), norm.variance.tolist()) == ([0.5] * 4, [4] * 4)
+
+
 def test_a_resized_layer_keeps_its_scale_and_its_constants_until_init_is_set():
     wide = build_model(Net, width=4)
     assert wide.C3.weight.std().item() == pytest.approx(3 / 64**0.5, rel=0.1)

@@ -52,6 +52,14 @@ def test_copies_leak_into_no_fold_and_no_seeds_validation_and_count_as_one(tmp_p
     assert leaky.summary["mean"][0] < 10
 
 
+@pytest.mark.parametrize(("name", "safe"), [("group_by", "auto"), ("image_size", 32)])
+def test_a_safe_default_can_be_ablated(tmp_path, name, safe):
+    np.savez(tmp_path / "own.npz", **copies())
+    study = {"base": "lenet5-modern", "set": {"dataset": "own.npz"}, "ablate": {name: "none"}}
+    base, without = plan_study(study, data=DataOptions(base=tmp_path)).variants
+    assert getattr(base.recipe, name) == safe != getattr(without.recipe, name)
+
+
 @pytest.fixture(scope="module")
 def folded(tmp_path_factory):
     """A study of one fold, then the same with its next step's cross-validation."""

@@ -112,6 +112,16 @@ class Made:
     own_weights: tuple[str, ...]
     """The parameters that it draws otherwise than PyTorch would."""
 
+    @property
+    def has_own_start(self) -> bool:
+        """Whether its weights, or its norms' running statistics, start otherwise than PyTorch's."""
+        usual = {"running_mean": 0, "running_var": 1}
+        return bool(self.own_weights) or any(
+            (values != usual[part]).any()
+            for name, values in self.module.named_buffers()
+            if (part := name.rpartition(".")[2]) in usual
+        )
+
     @cached_property
     def largest_pixel(self) -> int:
         return largest_pixel(deepcopy(self.module), self.caller, sample(self.shape).float())

@@ -70,7 +70,7 @@ def preset_of(
         warnings += _endings(label, _ends_in(made), "It is kept")
     else:
         any_size = isinstance(larger, Made) and _reads_alike(larger, settings)
-        settings |= {"init": plugin} if made.own_weights else {}
+        settings |= {"init": plugin} if made.has_own_start else {}
         description = f"Your module, read as {_summary(settings)}"
         warnings = list(_endings(label, reading.ending, "It was left out"))
         if settings.get("head") == "squashed":
@@ -155,7 +155,7 @@ def _about_training(found: Found, made: Made) -> Iterator[str]:
             "Each seed draws its layers' weights as PyTorch does, in place of the instance's. To "
             "keep an initialisation of your own, name the class."
         )
-    elif made.own_weights:
+    elif made.has_own_start:
         yield "It draws its own initial weights, under each run's seed, unless you set init."
     if made.largest_pixel > 1:
         yield "It scales its input down, so it gets pixels from 0 to 255."

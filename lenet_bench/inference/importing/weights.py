@@ -36,12 +36,16 @@ class OwnWeights:
         """For each layer of the network as it was read."""
         with trying():
             made = Order(self.maker, classes, arguments, seed).fitted(shape)
-            reading = Reading(made.module.double().train(), made.caller, sample(made.shape))
+            module = made.module.double().train()
+            statistics = {
+                buffer: buffer.clone() for buffer in module.buffers()
+            }  # a pass moves them
+            reading = Reading(module, made.caller, sample(made.shape))
         _, network = network_of(made, settings_of(reading, 1))
         layers = [layer for layer in network.layers if isinstance(layer, WEIGHTED)]
         drawn: dict[Layer, dict[str, NDArray]] = {}
         for layer, step in zip(layers, reading.weighted, strict=True):
-            own = {k: t.detach() for k, t in step.tensors.items() if isinstance(t, nn.Parameter)}
+            own = {part: statistics.get(t, t).detach() for part, t in step.tensors.items()}
             if step.spec.word == "full":
                 order = slice(None) if step.columns is None else step.columns.argsort()
                 own["weight"] = own["weight"].flatten(1)[:, order]
