@@ -171,7 +171,7 @@ def test_each_cell_of_a_grid_gets_its_own_pick():
         grid = {"batch_size": [1, 2]}
         return advice(found(make, ablate={"pooling": ["average"]}, grid=grid, margin=1)).pick
 
-    assert picked({1, 2}) == "Use “pooling=average” with “batch_size=1” and “batch_size=2”."
+    assert picked({1, 2}) == "Use “pooling=average” throughout the grid."
     assert picked({2}) == (
         "Keep “base” with “batch_size=1”; use “pooling=average” with “batch_size=2”."
     )

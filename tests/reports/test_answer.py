@@ -141,8 +141,35 @@ def test_a_design_across_a_grid_names_each_variants_own_baseline():
 
     findings = found(make, ablate={"pooling": ["average"]}, grid={"activation": GRID["activation"]})
 
-    assert answer(findings).endswith("the change, “pooling=average, activation=tanh” is worse.")
+    assert "the change, “pooling=average, activation=tanh” is worse" in answer(findings)
     assert f"against “base, activation=tanh”, makes a difference of {UP_2}" in numbers(findings)
+
+
+def test_a_design_across_a_grid_also_says_what_the_grids_settings_do():
+    def make(variant, _):
+        return first(30 + 20 * (variant.recipe.dropout > 0) + 40 * (variant.recipe.init == "he"))
+
+    grid = POOLING | {"init": ["torch", "he"]}
+    findings = found(make, ablate={"dropout": 0.5}, grid=grid, margin=1)
+
+    assert answer(findings).endswith(
+        "the change, “dropout=0.5” is worse; on average, “init=he” hurts, while "
+        "“pooling=average” hardly matters."
+    )
+    pick = advice(findings, Command("study.yaml")).points["What to use"]
+    assert pick == "Keep “base” throughout the grid."
+
+
+def test_an_open_effect_is_not_passed_off_as_decided():
+    def doubts(margin):
+        findings = found(make, ablate={"dropout": 0.5}, grid=POOLING, margin=margin, tune=True)
+        return advice(findings, Command("study.yaml")).points["How sure"]
+
+    def make(variant, _):
+        return first(30 + 40 * (variant.recipe.dropout > 0))
+
+    assert "Nothing is left undecided" in doubts(2) and "In any one table, luck" in doubts(2)
+    assert "Nothing is left undecided" not in doubts(0.1)
 
 
 def test_a_grid_over_data_sets_gives_no_verdict_between_them():

@@ -41,8 +41,8 @@ def _pick(findings: Findings) -> Iterator[str]:
         return
     doubts = obstacles(plan, tables) or tables.never_learned or (change and change.tune)
     for_now = " for now" if doubts else ""
-    if sum(variant.baseline is None for variant in plan.variants) > 1:
-        yield _pick_by_cell(findings, for_now)
+    if (baselines := sum(variant.baseline is None for variant in plan.variants)) > 1:
+        yield _pick_by_cell(findings, for_now, baselines)
         return
 
     def name(variant: Variant) -> str:
@@ -64,7 +64,7 @@ def _pick(findings: Findings) -> Iterator[str]:
         yield f"It was not tested against {rivals}, which also beat {baseline}."
 
 
-def _pick_by_cell(findings: Findings, for_now: str) -> str:
+def _pick_by_cell(findings: Findings, for_now: str, baselines: int) -> str:
     cells, repeats = defaultdict(list), findings.plan.repeats
     for pick in findings.picks:
         best = pick.variant
@@ -75,6 +75,8 @@ def _pick_by_cell(findings: Findings, for_now: str) -> str:
     if len(cells) > MOST_NAMED:
         return "What to use differs across the grid."
     text = "; ".join(f"{choice} with {named(places)}" for choice, places in cells.items())
+    if [len(places) for places in cells.values()] == [baselines]:
+        text = f"{next(iter(cells))} throughout the grid"
     return f"{text[0].upper()}{text[1:]}."
 
 
@@ -94,8 +96,9 @@ def _doubts(findings: Findings) -> Iterator[str]:
     if lacking or untuned or len(plan.seeds) == 1:
         yield "Part of the answer is still open." if clear else "Not sure yet."
     elif plan.tunes_each_rate and len(verdicts) and verdicts.notna().all():
-        open_probes = tables.probes["verdict"].eq("inconclusive").any()
-        if not (open_probes or tables.summary["failed"].any() or tables.never_learned):
+        others = tables.probes, findings.shown_effects
+        is_open = any(table["verdict"].eq("inconclusive").any() for table in others)
+        if not (is_open or tables.summary["failed"].any() or tables.never_learned):
             yield "Nothing is left undecided."
     yield _scope(findings)
     if tables.never_learned:
@@ -103,7 +106,8 @@ def _doubts(findings: Findings) -> Iterator[str]:
     elif untuned:
         yield "Another learning rate could make or hide a difference."
     elif clear and plan.tunes_each_rate:
-        yield "Luck alone would show a clear difference in at most one study in 20."
+        luck = "In any one table, luck" if findings.factorial or plan.probes else "Luck"
+        yield f"{luck} alone would show a clear difference in at most one study in 20."
     yield from (_undecided(findings, obstacle, rows) for obstacle, rows in lacking.items())
     seeds = seeds_wanted(list(tables.comparisons.itertuples()))
     if seeds and lacking and "seeds" not in lacking:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from math import isfinite, isnan
 from typing import Any
 
+from lenet_bench.analysis.contrasts import cell_levels
 from lenet_bench.analysis.differences import with_verdicts
 from lenet_bench.analysis.picks import deciding_rows
 from lenet_bench.inference.modules import net_name
@@ -14,6 +15,8 @@ from lenet_bench.reports.study.probes import probe_clause
 _OF_VARIANTS = {"better": ("is better", "are better"), "worse": ("is worse", "are worse")}
 _OF_CHANGES = {"better": ("helps", "help"), "worse": ("hurts", "hurt")}
 """Each clear verdict's verb, for one subject and for several."""
+_OF_AXES = _OF_CHANGES | {"equivalent": ("hardly matters", "hardly matter")}
+_INTERACT = "what one setting does depends on another"
 
 
 def question(findings: Findings) -> str:
@@ -45,7 +48,8 @@ def answer(findings: Findings) -> str:
     else:
         finding = "There is no answer, as a comparison needs two good runs on each side"
     dead = f"{named(tables.never_learned)} learned nothing" if tables.never_learned else ""
-    return "; ".join(filter(None, (finding, dead, probe_clause(findings)))) + "."
+    clauses = finding, dead or _grid_clause(findings), probe_clause(findings)
+    return "; ".join(filter(None, clauses)) + "."
 
 
 def numbers(findings: Findings) -> str:
@@ -95,12 +99,7 @@ def _finding(findings: Findings, rows: Sequence[Any]) -> str:
         other = "the same net without the change" if others else quoted(baseline)
         verbs, setting = _OF_VARIANTS, f"compared with {other}, "
 
-    clauses = []
-    for verdict, (one, several) in verbs.items():
-        if names := [_name(findings, r) for r in _largest_first(rows) if r.verdict == verdict]:
-            clauses.append(f"{listed(names, MOST_NAMED)} {several if names[1:] else one}")
-    clauses = [", while ".join(clauses)] if clauses else []
-    clauses += ["what one setting does depends on another"] * bool(_interactions(findings))
+    clauses = _verdict_clause(findings, rows, verbs) + [_INTERACT] * bool(_interactions(findings))
     clear = setting + "; ".join(clauses)
     if total and total.verdict in verbs:
         verb = "lower" if total.verdict == "better" else "raise"
@@ -116,6 +115,30 @@ def _finding(findings: Findings, rows: Sequence[Any]) -> str:
     if verdicts == {"identical"}:
         return f"The {choice} changes nothing: every variant trains the very same net"
     return f"The {choice} hardly matters: {setting}every difference is below {findings.margin}"
+
+
+def _grid_clause(findings: Findings) -> str:
+    """What the settings of a grid do themselves, where the grid repeats another design."""
+    if findings.plan.design == "base":
+        return ""
+    levels = {level for variant in findings.plan.variants for level in cell_levels(variant)}
+    rows = [row for row in with_verdicts(findings.effects("main")) if row.effect in levels]
+    if not (clauses := _verdict_clause(findings, rows, _OF_AXES)):
+        return ""
+    interact = findings.effects("interaction")["verdict"].isin(list(_OF_CHANGES)).any()
+    return f"on average, {clauses[0]}" + f", but {_INTERACT}" * bool(interact)
+
+
+def _verdict_clause(
+    findings: Findings, rows: Sequence[Any], verbs: dict[str, tuple[str, str]]
+) -> list[str]:
+    """Such as "“a” helps, while “b” hurts"; empty if no row has one of these verdicts."""
+    parts = []
+    for verdict, (one, several) in verbs.items():
+        own = (_subject(findings, row) for row in _largest_first(rows) if row.verdict == verdict)
+        if names := list(dict.fromkeys(own)):
+            parts.append(f"{listed(names, MOST_NAMED)} {several if names[1:] else one}")
+    return [", while ".join(filter(None, (parts[0], " and ".join(parts[1:]))))] if parts else []
 
 
 def _total(findings: Findings) -> Any:
@@ -191,6 +214,16 @@ def _net(findings: Findings) -> str:
 
 def _name(findings: Findings, row: Any) -> str:
     return quoted(row.effect) if hasattr(row, "effect") else findings.flagged(row.variant)
+
+
+def _subject(findings: Findings, row: Any) -> str:
+    """A variant that fares alike in every cell of a grid is named once, without the cell."""
+    arm = "" if hasattr(row, "effect") else findings.variants[row.variant].arm
+    alike = [variant.label for variant in findings.plan.variants if arm and variant.arm == arm]
+    verdicts = findings.tables.comparisons.set_index("variant")["verdict"].reindex(alike)
+    if alike[1:] and verdicts.eq(row.verdict).all() and not any(map(findings.trouble, alike)):
+        return quoted(arm)
+    return _name(findings, row)
 
 
 def _level(findings: Findings, label: str) -> str:
