@@ -69,7 +69,7 @@ def test_every_shipped_study_is_published():
 def test_a_findings_line_has_every_effect_of_its_report(study):
     rows = re.findall(r"^\|.*", text_of("docs/findings.md"), re.M)
     (line,) = (row for row in rows if f"/{study}/" in row)
-    table = "effects" if "Shapley" in line else "comparisons"
+    table = "effects" if "on average" in line else "comparisons"
     for row in pd.read_csv(PUBLISHED / study / f"{table}.csv").itertuples():
         interval = f"({row.wide_low:+.2f} to {row.wide_high:+.2f})"
         effect = f"{row.difference:+.2f} {interval}, **{row.verdict}**"
@@ -87,10 +87,10 @@ def test_the_count_of_decided_effects_is_the_tables():
 def test_a_published_studys_file_plans_the_runs_of_its_report(study, real_data):
     plan = plan_study(PUBLISHED / study / "study.yaml", data=DataOptions(real_data))
     runs = pd.read_csv(PUBLISHED / study / "runs.csv")
-    assert not plan.tunes_each_seed
     for variant in plan.variants:
         row = runs[runs["variant"].eq(variant.label)].to_dict("records")[0]
-        recipe = variant.recipe.with_settings({x: row[x] for x in (*variant.space, "validation")})
+        chosen = (*variant.space, *plan.chosen_by_seed(variant), "validation")
+        recipe = variant.recipe.with_settings({x: row[x] for x in chosen})
         assert Run(recipe, row["seed"], variant.fingerprint).id == row["run_id"]
 
 

@@ -1,16 +1,10 @@
 name: optimizer
 question: Does the papers' second-order method beat SGD, momentum and Adam?
 base: lenet1989
-set: {dataset: usps, validation: 0.2, init: lecun}
+set: {dataset: mnist, train_size: 10000, init: lecun}
 grid:
   optimizer: [sdlm, sgd, momentum, adam]
-search:
-  space:
-    lr: [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03]
-  trials: 6
-  sampler: tpe
-  pruner: none
-  batch: 6
-  runoff: 4
+tune: true
 seeds: auto
+max_seeds: 40
 test_images: all
