@@ -1,21 +1,14 @@
 name: invariance
 question: What makes a net tolerate shifted, turned, noisy or foreign digits?
 base: lenet5-modern
-set: {dataset: mnist, train_size: 10000, validation: 0.2, epochs: 15, batch_size: 32, schedule: cosine}
+set: {dataset: mnist, train_size: 10000, epochs: 15, batch_size: 32, schedule: cosine}
 variants:
   max pooling: {}
   subsampling: {pooling: subsample}
   striding: {pooling: stride}
   distortions: {augment: affine, distortion: 0.5}
   MLP: {layers: full 300}
-search:
-  space:
-    lr: [0.0003, 0.001, 0.003, 0.01, 0.03]
-  trials: 5
-  sampler: tpe
-  pruner: none
-  batch: 5
-  runoff: 4
+tune: true
 seeds: auto
 max_seeds: 40
 test_images: all

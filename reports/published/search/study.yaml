@@ -1,7 +1,7 @@
 name: search
 question: How low can tuning bring the 1989 net's error?
 base: lenet1989
-set: {dataset: usps, validation: 0.2, head: linear, loss: cross-entropy, init: lecun}
+set: {dataset: mnist, train_size: 10000, validation: 0.2, head: linear, loss: cross-entropy, init: lecun}
 search:
   space:
     lr: {low: 0.0001, high: 1.0, log: true}
@@ -13,5 +13,6 @@ search:
   sampler: tpe
   pruner: median
   batch: 4
-seeds: auto
+  once: true
+seeds: 10
 test_images: all

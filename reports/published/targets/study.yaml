@@ -1,16 +1,10 @@
 name: targets
 question: Are ±1 targets better than one-hot targets, under a squashed head?
 base: lenet1989
-set: {dataset: usps, validation: 0.2}
+set: {dataset: mnist, train_size: 10000}
 grid:
   targets: [plus-minus, one-hot]
-search:
-  space:
-    lr: [0.0003, 0.001, 0.003, 0.01, 0.03]
-  trials: 5
-  sampler: tpe
-  pruner: none
-  batch: 5
-  runoff: 4
+tune: true
 seeds: auto
+max_seeds: 40
 test_images: all
