@@ -1,17 +1,11 @@
 name: schedule
 question: Does it matter how the learning rate decays?
 base: lenet1989
-set: {dataset: usps, validation: 0.2, init: lecun, optimizer: sgd}
+set: {dataset: mnist, train_size: 10000, init: lecun, optimizer: sgd}
 grid:
   schedule: [constant, lenet5, step, linear, cosine]
 baseline: schedule=constant
-search:
-  space:
-    lr: [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03]
-  trials: 6
-  sampler: tpe
-  pruner: none
-  batch: 6
-  runoff: 4
+tune: true
 seeds: auto
+max_seeds: 40
 test_images: all
