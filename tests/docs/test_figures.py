@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -62,7 +63,7 @@ def test_the_fresh_seeds_repeat_the_claims_recipe_and_are_quoted(real_data):
 
 
 def test_every_shipped_study_is_published():
-    assert {study.removesuffix("-mnist") for study in STUDIES} == shipped_studies().keys()
+    assert {study.removesuffix("-again") for study in STUDIES} == shipped_studies().keys()
 
 
 @pytest.mark.parametrize("study", [study for study in STUDIES if study != "search"])
@@ -77,10 +78,27 @@ def test_a_findings_line_has_every_effect_of_its_report(study):
 
 
 def test_the_count_of_decided_effects_is_the_tables():
-    page = text_of("docs/findings.md")
-    verdicts = re.findall(r"\*\*(\w+)\*\*", "".join(re.findall(r"^\|.*, MNIST.*", page, re.M)))
+    section = text_of("docs/findings.md").split("\n## ")[1]
+    verdicts = re.findall(r"\*\*(\w+)\*\*", "".join(re.findall(r"^\|.*", section, re.M)))
     decided = len(verdicts) - verdicts.count("inconclusive")
-    assert f"On MNIST, {decided} of the {len(verdicts)} effects are decided." in page
+    assert f"Of the {len(verdicts)} effects, {decided} are decided." in section
+
+
+def test_the_repeats_share_no_seed_and_their_agreement_is_counted():
+    again = [study for study in STUDIES if study.endswith("-again")]
+    sides = [study.removesuffix("-again") for study in again], again
+
+    def tables(name):
+        return [pd.concat(pd.read_csv(PUBLISHED / s / f"{name}.csv") for s in x) for x in sides]
+
+    first, second = tables("runs")
+    assert set(first.seed).isdisjoint(second.seed)
+    first, second = (table.set_index("variant") for table in tables("comparisons"))
+    reach = np.hypot(first.ci_high - first.ci_low, second.ci_high - second.ci_low) / 2
+    agree = ((first.difference - second.difference).abs() <= reach).sum()
+    same = (first.verdict == second.verdict).sum()
+    sentence = f"Of the {len(first)} effects, {same} got the same verdict, and {agree} agree"
+    assert sentence in text_of("docs/findings.md")
 
 
 @pytest.mark.parametrize("study", STUDIES)
