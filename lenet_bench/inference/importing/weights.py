@@ -37,9 +37,8 @@ class OwnWeights:
         with trying():
             made = Order(self.maker, classes, arguments, seed).fitted(shape)
             module = made.module.double().train()
-            statistics = {
-                buffer: buffer.clone() for buffer in module.buffers()
-            }  # a pass moves them
+            # Reading runs the module, which moves its norms' statistics.
+            statistics = {buffer: buffer.clone() for buffer in module.buffers()}
             reading = Reading(module, made.caller, sample(made.shape))
         _, network = network_of(made, settings_of(reading, 1))
         layers = [layer for layer in network.layers if isinstance(layer, WEIGHTED)]
