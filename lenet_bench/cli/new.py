@@ -53,15 +53,15 @@ question: {question}
 base: {base}
 
 set:                     # for every variant; `lenet-bench list` shows the other settings
-  dataset: mnist-5k      # embedded; or mnist, usps, ..., or a path to your own
-  epochs: 5
-  batch_size: 32
-  schedule: cosine       # the rate ends at zero, so that the last epoch is not a lucky one
+  dataset: {dataset:13} # embedded; or mnist, usps, ..., or a path to your own
+  epochs: {epochs}
+  batch_size: {batch_size}
+  schedule: {schedule:12} # the rate ends at zero, so that the last epoch is not a lucky one
 
 variants:                # each is compared with the first
 {variants}
 
-seeds: 5                 # more seeds give narrower intervals
+seeds: {seeds:<17} # more seeds give narrower intervals
 """
 
 
@@ -140,6 +140,8 @@ def _ablation(reference: str, folder: Path) -> str:
         question=_yaml(study["question"].replace(base, name)),
         base=_yaml(f"{place}:{name}"),
         variants="\n".join(variants),
+        seeds=study["seeds"],
+        **study["set"],
     )
 
 

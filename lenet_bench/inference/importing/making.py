@@ -112,7 +112,7 @@ class Made:
     own_weights: tuple[str, ...]
     """The parameters that it draws otherwise than PyTorch would."""
 
-    @property
+    @cached_property
     def has_own_start(self) -> bool:
         """Whether its weights, or its norms' running statistics, start otherwise than PyTorch's."""
         usual = {"running_mean": 0, "running_var": 1}

@@ -74,9 +74,10 @@ def _pick_by_cell(findings: Findings, for_now: str, baselines: int) -> str:
         cells[f"keep {name}{for_now}" if pick.keeps else f"use {name}"].append(label_of(cell))
     if len(cells) > MOST_NAMED:
         return "What to use differs across the grid."
-    text = "; ".join(f"{choice} with {named(places)}" for choice, places in cells.items())
-    if [len(places) for places in cells.values()] == [baselines]:
-        text = f"{next(iter(cells))} throughout the grid"
+    text = "; ".join(
+        choice + (" throughout the grid" if len(places) == baselines else f" with {named(places)}")
+        for choice, places in cells.items()
+    )
     return f"{text[0].upper()}{text[1:]}."
 
 

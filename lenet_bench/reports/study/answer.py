@@ -1,5 +1,6 @@
 """The report's question, its answer in one sentence, and the numbers behind that."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from math import isfinite, isnan
 from typing import Any
@@ -99,7 +100,8 @@ def _finding(findings: Findings, rows: Sequence[Any]) -> str:
         other = "the same net without the change" if others else quoted(baseline)
         verbs, setting = _OF_VARIANTS, f"compared with {other}, "
 
-    clauses = _verdict_clause(findings, rows, verbs) + [_INTERACT] * bool(_interactions(findings))
+    interact = _INTERACT if _interactions(findings) else ""
+    clauses = [x for x in (_verdict_clause(findings, rows, verbs), interact) if x]
     clear = setting + "; ".join(clauses)
     if total and total.verdict in verbs:
         verb = "lower" if total.verdict == "better" else "raise"
@@ -123,22 +125,26 @@ def _grid_clause(findings: Findings) -> str:
         return ""
     levels = {level for variant in findings.plan.variants for level in cell_levels(variant)}
     rows = [row for row in with_verdicts(findings.effects("main")) if row.effect in levels]
-    if not (clauses := _verdict_clause(findings, rows, _OF_AXES)):
+    if not (clause := _verdict_clause(findings, rows, _OF_AXES)):
         return ""
     interact = findings.effects("interaction")["verdict"].isin(list(_OF_CHANGES)).any()
-    return f"on average, {clauses[0]}" + f", but {_INTERACT}" * bool(interact)
+    return f"on average, {clause}" + f", but {_INTERACT}" * bool(interact)
 
 
 def _verdict_clause(
     findings: Findings, rows: Sequence[Any], verbs: dict[str, tuple[str, str]]
-) -> list[str]:
+) -> str:
     """Such as "“a” helps, while “b” hurts"; empty if no row has one of these verdicts."""
-    parts = []
+    parts, arms = [], _steady_arms(findings)
     for verdict, (one, several) in verbs.items():
-        own = (_subject(findings, row) for row in _largest_first(rows) if row.verdict == verdict)
+        own = (
+            arms.get(getattr(row, "variant", "")) or _name(findings, row)
+            for row in _largest_first(rows)
+            if row.verdict == verdict
+        )
         if names := list(dict.fromkeys(own)):
             parts.append(f"{listed(names, MOST_NAMED)} {several if names[1:] else one}")
-    return [", while ".join(filter(None, (parts[0], " and ".join(parts[1:]))))] if parts else []
+    return ", while ".join(filter(None, (*parts[:1], " and ".join(parts[1:]))))
 
 
 def _total(findings: Findings) -> Any:
@@ -216,14 +222,19 @@ def _name(findings: Findings, row: Any) -> str:
     return quoted(row.effect) if hasattr(row, "effect") else findings.flagged(row.variant)
 
 
-def _subject(findings: Findings, row: Any) -> str:
-    """A variant that fares alike in every cell of a grid is named once, without the cell."""
-    arm = "" if hasattr(row, "effect") else findings.variants[row.variant].arm
-    alike = [variant.label for variant in findings.plan.variants if arm and variant.arm == arm]
-    verdicts = findings.tables.comparisons.set_index("variant")["verdict"].reindex(alike)
-    if alike[1:] and verdicts.eq(row.verdict).all() and not any(map(findings.trouble, alike)):
-        return quoted(arm)
-    return _name(findings, row)
+def _steady_arms(findings: Findings) -> dict[str, str]:
+    """By label, the shorter names of variants that fare alike in every cell of a grid."""
+    verdicts = findings.tables.comparisons.set_index("variant")["verdict"].dropna().to_dict()
+    arms = defaultdict(list)
+    for variant in findings.plan.variants:
+        arms[variant.arm].append(variant.label)
+    return {
+        label: quoted(arm)
+        for arm, labels in arms.items()
+        if arm and labels[1:] and len(set(map(verdicts.get, labels))) == 1
+        if not any(map(findings.trouble, labels))
+        for label in labels
+    }
 
 
 def _level(findings: Findings, label: str) -> str:
