@@ -8,7 +8,7 @@ from lenet_bench.reports.document import Table
 from lenet_bench.results.record import Record
 
 
-def provenance_table(records: Collection[Record]) -> Table:
+def provenance_table(records: Collection[Record], tuned: bool = False) -> Table:
     seen: dict[str, list[str]] = defaultdict(list)
     for known in (record.provenance for record in records):
         if "versions" not in known:  # its worker died
@@ -22,5 +22,6 @@ def provenance_table(records: Collection[Record]) -> Table:
         seen["Dates"] += [known["ended"][:10]]
     rows = [(name, "; ".join(dict.fromkeys(texts))) for name, texts in seen.items() if texts]
     seconds = sum(record.metrics.get("train_seconds", 0) for record in records)
-    rows.append(("Training", f"{counted(len(records), 'run')}, {seconds:,.1f} s in all"))
+    rest = ", not counting the other trials of the tuning" * tuned
+    rows.append(("Training", f"{counted(len(records), 'run')}, {seconds:,.1f} s in all{rest}"))
     return Table([("Provenance", "text"), ("", "text")], rows)

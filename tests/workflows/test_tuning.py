@@ -92,9 +92,9 @@ def test_the_report_has_the_rates_and_says_what_was_tuned(first):
     _, result = first
     folder, rates = result.report.parent, result.runs.query("variant == 'optimizer=sgd'").lr
     assert (folder / "figures/rates.png").is_file() and not (folder / "optuna.log").exists()
-    assert "own best learning rate, judged at the best point in 2 epochs" in (
-        folder / "report.md"
-    ).read_text("utf-8")
+    text = (folder / "report.md").read_text("utf-8")
+    assert "own best learning rate, judged at the best point in 2 epochs" in text
+    assert f"4 runs, {result.runs.train_seconds.sum():.1f} s in all, not counting the other" in text
     methods = (folder / "methods.md").read_text("utf-8")
     assert f"({rates.min():g} to {rates.max():g}) for “optimizer=sgd”" in methods
     for fact in ("200 images", "50 more", "share of 0.2", "No other setting was tuned"):

@@ -82,7 +82,8 @@ def recipe_blocks(findings: Findings) -> Iterator[Block]:
     runs = findings.tables.runs
     if runs.empty:
         return
-    yield provenance_table([findings.records[run] for run in runs["run_id"].unique()])
+    records = [findings.records[run] for run in runs["run_id"].unique()]
+    yield provenance_table(records, tuned=bool(findings.trials))
     rows = [
         (label, ", ".join(f"{run.seed}:\u00a0{run.run_id}" for run in own.itertuples()))
         for label, own in runs.groupby("variant", sort=False)
