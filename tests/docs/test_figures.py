@@ -63,7 +63,15 @@ def test_the_fresh_seeds_repeat_the_claims_recipe_and_are_quoted(real_data):
 
 
 def test_every_shipped_study_is_published():
-    assert {study.removesuffix("-again") for study in STUDIES} == shipped_studies().keys()
+    assert {re.sub("-(again|fashion)$", "", study) for study in STUDIES} == shipped_studies().keys()
+
+
+@pytest.mark.parametrize("study", [study for study in STUDIES if study.endswith("-fashion")])
+def test_a_repeat_on_clothes_changes_nothing_but_the_data(study):
+    repeat = text_of(PUBLISHED / study / "study.yaml")
+    first = text_of(PUBLISHED / study.removesuffix("-fashion") / "study.yaml")
+    assert "fashion-mnist" in repeat
+    assert repeat.replace("fashion-mnist", "mnist").replace("-fashion", "") == first
 
 
 @pytest.mark.parametrize("study", [study for study in STUDIES if study != "search"])
