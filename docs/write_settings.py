@@ -13,7 +13,7 @@ from lenet_bench.recipes.presets import PRESETS
 from lenet_bench.recipes.recipe import Recipe
 from lenet_bench.training.checks import GIB, MAX_MEMORY
 
-_BOUNDS = {"gt": "above {:,}", "ge": "from {:,}", "lt": "below {:,}", "le": "to {:,}"}
+_BOUNDS = {"gt": "> {:,}", "ge": "≥ {:,}", "lt": "< {:,}", "le": "≤ {:,}"}
 _LIMITS = {
     "layers": MAX_LAYERS,
     "side": MAX_SIDE,
@@ -39,7 +39,7 @@ def _row(name: str, default: Any) -> dict[str, str]:
         "default": "unset" if default is None else f"`{shown}`",
         "values": f"[names](#{name.removeprefix('dense_')})"
         if name in CHOICES
-        else " ".join(bounds),
+        else ", ".join(bounds),
         "meaning": str(field.description),
     }
 

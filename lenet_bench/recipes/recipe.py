@@ -158,8 +158,8 @@ class Recipe(BaseModel):
     )
     group_by: str = _setting(
         "none",
-        "What no split may part: `auto` (copies and subjects), a column's name, `folders` or "
-        "`none`. A study sets `auto` if your data has groups.",
+        "Which images stay on one side of every split: `auto` (copies and subjects), a column's "
+        "name, `folders` or `none`. A study sets `auto` if your data has groups.",
         min_length=1,
     )
     fold: int = _setting(0, "Which fifth is the test part, of data that has none.", ge=0, le=4)

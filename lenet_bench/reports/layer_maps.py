@@ -70,7 +70,7 @@ def _bars(axes: Axes, probabilities: Mapping[str, float], label: str) -> None:
     shown = [name for name in probabilities if name in likeliest or name == label]
     colours = [BLUE if name == label else PALE for name in shown]
     axes.bar(range(len(shown)), [probabilities[name] for name in shown], color=colours)
-    known = dict(zip(probabilities, class_names(list(probabilities), 12)[0], strict=True))
+    known = dict(zip(probabilities, class_names(list(probabilities))[0], strict=True))
     label_columns(axes, range(len(shown)), [known[name] for name in shown], room=36)
     axes.set(ylim=(0, 1), title="Confidence")
 

@@ -18,6 +18,7 @@ from lenet_bench.reports.style import LINE, WIDTH, new_figure, picture, shorten
 from lenet_bench.results.record import Record
 
 _MOST_STRIPS = 4
+_LONGEST_CLASS = 11
 _MOST_CLASSES = 60
 _MOST_KERNELS = 32
 
@@ -76,12 +77,12 @@ def as_tiles(images: NDArray, on_paper: bool = True) -> NDArray:
     return 1 - grey if on_paper else grey
 
 
-def class_names(classes: Sequence[str], width: int = 10) -> tuple[list[str], str]:
+def class_names(classes: Sequence[str]) -> tuple[list[str], str]:
     """Short names for the classes, and a sentence for the caption if they had to be numbered.
 
     They are numbered if no font has their script, or if two look alike once shortened.
     """
-    names = [shorten(name, width) for name in classes]
+    names = [shorten(name, _LONGEST_CLASS) for name in classes]
     if can_draw("".join(names)) and len(set(names)) == len(names):
         return names, ""
     key = ", ".join(f"{i} is {name}" for i, name in enumerate(classes[:_MOST_CLASSES], 1))

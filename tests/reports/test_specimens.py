@@ -18,6 +18,7 @@ def test_classes_are_numbered_if_no_font_has_them_or_they_would_look_alike():
     unknown = ["\U000e0ffe", "\U000e0fff"]
     with plot_style(unknown):
         assert class_names(["cat", "собака"]) == (["cat", "собака"], "")
+        assert class_names(["T-shirt/top", "Ankle boot"])[0] == ["T-shirt/top", "Ankle boot"]
         names, key = class_names(unknown)
         assert names == ["1", "2"] and f"2 is {unknown[1]}" in key
         assert class_names(["terrier_a_small", "terrier_b_small"])[0] == ["1", "2"]

@@ -97,7 +97,7 @@ def test_the_report_has_the_rates_and_says_what_was_tuned(first):
     assert f"4 runs, {result.runs.train_seconds.sum():.1f} s in all, not counting the other" in text
     methods = (folder / "methods.md").read_text("utf-8")
     assert f"({rates.min():g} to {rates.max():g}) for “optimizer=sgd”" in methods
-    for fact in ("200 images", "50 more", "share of 0.2", "No other setting was tuned"):
+    for fact in ("200 images", "50 more", "its own 20% of", "No other setting was tuned"):
         assert fact in methods
     assert result.optuna_studies() == {}
 

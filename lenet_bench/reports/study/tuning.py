@@ -1,6 +1,6 @@
 """How a study was tuned and what that chose, for its page and for a paper."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from lenet_bench.notices import counted
@@ -14,10 +14,10 @@ from lenet_bench.studies.walk import PILOTS, Pilot, Walk
 MOST_LISTED = 12
 
 
-def held_out_share(findings: Findings) -> str:
+def held_out_share(findings: Findings, write: Callable[[float], str] = show) -> str:
     """The share of the training images by which trials were judged, as in "0.2"."""
     recipes = (trial.run.recipe for trial in findings.trials)
-    shares = {show(r.seed_validation or r.validation): None for r in recipes}
+    shares = {write(r.seed_validation or r.validation): None for r in recipes}
     return listed(list(shares), joint="or")
 
 
@@ -117,7 +117,8 @@ def _several(findings: Findings) -> bool:
 def _share(findings: Findings) -> str:
     grouped = any(variant.recipe.group_by != "none" for variant in findings.plan.variants)
     whole = ", rounded to whole groups" * grouped
-    return f"share of {held_out_share(findings)} of the training images{whole}"
+    percent = held_out_share(findings, lambda share: f"{100 * share:.3g}%")
+    return f"{percent} of the training images{whole}"
 
 
 def _kept(findings: Findings) -> str:

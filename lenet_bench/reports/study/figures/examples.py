@@ -169,7 +169,7 @@ def _disagreements(
     context: FigureContext, answers: Mapping[str, _Answers], images: NDArray
 ) -> Iterator[Picture]:
     """The images that one variant gets right and the other wrong; for one alone, its worst."""
-    names, key = class_names(next(iter(answers.values())).classes, 9)
+    names, key = class_names(next(iter(answers.values())).classes)
     wrong = {label: (own.guesses != own.labels).mean(axis=0) for label, own in answers.items()}
     strips = []
     for label, own in answers.items():
