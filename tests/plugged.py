@@ -7,9 +7,22 @@ import pytest
 from lenet_bench.inference import modules
 from lenet_bench.recipes import plugins, presets
 from lenet_bench.recipes.registry import Registry
+from lenet_bench.results.run import Run
 
 REGISTRY = Registry()
 """Of the files that the fixture `plugin` has written."""
+
+DOUBLE = '@register("activation")\ndef double(x):\n    return 2 * x\n'
+TWINS = """
+register("activation", "my-tanh")(torch.nn.Tanh)
+register("activation", "my-relu")(torch.nn.ReLU(inplace=True))
+register("pooling", "my-average")(torch.nn.AvgPool2d(2))
+register("optimizer", "my-adam")(torch.optim.Adam)
+
+@register("init", "my-lush")
+def lush(rng, shape, fan_in, fan_out):
+    return rng.uniform(-1, 1, shape) / fan_in**0.5
+"""
 
 
 def forget_plugins():
@@ -20,6 +33,10 @@ def forget_plugins():
 
 def make_recipe(preset, **settings):
     return presets.make_recipe(preset, REGISTRY, **settings)
+
+
+def run_id(**settings):
+    return Run(make_recipe("lenet5-modern", **settings), 0, "data").id
 
 
 def implementation_of(kind, name):
